@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Want } from '../src/accounting/call.js'
+import { Want } from '../src/accounting/call.js'
 import { DEFAULT_LEASE, leaseOf } from '../src/accounting/reservation.js'
 import type { Ruling } from '../src/accounting/ruling.js'
-import { Account } from '../src/http/account.js'
+import type { Account } from '../src/http/account.js'
 import { untilResponseEnds } from '../src/http/ending.js'
+import { gate, type Passage } from '../src/http/gate.js'
 import { holdSlots } from '../src/http/lease.js'
 import { replayTerms } from '../src/http/replay.js'
 import {
@@ -65,10 +66,7 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
   const { skip, refundOn, idempotencyKey, enforce = true } = options
 
   async function admit(account: Account, wants: Want[], key?: string): Promise<Ruling> {
-    const due = wants.map(({ quota, amount }) => ({
-      quota,
-      amount: account.tab(quota).charge(amount),
-    }))
+    const due = wants.map(({ quota, amount }) => new Want(quota, account.tab(quota).charge(amount)))
     const call = account.call('enforceQuota', enforce ? 'enforce' : 'force', due)
     if (!enforce) call.policy = 'fail-open'
     if (due.some(isSlot)) call.lease = lease
@@ -79,7 +77,7 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     }
 
     const ruling = await account.engine.admission.decide(call)
-    if (!ruling.allowed) await account.refuse(ruling)
+    if (!ruling.allowed) return ruling
     account.accept(ruling)
     for (const { quota } of wants) {
       const tab = account.tab(quota)
@@ -90,53 +88,65 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     return ruling
   }
 
-  const middleware: Middleware = async (ctx, next) => {
-    const account = Account.of(ctx)
-    let wants: Want[]
-    let freeSlots: (() => Promise<unknown>) | undefined
-    let delay: number | undefined
-
-    try {
-      if (!account.engine) await account.open()
-      wants = list.wants(account, middleware)
-      if (wants.length === 0 || (skip && (await skip(ctx)))) wants = []
-      else {
-        await account.identify(wants)
-        if (list.isComputed) await list.compute(wants, ctx)
-        const key = (idempotencyKey && (await idempotencyKey(ctx))) || undefined
-        if (account.hasCharged) await takeOver(account, wants, enforce, key)
-
-        // A replay is free, but it runs, so it needs a slot of its own.
-        const apart = key && wants.some(isSlot)
-        const first = await admit(
-          account,
-          apart ? wants.filter(isSlot) : wants,
-          apart ? undefined : key
-        )
-        if (wants.some(isSlot)) freeSlots = holdSlots(account, first.ticket, lease)
-        const rest = apart && wants.filter((want) => !isSlot(want))
-        delay = (rest ? await admit(account, rest, key) : first).delay
-      }
-    } catch (error) {
-      await freeSlots?.()
-      await account.abandon()
-      throw error
-    }
-
-    if (delay && enforce) await sleep(delay)
+  /** What has to happen around the handler of an admitted request, if anything. */
+  function passage(
+    account: Account,
+    wants: Want[],
+    delay?: number,
+    freeSlots?: () => Promise<unknown>
+  ): Passage {
+    const wait = enforce && delay
     const hasLevel = wants.some(({ quota }) => quota.mode === 'snapshot')
-    if (!freeSlots && !hasLevel && !(refundOn && wants.length > 0)) return next()
+    if (!freeSlots && !hasLevel && !refundOn)
+      return wait ? (next) => sleep(wait).then(next) : undefined
 
-    return untilResponseEnds(account, next, async ({ failed }) => {
-      const mine = wants.map(({ quota }) => quota)
-      await freeSlots?.()
-      if (account.abandoned) return
-      if (failed)
-        await account.giveBack((quota) => quota.mode === 'snapshot' && mine.includes(quota))
-      if (await refundOn?.(ctx, { failed }))
-        await account.giveBack((quota) => mine.includes(quota), 'refundOn')
-    })
+    return async (next) => {
+      if (wait) await sleep(wait)
+      return untilResponseEnds(account, next, async ({ failed }) => {
+        const mine = wants.map(({ quota }) => quota)
+        await freeSlots?.()
+        if (account.abandoned) return
+        if (failed)
+          await account.giveBack((quota) => quota.mode === 'snapshot' && mine.includes(quota))
+        if (await refundOn?.(account.ctx, { failed }))
+          await account.giveBack((quota) => mine.includes(quota), 'refundOn')
+      })
+    }
   }
+
+  /** A replay is free, but it runs, so it needs a slot of its own. */
+  async function admitApart(account: Account, wants: Want[], key: string): Promise<Passage> {
+    const slots = await admit(account, wants.filter(isSlot))
+    if (!slots.allowed) return slots
+    const freeSlots = holdSlots(account, slots.ticket, lease)
+    let rest: Ruling | undefined
+    try {
+      rest = await admit(
+        account,
+        wants.filter((want) => !isSlot(want)),
+        key
+      )
+      return rest.allowed ? passage(account, wants, rest.delay, freeSlots) : rest
+    } finally {
+      if (!rest?.allowed) await freeSlots()
+    }
+  }
+
+  const middleware: Middleware = gate(async (account) => {
+    const { ctx } = account
+    const wants = list.wants(account, middleware)
+    if (wants.length === 0 || (skip && (await skip(ctx)))) return
+    await account.identify(wants)
+    if (list.isComputed) await list.compute(wants, ctx)
+    const key = (idempotencyKey && (await idempotencyKey(ctx))) || undefined
+    if (account.hasCharged) await takeOver(account, wants, enforce, key)
+    if (key && wants.some(isSlot)) return admitApart(account, wants, key)
+
+    const ruling = await admit(account, wants, key)
+    if (!ruling.allowed) return ruling
+    const freeSlots = wants.some(isSlot) ? holdSlots(account, ruling.ticket, lease) : undefined
+    return passage(account, wants, ruling.delay, freeSlots)
+  })
 
   return named('enforceQuota', middleware, { quotas: list.names })
 }

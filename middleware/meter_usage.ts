@@ -1,7 +1,8 @@
-import type { Want } from '../src/accounting/call.js'
+import { Want } from '../src/accounting/call.js'
 import { subjectFor } from '../src/accounting/charge.js'
-import { Account } from '../src/http/account.js'
+import type { Account } from '../src/http/account.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
+import { gate } from '../src/http/gate.js'
 import {
   QuotaList,
   checkOptions,
@@ -30,21 +31,6 @@ export function meterUsage(
   const byName = typeof quotas === 'object' && !Array.isArray(quotas)
   const hasAmounts = byName || options.amount !== undefined
 
-  /** Whatever would make the usage impossible to record has to stop the request now. */
-  async function prepare(account: Account, wants: Want[]): Promise<void> {
-    await account.identify(wants)
-    for (const { quota } of wants) subjectFor(quota, account.subjects)
-    if (!options.gate || wants.length === 0) return
-
-    const probes = wants.map(({ quota }) => ({ quota, amount: account.tab(quota).hasRoom ? 0 : 1 }))
-    const ruling = await account.engine.admission.decide(
-      account.call('meterUsage', 'check', probes)
-    )
-    if (ruling.allowed) return account.accept(ruling)
-    account.engine.observer.refused(ruling)
-    await account.refuse(ruling)
-  }
-
   async function record(account: Account, wants: Want[], ending: Ending): Promise<void> {
     if (account.abandoned || ending.failed) return
     const silent = wants.filter(({ quota }) => account.tab(quota).reported === undefined)
@@ -61,21 +47,26 @@ export function meterUsage(
     )
   }
 
-  const middleware: Middleware = async (ctx, next) => {
-    const account = Account.of(ctx)
-    let wants: Want[]
-    try {
-      if (!account.engine) await account.open()
-      wants = list.wants(account, middleware)
-      if (wants.length > 0 && (await options.skip?.(ctx))) wants = []
-      await prepare(account, wants)
-    } catch (error) {
-      await account.abandon()
-      throw error
+  const middleware: Middleware = gate(async (account) => {
+    const wants = list.wants(account, middleware)
+    if (wants.length === 0 || (await options.skip?.(account.ctx))) return
+
+    // Whatever would make the usage impossible to record has to stop the request now.
+    await account.identify(wants)
+    for (const { quota } of wants) subjectFor(quota, account.subjects)
+
+    if (options.gate) {
+      const { admission, observer } = account.engine
+      const probes = wants.map(({ quota }) => new Want(quota, account.tab(quota).hasRoom ? 0 : 1))
+      const ruling = await admission.decide(account.call('meterUsage', 'check', probes))
+      if (!ruling.allowed) {
+        observer.refused(ruling)
+        return ruling
+      }
+      account.accept(ruling)
     }
-    if (wants.length === 0) return next()
-    return untilResponseEnds(account, next, (ending) => record(account, wants, ending))
-  }
+    return (next) => untilResponseEnds(account, next, (ending) => record(account, wants, ending))
+  })
 
   return named('meterUsage', middleware, { quotas: list.names })
 }

@@ -1,8 +1,9 @@
-import { wantOf, wantsOf, type Want } from '../src/accounting/call.js'
+import { Want, wantOf, wantsOf } from '../src/accounting/call.js'
 import { DEFAULT_LEASE, leaseOf } from '../src/accounting/reservation.js'
 import type { Ticket } from '../src/accounting/ticket.js'
-import { Account } from '../src/http/account.js'
+import type { Account } from '../src/http/account.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
+import { gate } from '../src/http/gate.js'
 import { renewDuringResponse } from '../src/http/lease.js'
 import {
   QuotaList,
@@ -30,20 +31,6 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
   checkOptions('reserveQuota', options, ['amount', 'actual', 'skip', 'lease'])
   const list = new QuotaList(quotas, options.amount)
   const lease = leaseOf(options.lease ?? DEFAULT_LEASE)
-
-  async function hold(account: Account, wants: Want[]): Promise<Ticket> {
-    await account.identify(wants)
-    if (list.isComputed) await list.compute(wants, account.ctx)
-    const due = wants.map(({ quota, amount }) => ({
-      quota,
-      amount: account.tab(quota).hold(amount),
-    }))
-    const call = { ...account.call('reserveQuota', 'enforce', due), lease, reserves: true }
-    const ruling = await account.engine.admission.decide(call)
-    if (!ruling.allowed) await account.refuse(ruling)
-    account.accept(ruling)
-    return ruling.ticket
-  }
 
   /** Nothing, where it cannot be told. */
   async function actualCosts(
@@ -85,26 +72,28 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
     })
   }
 
-  const middleware: Middleware = async (ctx, next) => {
-    const account = Account.of(ctx)
-    let wants: Want[]
-    let ticket: Ticket | undefined
-    try {
-      if (!account.engine) await account.open()
-      wants = list.wants(account, middleware)
-      if (wants.length > 0 && !(await options.skip?.(ctx))) ticket = await hold(account, wants)
-    } catch (error) {
-      await account.abandon()
-      throw error
-    }
-    if (!ticket) return next()
+  const middleware: Middleware = gate(async (account) => {
+    const wants = list.wants(account, middleware)
+    if (wants.length === 0 || (await options.skip?.(account.ctx))) return
+    await account.identify(wants)
+    if (list.isComputed) await list.compute(wants, account.ctx)
 
+    const due = wants.map(({ quota, amount }) => new Want(quota, account.tab(quota).hold(amount)))
+    const call = account.call('reserveQuota', 'enforce', due)
+    call.lease = lease
+    call.reserves = true
+    const ruling = await account.engine.admission.decide(call)
+    if (!ruling.allowed) return ruling
+    account.accept(ruling)
+
+    const { ticket } = ruling
     const stop = renewDuringResponse(account, ticket, lease)
-    return untilResponseEnds(account, next, (ending) => {
-      stop()
-      return settle(account, wants, ticket, ending)
-    })
-  }
+    return (next) =>
+      untilResponseEnds(account, next, (ending) => {
+        stop()
+        return settle(account, wants, ticket, ending)
+      })
+  })
 
   return named('reserveQuota', middleware, { quotas: list.names })
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { wantOf, wantsOf, type Call } from './accounting/call.js'
+import { Call, wantOf, wantsOf } from './accounting/call.js'
 import { leaseOf, reserve } from './accounting/reservation.js'
 import type { Ruling } from './accounting/ruling.js'
 import { decodeTicket, type Ticket } from './accounting/ticket.js'
@@ -55,13 +55,7 @@ export class QuotaService {
   ): Promise<number> {
     const { admission, plans, settings } = this.#engine
     const wants = [wantOf(plans, quota, amount)]
-    const ruling = await admission.decide({
-      operation: 'consume',
-      mode: 'enforce',
-      tenant,
-      wants,
-      options,
-    })
+    const ruling = await admission.decide(new Call('consume', 'enforce', tenant, wants, options))
     if (!ruling.allowed) throw refusalOf(ruling, settings)
     if (ruling.delay) await sleep(ruling.delay)
     return ruling.readings[0]?.used ?? 0
@@ -76,13 +70,7 @@ export class QuotaService {
   ): Promise<number> {
     const { admission, plans } = this.#engine
     const wants = [wantOf(plans, quota, amount)]
-    const ruling = await admission.decide({
-      operation: 'track',
-      mode: 'force',
-      tenant,
-      wants,
-      options,
-    })
+    const ruling = await admission.decide(new Call('track', 'force', tenant, wants, options))
     return ruling.readings[0]?.used ?? 0
   }
 
@@ -198,8 +186,7 @@ export class QuotaService {
   /** Whether the tenant's plan lists the feature. */
   async hasFeature(tenant: TenantLike, feature: FeatureName): Promise<boolean> {
     const { reader, plans } = this.#engine
-    const { plan } = await reader.entitlement(tenant, [])
-    return plans.hasFeature(plan, feature)
+    return plans.hasFeature(await reader.entitlement(tenant, []), feature)
   }
 
   /** Zeroes one quota or all of the tenant's, and lifts blocks. Credits and history stay. */
@@ -266,7 +253,7 @@ export class QuotaService {
     more?: Partial<Call>
   ): Promise<Ruling> {
     const { admission, plans } = this.#engine
-    const call = { operation, mode, tenant, wants: wantsOf(plans, charges), options }
+    const call = new Call(operation, mode, tenant, wantsOf(plans, charges), options)
     return admission.decide(more ? Object.assign(call, more) : call)
   }
 

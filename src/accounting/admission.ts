@@ -5,7 +5,7 @@ import { Miss, type Answer } from '../resilience/miss.js'
 import type { Outcome } from '../stores/contract.js'
 import type { AnyTenant, OutagePolicy } from '../types.js'
 import { chargesFor, entitlementFor, type Call } from './call.js'
-import { type Charge } from './charge.js'
+import { ChargeOrder, type Charge } from './charge.js'
 import { Owner } from './owner.js'
 import {
   idempotencyFor,
@@ -15,9 +15,11 @@ import {
   type SharedPart,
 } from './idempotency.js'
 import { legsOf, needsTwoLegs } from './legs.js'
-import { reversalOf, undoLater, type ChargeOrder, type Sent } from './reversal.js'
+import { reversalOf, undoLater, type Sent } from './reversal.js'
 import { Ruling } from './ruling.js'
 import { leaseKey } from './ticket.js'
+
+const UNREAD: Ruling['readings'] = []
 
 export function overflowError(charges: Charge[]): Error {
   const names = charges.map(({ quota }) => `"${quota.name}"`).join(' or ')
@@ -55,7 +57,7 @@ export class Admission {
 
     const now = gateway.clock.now()
     const charges = chargesFor(plans, entitlement, owner, call, now)
-    let ruling = new Ruling(owner, charges, [], now)
+    let ruling = new Ruling(owner, charges, UNREAD, now)
     ruling.key = idempotencyKeyOf(call, owner)
     ruling.wrote = call.mode !== 'check'
     if (ruling.key || call.lease) ruling.nonce = this.#nonce()
@@ -70,7 +72,7 @@ export class Admission {
       if (answer.verdict === 'applied') {
         ruling.readings = answer.readings
         ruling.at = answer.at
-      } else ruling = await this.#conclude(call, ruling, [{ order, answer }])
+      } else ruling = this.#conclude(call, ruling, [{ order, answer }])
     }
 
     const claims = observer.decided(call, ruling, startedAt)
@@ -89,7 +91,7 @@ export class Admission {
     entries: Charge[],
     shared?: SharedPart
   ): ChargeOrder {
-    const order: ChargeOrder = { type: 'charge', mode: call.mode, shard, entries }
+    const order = new ChargeOrder(call.mode, shard, entries)
     if (call.lease && entries.some((charge) => charge.amount === 0)) {
       order.lease = { key: leaseKey(shard, ruling.nonce!), duration: call.lease }
     }
@@ -131,10 +133,11 @@ export class Admission {
       undoLater(this.#engine, ruling, [first])
       throw error
     }
+    if (reply.verdict !== 'applied' && reply.verdict !== 'missed') await this.#undo(first)
     return this.#conclude(call, ruling, [first, { order: second, answer: reply }])
   }
 
-  async #conclude(call: Call, ruling: Ruling, sent: Sent[]): Promise<Ruling> {
+  #conclude(call: Call, ruling: Ruling, sent: Sent[]): Ruling {
     const answers = sent.map(({ answer }) => answer)
     const find = (verdict: Answer['verdict']): Answer | undefined =>
       answers.find((answer) => answer.verdict === verdict)
@@ -158,7 +161,6 @@ export class Admission {
           ruling,
           sent.filter(({ answer }) => answer !== replay)
         )
-      else if (sent.length > 1) await this.#undo(sent[0])
       if (replay) return replayOf(replay, ruling, this.#engine.plans)
       if (find('conflict')) throw new IdempotencyConflictException()
       if (!find('refused')) throw overflowError(ruling.charges)

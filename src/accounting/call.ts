@@ -6,15 +6,25 @@ import type { AnyTenant, OutagePolicy, WriteOptions } from '../types.js'
 import { Charge, subjectFor } from './charge.js'
 import type { Owner } from './owner.js'
 
-export type Want = { quota: Quota; amount: number }
+// These are classes, not literals, for the collector's sake: see docs/architecture.md.
+
+export class Want {
+  readonly quota: Quota
+  amount: number
+
+  constructor(quota: Quota, amount: number) {
+    this.quota = quota
+    this.amount = amount
+  }
+}
 
 /** What a service method or a middleware asks for. */
-export type Call = {
+export class Call {
   /** The name in events and errors. */
-  operation: string
-  mode: 'enforce' | 'force' | 'check'
-  tenant: unknown
-  wants: Want[]
+  readonly operation: string
+  readonly mode: 'enforce' | 'force' | 'check'
+  readonly tenant: unknown
+  readonly wants: Want[]
   options: WriteOptions | undefined
   /** Left out, the app is asked. */
   plan?: Plan
@@ -27,11 +37,25 @@ export type Call = {
   policy?: OutagePolicy
   /** What else a replay has to match, and how many are free. */
   replay?: { match: string; free: number }
+
+  constructor(
+    operation: string,
+    mode: Call['mode'],
+    tenant: unknown,
+    wants: Want[],
+    options?: WriteOptions
+  ) {
+    this.operation = operation
+    this.mode = mode
+    this.tenant = tenant
+    this.wants = wants
+    this.options = options
+  }
 }
 
 export function wantOf(plans: Plans, name: unknown, amount: unknown): Want {
   const quota = plans.quota(name)
-  return { quota, amount: amountOf(amount, quota.name) }
+  return new Want(quota, amountOf(amount, quota.name))
 }
 
 export function wantsOf(plans: Plans, charges: unknown): Want[] {
@@ -54,7 +78,7 @@ export function entitlementFor(
   plan: Plan,
   { tenant, wants, options }: Pick<Call, 'tenant' | 'wants' | 'options'>
 ): Entitlement | Promise<Entitlement> {
-  if (!tenant || !wants.some(({ quota }) => plans.isTailored(quota))) return { plan }
+  if (!tenant || !wants.some(({ quota }) => plans.isTailored(quota))) return plan
   const billed = wants.some(({ quota }) => quota.mode === 'billing-period' && !quota.shared)
   return plans.tailor(plan, tenant as AnyTenant, options?.subjects ?? {}, billed)
 }
@@ -66,25 +90,23 @@ export function chargesFor(
   call: Call,
   now: number
 ): Charge[] {
-  // Pushing onto an empty array would make room for sixteen.
-  const charges = new Array<Charge>(call.wants.length)
-  let count = 0
-  for (const { quota, amount } of call.wants) {
+  const charges = call.wants.map(({ quota, amount }) => {
     const subject = subjectFor(quota, call.options?.subjects)
-    if (subject === null) continue
+    if (subject === null) return null
     const allowance = plans.allowance(entitlement, quota)
 
-    if (call.frees) {
-      charges[count++] = new Charge(allowance.level, owner, subject, 0 - amount, 0, now)
-    } else if (call.reserves || (call.lease && quota.mode === 'concurrency')) {
-      charges[count++] = new Charge(allowance, owner, subject, 0, amount, now)
-    } else if (quota.mode === 'concurrency' && call.mode !== 'check') {
+    if (call.frees) return new Charge(allowance.level, owner, subject, 0 - amount, 0, now)
+    if (call.reserves || (call.lease && quota.mode === 'concurrency')) {
+      return new Charge(allowance, owner, subject, 0, amount, now)
+    }
+    if (quota.mode === 'concurrency' && call.mode !== 'check') {
       throw invalidArgument(
         `"${quota.name}" counts operations in flight: use reserve, withReservation or enforceQuota`
       )
-    } else {
-      charges[count++] = new Charge(allowance, owner, subject, amount, 0, now)
     }
-  }
-  return count < charges.length ? charges.slice(0, count) : charges
+    return new Charge(allowance, owner, subject, amount, 0, now)
+  })
+  return charges.every((charge) => charge !== null)
+    ? charges
+    : charges.filter((charge) => charge !== null)
 }

@@ -4,17 +4,25 @@ import { InvalidInputException, MissingSubjectException } from '../exceptions.js
 import { Allowance } from '../plans/allowance.js'
 import type { Quota } from '../plans/quota.js'
 import { LONGEST_ID, idText } from '../plans/values.js'
-import type { Entry, Operation, Rule } from '../stores/contract.js'
+import type {
+  ChargeOperation,
+  Entry,
+  Idempotency,
+  Lease,
+  Operation,
+  Rule,
+} from '../stores/contract.js'
 import { SHARED_SHARD, isHashed, keyPart } from '../stores/keys.js'
-import { Owner } from './owner.js'
+import type { Owner } from './owner.js'
 
 /** One quota's part in a call: an entry for the store, and what it was made from. */
 export class Charge implements Entry {
   readonly allowance: Allowance
   readonly owner: Owner
   readonly subject: string | undefined
-  readonly shard: number
   readonly key: string
+  readonly stem: string
+  readonly name: string
   readonly group: string | undefined
   rule: Rule
   amount: number
@@ -39,10 +47,11 @@ export class Charge implements Entry {
     this.allowance = allowance
     this.owner = owner
     this.subject = subject
-    this.shard = quota.shared ? SHARED_SHARD : owner.shard
-    const key = (quota.shared ? Owner.NOBODY : owner).keyFor(quota)
-    this.key = subject === undefined ? key : `${key}:${keyPart(subject)}`
-    this.group = subject === undefined ? undefined : key
+    const tenant = quota.shared ? '' : owner.part
+    this.stem = quota.prefixes[this.shard]
+    this.name = subject === undefined ? tenant : `${tenant}:${keyPart(subject)}`
+    this.key = this.stem + this.name
+    this.group = subject === undefined ? undefined : tenant
     this.rule = allowance.ruleAt(now)
     this.amount = amount
     this.held = held
@@ -52,9 +61,28 @@ export class Charge implements Entry {
     return this.allowance.quota
   }
 
+  get shard(): number {
+    return this.quota.shared ? SHARED_SHARD : this.owner.shard
+  }
+
   /** The same counter with other amounts, in the window of `now`. */
   with(amount: number, held: number, now: number): Charge {
     return new Charge(this.allowance, this.owner, this.subject, amount, held, now)
+  }
+}
+
+export class ChargeOrder implements ChargeOperation<Charge> {
+  readonly type = 'charge'
+  mode: ChargeOperation['mode']
+  readonly shard: number
+  readonly entries: Charge[]
+  lease?: Lease
+  idempotency?: Idempotency
+
+  constructor(mode: ChargeOperation['mode'], shard: number, entries: Charge[]) {
+    this.mode = mode
+    this.shard = shard
+    this.entries = entries
   }
 }
 

@@ -4,7 +4,7 @@ import { invalidArgument, show } from '../errors.js'
 import { refusalOf } from '../http/refusal.js'
 import { DURATION, durationOf } from '../plans/values.js'
 import type { Charges, Duration, Reservation, ReserveOptions } from '../types.js'
-import { wantsOf } from './call.js'
+import { Call, wantsOf } from './call.js'
 import type { Ruling } from './ruling.js'
 import { encodeTicket, type Ticket } from './ticket.js'
 
@@ -108,16 +108,10 @@ export async function reserve(
   options?: ReserveOptions
 ): Promise<HeldReservation> {
   const lease = leaseOf(options?.lease ?? DEFAULT_LEASE)
-  const wants = wantsOf(engine.plans, charges)
-  const ruling = await engine.admission.decide({
-    operation: 'reserve',
-    mode: 'enforce',
-    tenant,
-    wants,
-    options,
-    lease,
-    reserves: true,
-  })
+  const call = new Call('reserve', 'enforce', tenant, wantsOf(engine.plans, charges), options)
+  call.lease = lease
+  call.reserves = true
+  const ruling = await engine.admission.decide(call)
   if (!ruling.allowed) throw refusalOf(ruling, engine.settings)
 
   const reservation = new HeldReservation(engine, tenant, ruling, lease)

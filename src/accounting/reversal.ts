@@ -1,15 +1,14 @@
 import type { Engine } from '../engine.js'
 import { UNDOES, followedBy, type Debt } from '../resilience/debt.js'
 import type { Answer } from '../resilience/miss.js'
-import type { ChargeOperation, Outcome } from '../stores/contract.js'
+import type { Outcome } from '../stores/contract.js'
 import { receiptKey } from '../stores/keys.js'
 import { DAY } from '../windows/duration.js'
-import type { Charge } from './charge.js'
+import type { ChargeOrder } from './charge.js'
 import { replayOf } from './idempotency.js'
 import type { Ruling } from './ruling.js'
 import { leaseKey, originOf } from './ticket.js'
 
-export type ChargeOrder = ChargeOperation<Charge>
 export type Sent = { order: ChargeOrder; answer: Answer }
 
 /** Undoes an order that was applied, for a caller who was not told so. */

@@ -123,7 +123,11 @@ export class Ruling {
 
   /** The position of the violated quota that frees last. */
   get worst(): number {
-    const times = this.readings.map((reading) => reading?.retryAt ?? 0)
-    return times.indexOf(Math.max(...times))
+    const { readings } = this
+    let worst = 0
+    for (let index = 1; index < readings.length; index++) {
+      if ((readings[index]?.retryAt ?? 0) > (readings[worst]?.retryAt ?? 0)) worst = index
+    }
+    return worst
   }
 }

@@ -2,12 +2,17 @@ import type { Engine } from '../engine.js'
 import type { Entitlement } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
 import type { Reading } from '../stores/contract.js'
-import type { AnyTenant, QuotaStatus, ReadOptions, Snapshot } from '../types.js'
-import { entitlementFor } from './call.js'
-import { Charge, subjectFor } from './charge.js'
+import type { AnyTenant, ReadOptions, Snapshot } from '../types.js'
+import { Want, entitlementFor } from './call.js'
+import { Charge, ChargeOrder, subjectFor } from './charge.js'
 import { Owner } from './owner.js'
+import { mergeReadings } from './idempotency.js'
 import { legsOf } from './legs.js'
 import { statusOf } from './ruling.js'
+
+function nothingOf(quotas: Quota[]): Want[] {
+  return quotas.map((quota) => new Want(quota, 0))
+}
 
 /** Limits and usage, with nothing written. */
 export class UsageReader {
@@ -21,8 +26,7 @@ export class UsageReader {
     const { plans } = this.#engine
     Owner.of(tenant)
     const plan = plans.planNamed(await plans.askPlan(tenant as AnyTenant))
-    const wants = quotas.map((quota) => ({ quota, amount: 0 }))
-    return entitlementFor(plans, plan, { tenant, wants, options })
+    return entitlementFor(plans, plan, { tenant, wants: nothingOf(quotas), options })
   }
 
   /** The tenant's own quotas, and those that count per one of the subjects given. */
@@ -55,17 +59,15 @@ export class UsageReader {
     }
     const readings = await this.#readings(operation, owner, charges, now)
 
-    const snapshot: Snapshot = { plan: entitlement.plan.name, limits: {}, usage: {}, statuses: [] }
+    const snapshot: Snapshot = { plan: entitlement.name, limits: {}, usage: {}, statuses: [] }
     for (let index = 0; index < charges.length; index++) {
-      let charge = charges[index]
-      if (!charge.quota.declared) {
-        const { used, held, credits } = readings.get(charge)!
-        const level = charges[++index]
-        if (used + held + credits === 0 || (used === 0 && readings.get(level)!.used > 0))
-          charge = level
+      let shown = index
+      if (!charges[index].quota.declared) {
+        const { used, held, credits } = readings[index++]!
+        if (used + held + credits === 0 || (used === 0 && readings[index]!.used > 0)) shown = index
       }
-      const reading = readings.get(charge)!
-      const status: QuotaStatus = statusOf(charge, reading)
+      const [charge, reading] = [charges[shown], readings[shown]!]
+      const status = statusOf(charge, reading)
       if (reading.retryAt > 0) status.blockedUntil = new Date(reading.retryAt)
       snapshot.statuses.push(status)
       snapshot.limits[status.quota] = status.limit
@@ -79,20 +81,16 @@ export class UsageReader {
     owner: Owner,
     charges: Charge[],
     now: number
-  ): Promise<Map<Charge, Reading>> {
+  ): Promise<(Reading | undefined)[]> {
     const { gateway, observer } = this.#engine
-    const legs = legsOf(gateway, owner, charges, (charge) => charge)
-    const pending = legs.map(({ shard, items: entries }) =>
-      entries.length > 0
-        ? gateway.send({ type: 'charge', mode: 'check', shard, entries }, now)
-        : null
+    const pending = legsOf(gateway, owner, charges, (charge) => charge).map(({ shard, items }) =>
+      items.length > 0 ? gateway.send(new ChargeOrder('check', shard, items), now) : null
     )
-
-    const readings = new Map<Charge, Reading>()
-    for (const [leg, answer] of (await Promise.all(pending)).entries()) {
+    const answers = pending.length > 1 ? await Promise.all(pending) : [await pending[0]]
+    const [home, shared] = answers.map((answer) => {
       if (answer?.verdict === 'missed') throw observer.unavailable(operation, owner, answer)
-      answer?.readings.forEach((reading, index) => readings.set(legs[leg].items[index], reading))
-    }
-    return readings
+      return answer?.readings ?? []
+    })
+    return shared ? mergeReadings(charges, home, shared) : home
   }
 }

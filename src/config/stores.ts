@@ -1,6 +1,6 @@
 import type { RedisService } from '@adonisjs/redis/types'
 import { invalidConfig, listOf } from '../errors.js'
-import { MemoryStore } from '../stores/memory.js'
+import { MemoryStore } from '../stores/memory/store.js'
 import type { ConnectionConfig } from '../stores/redis/connection.js'
 import type { StoreFactory } from '../types.js'
 import { requireLucid } from './require_lucid.js'

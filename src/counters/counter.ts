@@ -38,7 +38,7 @@ export class Counter {
   #now: number
 
   constructor(records: Records, entry: Entry, now: number) {
-    const state = (records.get(entry.key) as CounterState | undefined) ?? emptyCounter()
+    const state = (records.get(entry.key, entry) as CounterState | undefined) ?? emptyCounter()
     this.state = state
     this.entry = entry
     this.#records = records
@@ -48,7 +48,9 @@ export class Counter {
 
     if (state.holds) dropLapsedHolds(state, state.holds, now)
     if (state.grants) dropDeadGrants(state, state.grants, now)
-    const group = entry.group && (records.get(entry.group) as CounterState | undefined)
+    if (entry.group === undefined) return
+    const { stem, group: name } = entry
+    const group = records.get(stem + name, { stem, name }) as CounterState | undefined
     if (group && group.generation + group.resetAt > state.seen) {
       state.seen = group.generation + group.resetAt
       state.blockedUntil = 0
@@ -214,8 +216,9 @@ export class Counter {
         state.grants?.at(-1)?.[2] ?? 0
       )
     )
-    if (state.expiresAt > this.#now) this.#records.set(this.entry.key, state)
-    else this.#records.delete(this.entry.key)
+    const { entry } = this
+    if (state.expiresAt > this.#now) this.#records.set(entry.key, state, entry)
+    else this.#records.delete(entry.key, entry)
   }
 
   reading(): Reading {

@@ -16,25 +16,27 @@ export interface Meter {
   idleAt(tally: Tally, rule: Rule, now: number): number
 }
 
-function amountIn(tally: Tally, start: number): number {
-  for (const bucket of tally.buckets) if (bucket[0] === start) return bucket[1]
+function amountIn({ buckets }: Tally, start: number): number {
+  for (let index = 0; index < buckets.length; index += 2) {
+    if (buckets[index] === start) return buckets[index + 1]
+  }
   return 0
 }
 
 /** Two windows are kept, so that a caller with a stale period cannot wipe the current one. */
 function addToWindow(tally: Tally, start: number, amount: number): number {
-  for (const bucket of tally.buckets) {
-    if (bucket[0] !== start) continue
-    const moved = Math.max(amount, -bucket[1])
-    bucket[1] += moved
+  const { buckets } = tally
+  for (let index = 0; index < buckets.length; index += 2) {
+    if (buckets[index] !== start) continue
+    const moved = Math.max(amount, -buckets[index + 1])
+    buckets[index + 1] += moved
     tally.used += moved
     return moved
   }
   if (amount <= 0) return 0
-  const latest = tally.buckets.at(-1)
-  if (!latest) tally.buckets = [[start, amount]]
-  else tally.buckets = latest[0] < start ? [latest, [start, amount]] : [[start, amount], latest]
-  tally.used = latest ? latest[1] + amount : amount
+  const latest = buckets.slice(-2)
+  tally.buckets = latest[0] < start ? [...latest, start, amount] : [start, amount, ...latest]
+  tally.used = (latest[1] ?? 0) + amount
   return amount
 }
 
@@ -46,7 +48,7 @@ const period: Meter = {
   resetAt: (_tally, rule) => rule.end,
   idleAt(tally, rule, now) {
     // This rule does not say when a later window ends.
-    const outdated = (tally.buckets.at(-1)?.[0] ?? 0) > rule.start
+    const outdated = (tally.buckets.at(-2) ?? 0) > rule.start
     return outdated ? Math.max(rule.end, now + 400 * DAY) : rule.end
   },
 }
@@ -71,13 +73,15 @@ const weighted: Meter = {
 
 /** Takes from the bucket of the charge, then from later ones that it may have joined. */
 function takeFrom(tally: Tally, time: number, amount: number): number {
+  const kept: number[] = []
   let taken = 0
-  for (const bucket of tally.buckets) {
-    const part = bucket[0] >= time ? Math.min(bucket[1], amount - taken) : 0
-    bucket[1] -= part
+  for (let index = 0; index < tally.buckets.length; index += 2) {
+    const [start, units] = [tally.buckets[index], tally.buckets[index + 1]]
+    const part = start >= time ? Math.min(units, amount - taken) : 0
+    if (units > part) kept.push(start, units - part)
     taken += part
   }
-  tally.buckets = tally.buckets.filter((bucket) => bucket[1] > 0)
+  tally.buckets = kept
   tally.used -= taken
   return taken
 }
@@ -85,7 +89,10 @@ function takeFrom(tally: Tally, time: number, amount: number): number {
 const trailing: Meter = {
   usage(tally, rule, now) {
     const { buckets } = tally
-    while (buckets.length > 0 && buckets[0][0] + rule.life <= now) tally.used -= buckets.shift()![1]
+    let over = 0
+    for (; over < buckets.length && buckets[over] + rule.life <= now; over += 2)
+      tally.used -= buckets[over + 1]
+    if (over > 0) buckets.splice(0, over)
     if (buckets.length === 0) tally.used = 0
     return tally.used
   },
@@ -96,27 +103,27 @@ const trailing: Meter = {
 
     const { buckets } = tally
     // A log tracked far past its limit stays bounded by rounding up to a thousandth of its window.
-    if (buckets.length > Math.min(Math.max(rule.ceiling, 1000), 100_000)) {
+    if (buckets.length / 2 > Math.min(Math.max(rule.ceiling, 1000), 100_000)) {
       const grid = Math.ceil(rule.life / 1000)
       time = Math.ceil(time / grid) * grid
     }
     let index = buckets.length
-    if (at >= now && index > 0) time = Math.max(time, buckets[index - 1][0])
-    while (index > 0 && buckets[index - 1][0] > time) index--
-    if (index > 0 && buckets[index - 1][0] === time) buckets[index - 1][1] += amount
-    else buckets.splice(index, 0, [time, amount])
+    if (at >= now && index > 0) time = Math.max(time, buckets[index - 2])
+    while (index > 0 && buckets[index - 2] > time) index -= 2
+    if (index > 0 && buckets[index - 2] === time) buckets[index - 1] += amount
+    else buckets.splice(index, 0, time, amount)
     tally.used += amount
     return amount
   },
   fallsTo(tally, rule, now, target) {
-    let { used } = tally
-    for (const [time, amount] of tally.buckets) {
-      used -= amount
-      if (used <= target) return time + rule.life
+    const { buckets } = tally
+    for (let index = 0, { used } = tally; index < buckets.length; index += 2) {
+      used -= buckets[index + 1]
+      if (used <= target) return buckets[index] + rule.life
     }
     return now
   },
-  resetAt: ({ buckets }, rule) => (buckets.length > 0 ? buckets[0][0] + rule.life : 0),
+  resetAt: ({ buckets }, rule) => (buckets.length > 0 ? buckets[0] + rule.life : 0),
   idleAt: (_tally, rule, now) => now + rule.life,
 }
 

@@ -225,8 +225,12 @@ export function applyOperation(records: Records, operation: Operation, now: numb
 
 /** Every key that the operation may read or write. */
 export function keysOf(operation: Operation): string[] {
-  const keys = operation.entries.flatMap(({ key, group }) => (group ? [key, group] : [key]))
-  return keys.concat(receiptKeysOf(operation))
+  const keys = receiptKeysOf(operation)
+  for (const { key, stem, group } of operation.entries) {
+    keys.push(key)
+    if (group !== undefined) keys.push(stem + group)
+  }
+  return keys
 }
 
 function receiptKeysOf(operation: Operation): string[] {

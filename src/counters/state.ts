@@ -1,12 +1,10 @@
-import type { Reading } from '../stores/contract.js'
-
-export type Bucket = [time: number, amount: number]
+import type { Entry, Reading } from '../stores/contract.js'
 
 /** Usage over time. Each meter uses the fields that it needs. */
 export type Tally = {
   used: number
-  /** Oldest first. */
-  buckets: Bucket[]
+  /** Oldest first: a time and its amount, then the next. */
+  buckets: number[]
   /** A refilling bucket's last write, its part of a unit refilled by then, and when it is empty. */
   at: number
   spare: number
@@ -51,11 +49,14 @@ export type Receipt = {
 
 export type Stored = CounterState | Receipt
 
+/** A counter's key in two parts, which are cheaper to look up. A store may ignore them. */
+export type KeyParts = Pick<Entry, 'stem' | 'name'>
+
 /** What the rules need from a store. Values may be changed in place, and are then `set`. */
 export interface Records {
-  get(key: string): Stored | undefined
-  set(key: string, value: Stored): void
-  delete(key: string): void
+  get(key: string, parts?: KeyParts): Stored | undefined
+  set(key: string, value: Stored, parts?: KeyParts): void
+  delete(key: string, parts?: KeyParts): void
   journal(line: string): void
 }
 

@@ -1,5 +1,5 @@
 import type { HttpContext } from '@adonisjs/core/http'
-import { wantsOf, type Call, type Want } from '../accounting/call.js'
+import { Call, wantsOf, type Want } from '../accounting/call.js'
 import type { Charge } from '../accounting/charge.js'
 import type { Ruling } from '../accounting/ruling.js'
 import type { Line } from '../accounting/ticket.js'
@@ -7,7 +7,6 @@ import type { Quota } from '../plans/quota.js'
 import type { Charges } from '../types.js'
 import { Caller } from './caller.js'
 import { removeHeaders, writeHeaders } from './headers.js'
-import { refusalOf } from './refusal.js'
 import { Tab } from './tab.js'
 
 /** What a handler sees as `ctx.quota`. */
@@ -46,16 +45,9 @@ export class Account extends Caller implements RequestQuota {
 
   call(operation: string, mode: Call['mode'], wants: Want[]): Call {
     const { subjects, engine } = this
-    const tenant = this.tenant ?? null
-    const plan = this.plan ?? engine.plans.defaultPlan
-    return { operation, mode, tenant, wants, options: subjects && { subjects }, plan }
-  }
-
-  async refuse(ruling: Ruling): Promise<never> {
-    await this.abandon()
-    // For an exception handler that renders the error by itself.
-    writeHeaders(this.ctx, this.engine.settings.headers, [ruling])
-    throw refusalOf(ruling, this.engine.settings)
+    const call = new Call(operation, mode, this.tenant ?? null, wants, subjects && { subjects })
+    call.plan = this.plan ?? engine.plans.defaultPlan
+    return call
   }
 
   accept(ruling: Ruling): void {
@@ -93,7 +85,8 @@ export class Account extends Caller implements RequestQuota {
     wants = wants.filter(({ quota, amount }) => amount > 0 && quota.mode !== 'concurrency')
     if (wants.length === 0) return
     await this.identify(wants)
-    const call: Call = { ...this.call(operation, 'force', wants), policy: 'fail-open' }
+    const call = this.call(operation, 'force', wants)
+    call.policy = 'fail-open'
     const ruling = await this.engine.admission.decide(call)
     if (operation !== 'meterUsage' || this.ctx.response.headersSent) return
     this.#finalise(ruling.charges)

@@ -42,24 +42,35 @@ export class Caller {
   }
 
   async requireTenant(): Promise<AnyTenant> {
-    if (!this.tenant) {
-      const own = (this.ctx.request as { tenant?: unknown }).tenant
-      const isApps = typeof own === 'function' && own !== builtIn.tenant
-      this.tenant = await (isApps ? own.call(this.ctx.request) : this.resolve())
-    }
-    if (!this.tenant) throw new MissingTenantException()
-    return this.tenant
+    return this.tenant ?? this.#keepTenant(await this.#askTenant())
   }
 
   async requirePlan(): Promise<Plan> {
-    const { plans } = this.engine ?? (await this.open())
-    return (this.plan ??= plans.planNamed(await plans.askPlan(await this.requireTenant())))
+    const { plans } = this.engine
+    const tenant = this.tenant ?? this.#keepTenant(await this.#askTenant())
+    return (this.plan ??= plans.planNamed(await plans.askPlan(tenant)))
   }
 
   /** Finds what these quotas need: the tenant and its plan, and their subjects. */
-  async identify(wants: Want[]): Promise<void> {
-    if (!this.plan && wants.some(({ quota }) => !quota.shared)) await this.requirePlan()
+  identify(wants: Want[]): Promise<unknown> | undefined {
+    const needsPlan = !this.plan && wants.some(({ quota }) => !quota.shared)
+    const planned = needsPlan ? this.requirePlan() : undefined
+    return wants.some(({ quota }) => quota.subject) ? this.#findSubjects(wants, planned) : planned
+  }
 
+  #askTenant(): unknown {
+    const own = (this.ctx.request as { tenant?: unknown }).tenant
+    const isApps = typeof own === 'function' && own !== builtIn.tenant
+    return isApps ? own.call(this.ctx.request) : this.resolve()
+  }
+
+  #keepTenant(tenant: unknown): AnyTenant {
+    if (!tenant) throw new MissingTenantException()
+    return (this.tenant = tenant as AnyTenant)
+  }
+
+  async #findSubjects(wants: Want[], planned: Promise<Plan> | undefined): Promise<void> {
+    await planned
     for (const { quota } of wants) {
       const name = quota.subject
       if (!name || (this.subjects?.[name] ?? null) !== null) continue

@@ -1,6 +1,6 @@
 import type { HttpContext } from '@adonisjs/core/http'
 import type { NextFn } from '@adonisjs/core/types/http'
-import type { Want } from '../accounting/call.js'
+import { Want } from '../accounting/call.js'
 import { invalidArgument, listOf, show } from '../errors.js'
 import { InvalidInputException } from '../exceptions.js'
 import { amountOf } from '../plans/values.js'
@@ -67,7 +67,7 @@ export class QuotaList {
   wants({ ctx, engine }: Account, middleware: Middleware): Want[] {
     return this.#namesOn(ctx.route, middleware).map((name) => {
       const amount = this.#amounts.get(name)
-      return { quota: engine.plans.quota(name), amount: typeof amount === 'number' ? amount : 0 }
+      return new Want(engine.plans.quota(name), typeof amount === 'number' ? amount : 0)
     })
   }
 

@@ -4,7 +4,7 @@ import type { Database } from '../sql/database.js'
 import type { Row } from '../sql/session.js'
 import { digest, keyPart, textOf } from '../stores/keys.js'
 import type { Moment, QuotaName, TenantId } from '../types.js'
-import { PERIOD_KEY, lockBooks } from './books.js'
+import { PERIOD_KEY, BOOKS_LOCK } from './books.js'
 
 export type ExportOptions = {
   /** Periods that start in `[from, to)`. */
@@ -44,8 +44,7 @@ export async function closePeriods(database: Database, now: number): Promise<voi
   const due = `select p.*, ${CUT_AT} as cut_at from quota_periods p
     where changed = 1 and (ends_at <= ? or ${CUT_AT} <= ?) order by ends_at limit ${PAGE}`
   const closePage = (): Promise<number> =>
-    database.transaction(async (session) => {
-      await lockBooks(session)
+    database.transaction(BOOKS_LOCK, async (session) => {
       const periods = await session.query(due, now, now)
       const statements: Row[] = []
       const closed = periods.map((period): Row => {

@@ -1,5 +1,6 @@
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import type { Database } from '../sql/database.js'
+import type { Lock } from '../sql/lock.js'
 import type { Session } from '../sql/session.js'
 import { type Archive, type Backup, type Parcel } from '../stores/contract.js'
 import { SHARD_TAGS, keyPart } from '../stores/keys.js'
@@ -13,9 +14,11 @@ const BACKUPS_PER_PAGE = 500
 export const PERIOD_KEY = ['tenant', 'quota', 'starts_at']
 
 /** One writer at a time: no deadlocks, and statements are numbered in the order they commit. */
-export function lockBooks(session: Session): Promise<void> {
-  const row = { id: 'lock', source: '', position: 0 }
-  return session.upsert('quota_parcels', ['id'], [row], { position: 'replace' })
+export const BOOKS_LOCK: Lock = {
+  table: 'quota_parcels',
+  ids: ['lock'],
+  blank: { position: 0, source: "''" },
+  byKey: false,
 }
 
 async function lastSequence(session: Pick<Session, 'query'>, source: string): Promise<number> {
@@ -58,8 +61,7 @@ export class Books implements Archive {
    */
   record(source: string, parcel: Parcel, rows: Rows, backups: Backup[]): Promise<boolean> {
     const { id, sequence } = parcel
-    return this.#database.transaction(async (session) => {
-      await lockBooks(session)
+    return this.#database.transaction(BOOKS_LOCK, async (session) => {
       const last = await lastSequence(session, source)
       const known = await session.query('select 1 from quota_parcels where id = ?', id)
       if (known.length > 0) return true
@@ -105,7 +107,7 @@ export class Books implements Archive {
   /** Periods that were never exported are kept, however old. */
   async prune(now: number, keepFor: number | undefined): Promise<void> {
     const prune = (table: string, condition: string): Promise<void> =>
-      this.#database.prune(table, condition, lockBooks)
+      this.#database.prune(table, condition, BOOKS_LOCK)
 
     // An old dump may still hold a key that has expired since, so its backup is kept a while.
     await prune('quota_backups', `expires_at < ${Date.now() - REFUNDABLE_FOR}`)

@@ -10,11 +10,17 @@ export class Fold {
   /** Each as its line. */
   readonly audits: string[] = []
   #lines = 0
+  #prefix: string
+
+  /** `prefix` is taken off the keys that have it. */
+  constructor(prefix: string = '') {
+    this.#prefix = prefix
+  }
 
   add(text: string): this {
     for (const line of text.split('\n')) {
-      if (line.startsWith(AUDIT_MARK)) this.audits.push(line)
-      else if (line) this.#addUsage(line.split('\t'))
+      if (line.startsWith(AUDIT_MARK)) this.audits.push(line.replace(`\t${this.#prefix}`, '\t'))
+      else if (line) this.#addUsage(line)
     }
     return this
   }
@@ -31,26 +37,29 @@ export class Fold {
     return sorted.concat(this.audits).join('\n')
   }
 
-  #addUsage(fields: string[]): void {
-    const [label, time] = fields
-    const [amount, covered] = [Number(fields[2]), Number(fields[3])]
+  #addUsage(line: string): void {
+    const head = line.split('\t', 4)
+    const [label, time] = head
+    const [amount, covered] = [Number(head[2]), Number(head[3])]
     const name = `${time} ${label}`
     let group = this.groups.get(name)
     if (!group) this.groups.set(name, (group = { label, time: Number(time), totals: new Map() }))
 
     const order = ++this.#lines
-    for (let index = 4; index < fields.length; index++) {
-      let total = group.totals.get(fields[index])
-      if (!total) {
-        // A slice would keep the whole page of text alive.
-        group.totals.set(
-          Buffer.from(fields[index]).toString(),
-          (total = { amount: 0, covered: 0, order: 0 })
-        )
-      }
+    // The keys of one line are all spelled by the store, or all by `toText`.
+    let start = head.join().length + 1
+    const skipped = line.startsWith(this.#prefix, start) ? this.#prefix.length : 0
+    while (start < line.length) {
+      const next = line.indexOf('\t', start) + 1 || line.length + 1
+      const key = line.slice(start + skipped, next - 1)
+      let total = group.totals.get(key)
+      // A slice would keep the whole page of text alive.
+      if (!total)
+        group.totals.set(Buffer.from(key).toString(), (total = { amount: 0, covered: 0, order: 0 }))
       total.amount += amount
       total.covered += covered
       if (amount > 0) total.order = order
+      start = next
     }
   }
 }

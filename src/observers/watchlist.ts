@@ -67,8 +67,8 @@ export class Watchlist {
     this.#floor = best[LENGTH - 1][1].percent + 1
   }
 
-  refused({ quota, owner, subject, key, group, amount, held }: Charge, now: number): void {
-    const name = (group ?? key) + (quota.shared ? owner.part : '')
+  refused({ quota, owner, subject, stem, amount, held }: Charge, now: number): void {
+    const name = stem + owner.part
     const before = this.#episodes.get(name)
     if (!before && this.#episodes.size >= LENGTH) return
     const goesOn = before && now - before.last < EPISODE_GAP

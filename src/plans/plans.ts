@@ -8,12 +8,8 @@ import { matchName } from './values.js'
 
 export type Plan = { name: string; features: Set<string>; allowances: Map<string, Allowance> }
 
-/** What applies to one tenant at one moment. */
-export type Entitlement = {
-  plan: Plan
-  overrides?: Map<string, Terms>
-  schedule?: Schedule
-}
+/** What applies to one tenant at one moment: its plan, and what the app lays over it. */
+export type Entitlement = Plan & { overrides?: Map<string, Terms>; schedule?: Schedule }
 
 type Hooks = Pick<QuotasConfig['plans'], 'getPlan' | 'getLimits' | 'getBillingPeriod'>
 
@@ -80,7 +76,9 @@ export class Plans {
   ): Promise<Entitlement> {
     const { getLimits } = this.#hooks
     return {
-      plan,
+      name: plan.name,
+      features: plan.features,
+      allowances: plan.allowances,
       overrides: getLimits && this.#parseOverrides(await getLimits(tenant, subjects)),
       schedule: billed ? await this.scheduleOf(tenant) : undefined,
     }
@@ -90,8 +88,8 @@ export class Plans {
     return parseSchedule(await this.#hooks.getBillingPeriod?.(tenant))
   }
 
-  allowance({ plan, overrides, schedule }: Entitlement, quota: Quota): Allowance {
-    const standard = plan.allowances.get(quota.name)!
+  allowance({ allowances, overrides, schedule }: Entitlement, quota: Quota): Allowance {
+    const standard = allowances.get(quota.name)!
     const terms = overrides?.get(quota.name)
     if (schedule && quota.mode === 'billing-period' && !quota.shared) {
       return new Allowance(quota, { ...(terms ?? standard.terms), schedule })

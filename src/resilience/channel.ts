@@ -4,6 +4,7 @@ import { moveToTime, type Order } from '../accounting/charge.js'
 import { QuotaError } from '../errors.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
 import { receiptKey } from '../stores/keys.js'
+import { CallQueue, Waiter } from './call_queue.js'
 import { Deadlines } from './deadlines.js'
 import { Miss, type Answer } from './miss.js'
 import type { StoreClock } from './store_clock.js'
@@ -22,15 +23,8 @@ const TOO_SLOW = Object.assign(
   { code: 'ETIMEDOUT' }
 )
 
-/** `lateBy` counts the windows that had ended by the time the call reached the store. */
-type Call = {
-  order: Order
-  lateBy: number
-  resolve(answer: Answer): void
-  reject(error: unknown): void
-}
-type Flight = { batch: Batch; calls: Call[]; ticksLeft: number; error?: Error }
-type Doubt = { batch: Batch; misses: Miss[] }
+type Flight = { batch: Batch; queue: CallQueue; calls: Waiter[]; ticksLeft: number; error?: Error }
+type Doubt = { batch: Batch; queue: CallQueue; misses: Miss[] }
 
 /** A store that reports a fault is there, and the next call should get that error. */
 function unlessOutage(error: unknown): null {
@@ -58,7 +52,7 @@ export type ChannelOptions = {
 export class Channel {
   /** Set while the store is away. */
   failure: Error | undefined
-  /** While there is one, batches go one at a time: a resend could put a refund before its charge. */
+  /** While there is one, batches go in one queue and one at a time: a resend could put a refund before its charge. */
   replays = 0
   /** Set while a backlog goes first that is too long for a new call to wait behind. */
   catchingUp = false
@@ -66,19 +60,21 @@ export class Channel {
   #partition: number
   #options: ChannelOptions
   #deadlines: Deadlines<Flight>
-  #idleLanes: string[]
+  #queues: CallQueue[]
   #sequence = 0
-  #queue: Call[] = []
-  #head = 0
   #scheduled = false
   #doubts: Doubt[] = []
   #closed = false
 
   constructor(partition: number, options: ChannelOptions) {
-    const id = randomBytes(9).toString('base64url')
+    const { lanes, queues = 1 } = options.store
+    const newLane = (): string => randomBytes(9).toString('base64url')
     this.#partition = partition
     this.#options = options
-    this.#idleLanes = Array.from({ length: options.store.lanes }, (_, lane) => `${id}.${lane}`)
+    this.#queues = Array.from(
+      { length: queues },
+      () => new CallQueue(Array.from({ length: lanes }, newLane))
+    )
     this.#deadlines = new Deadlines(options.timeout, (flight) => {
       const missed = new Error(`The store did not answer within ${options.timeout} ms`)
       this.#open(flight.error ?? Object.assign(missed, { code: 'ETIMEDOUT' }))
@@ -90,16 +86,17 @@ export class Channel {
   }
 
   get isBusy(): boolean {
-    return this.#head < this.#queue.length || this.#deadlines.running.size > 0
+    return this.#queues.some(({ length }) => length > 0) || this.#deadlines.running.length > 0
   }
 
   send(order: Order, owed: boolean): Promise<Answer> {
     // With no turn of the event loop, a caller that loops would keep the probe from running.
     if (this.failure) return nextTurn(new Miss(this.failure))
     if (this.catchingUp && !owed) return nextTurn(new Miss(CATCHING_UP))
+    const queue = this.#queues[this.replays > 0 ? 0 : order.shard % this.#queues.length]
     return new Promise((resolve, reject) => {
-      const waiting = this.#queue.push({ order, lateBy: 0, resolve, reject }) - this.#head
-      if (waiting === this.#options.store.batchSize) this.#dispatch()
+      queue.add(new Waiter(order, resolve, reject))
+      if (queue.length === this.#options.store.batchSize) this.#dispatch(queue)
       else this.#schedule()
     })
   }
@@ -115,28 +112,18 @@ export class Channel {
     this.#scheduled = true
     setImmediate(() => {
       this.#scheduled = false
-      this.#dispatch()
+      for (const queue of this.#queues) this.#dispatch(queue)
     })
   }
 
-  #dispatch(): void {
+  #dispatch(queue: CallQueue): void {
     const { store, timeout, contact } = this.#options
     const unused = this.replays > 0 ? store.lanes - 1 : 0
-    while (this.#head < this.#queue.length && this.#idleLanes.length > unused) {
-      let end = this.#head
-      for (let size = 0; end < this.#queue.length && size < store.batchSize; end++) {
-        size += this.#queue[end].order.entries.length || 1
-      }
-      const calls = this.#queue.slice(this.#head, end)
-      this.#head = end
-      if (end * 2 >= this.#queue.length) {
-        this.#queue = this.#queue.slice(end)
-        this.#head = 0
-      }
-
+    while (queue.length > 0 && queue.idleLanes.length > unused) {
+      const calls = queue.take(store.batchSize)
       const orders = calls.map((call) => call.order)
-      const batch = this.#batch(this.#idleLanes.pop()!, orders)
-      const flight: Flight = { batch, calls, ticksLeft: 0 }
+      const batch = this.#batch(queue.idleLanes.pop()!, orders)
+      const flight: Flight = { batch, queue, calls, ticksLeft: 0 }
       this.#deadlines.start(flight, contact.made ? timeout : Math.max(timeout, FIRST_CONNECT))
       void this.#fly(flight)
     }
@@ -155,7 +142,7 @@ export class Channel {
   async #fly(flight: Flight): Promise<void> {
     const { store, clock } = this.#options
     const sentAt = Date.now()
-    while (this.#deadlines.running.has(flight)) {
+    while (this.#deadlines.running.includes(flight)) {
       let result: BatchResult
       try {
         flight.batch.now = clock.override
@@ -174,8 +161,8 @@ export class Channel {
 
       clock.learn(result.now, sentAt)
       // Replies that arrive together get a turn each, so the store has new work while Node reads on.
-      if (this.#deadlines.running.size > 1) await nextTurn()
-      if (this.#land(flight)) this.#deliver(flight.calls, result)
+      if (this.#deadlines.running.length > 1) await nextTurn()
+      if (this.#land(flight)) this.#deliver(flight, result)
       return
     }
   }
@@ -183,19 +170,21 @@ export class Channel {
   #land(flight: Flight): boolean {
     if (!this.#deadlines.stop(flight)) return false
     this.#options.contact.made = true
-    this.#idleLanes.push(flight.batch.lane)
+    const { queue } = flight
+    queue.idleLanes.push(flight.batch.lane)
     // On a narrow link, later batches were only waiting for this one.
     for (const other of this.#deadlines.running) {
       if (other.batch.sequence > flight.batch.sequence) this.#deadlines.renew(other)
     }
-    if (this.#queue.length - this.#head >= this.#options.store.batchSize) this.#dispatch()
-    else if (this.#queue.length > this.#head) this.#schedule()
+    if (queue.length >= this.#options.store.batchSize) this.#dispatch(queue)
+    else if (queue.length > 0) this.#schedule()
     return true
   }
 
-  #deliver(calls: Call[], { now, outcomes }: BatchResult): void {
-    let again: Call[] | undefined
-    for (const [index, call] of calls.entries()) {
+  #deliver({ calls, queue }: Flight, { now, outcomes }: BatchResult): void {
+    let again: Waiter[] | undefined
+    for (let index = 0; index < calls.length; index++) {
+      const call = calls[index]
       if (outcomes[index].verdict !== 'again') call.resolve(outcomes[index])
       else if (!outcomes[index].text && ++call.lateBy > MOST_LATE)
         call.resolve(new Miss(TOO_SLOW, 'queued'))
@@ -206,7 +195,7 @@ export class Channel {
     }
     if (!again) return
     // They go first, or a long queue could outlast their new window too.
-    this.#queue.splice(this.#head, 0, ...again)
+    queue.addFirst(again)
     this.#schedule()
   }
 
@@ -219,12 +208,11 @@ export class Channel {
     for (const flight of this.#deadlines.running) {
       this.#deadlines.stop(flight)
       const misses = flight.calls.map(() => new Miss(error, 'sent'))
-      this.#doubts.push({ batch: flight.batch, misses })
+      this.#doubts.push({ batch: flight.batch, queue: flight.queue, misses })
       flight.calls.forEach((call, index) => call.resolve(misses[index]))
     }
     const queued = new Miss(error, 'queued')
-    for (const call of this.#queue.splice(0).slice(this.#head)) call.resolve(queued)
-    this.#head = 0
+    for (const call of this.#queues.flatMap((queue) => queue.take(Infinity))) call.resolve(queued)
     if (wasUp && !this.#closed) void this.#recover()
   }
 
@@ -242,11 +230,11 @@ export class Channel {
     const { store, clock, shard } = this.#options
     try {
       while (this.#doubts.length > 0) {
-        const [{ batch, misses }] = this.#doubts
+        const [{ batch, queue, misses }] = this.#doubts
         const result = await store.cancel(batch).catch(unlessOutage)
         if (this.#closed) return false
         misses.forEach((miss, index) => miss.resolve(result?.outcomes[index] ?? null))
-        this.#idleLanes.push(batch.lane)
+        queue.idleLanes.push(batch.lane)
         this.#doubts.shift()
       }
       // A process that began in the outage has timed its buffer by its own clock.
@@ -254,7 +242,7 @@ export class Channel {
         const sentAt = Date.now()
         const read: Order = { type: 'note', shard, entries: [], key: receiptKey(shard, 'note', '') }
         const result = await store
-          .apply(this.#batch(this.#idleLanes[0], [read]))
+          .apply(this.#batch(this.#queues[0].idleLanes[0], [read]))
           .catch(unlessOutage)
         if (result) clock.learn(result.now, sentAt)
       }

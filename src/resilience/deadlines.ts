@@ -7,7 +7,11 @@ export type Timed = { ticksLeft: number }
  * late, after a blocked event loop, still counts as one.
  */
 export class Deadlines<T extends Timed> {
-  readonly running = new Set<T>()
+  /**
+   * Replaced on each change. A Set's outgrown tables link to one another, and keep finished batches
+   * alive until the next full collection.
+   */
+  running: readonly T[] = []
   #timeout: number
   #onMiss: (item: T) => void
   #timer: NodeJS.Timeout | undefined
@@ -19,7 +23,7 @@ export class Deadlines<T extends Timed> {
 
   start(item: T, length: number = this.#timeout): void {
     item.ticksLeft = Math.ceil((TICKS * length) / this.#timeout)
-    this.running.add(item)
+    this.running = [...this.running, item]
     this.#timer ??= setInterval(() => this.#tick(), this.#timeout / TICKS)
   }
 
@@ -35,14 +39,17 @@ export class Deadlines<T extends Timed> {
 
   /** False if it was missed already. */
   stop(item: T): boolean {
-    return this.running.delete(item)
+    const before = this.running
+    this.running = before.filter((other) => other !== item)
+    return this.running.length < before.length
   }
 
   #tick(): void {
-    if (this.running.size === 0) {
+    if (this.running.length === 0) {
       clearInterval(this.#timer)
       this.#timer = undefined
     }
-    for (const item of this.running) if (--item.ticksLeft <= 0) this.#onMiss(item)
+    const missed = this.running.filter((item) => --item.ticksLeft <= 0)
+    if (missed.length > 0) this.#onMiss(missed[0])
   }
 }

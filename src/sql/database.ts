@@ -2,6 +2,7 @@ import type { Socket } from 'node:net'
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { QuotaError, StoreFault } from '../errors.js'
 import { SQLITE, dialectOf, type Dialect } from './dialects.js'
+import { lockStatement, type Lock } from './lock.js'
 import { createPool, isInMemory, type Knex, type SqlConfig } from './pool.js'
 import type { Tables } from './schema.js'
 import { Session } from './session.js'
@@ -42,10 +43,11 @@ export class Database {
     this.#tables = tables
   }
 
-  transaction<T>(work: (session: Session) => Promise<T>): Promise<T> {
+  transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
+    const begin = this.dialect.begin(this.#timeout, lockStatement(lock, this.dialect), lock.byKey)
     return this.#session(async (session) => {
       if (this.dialect === SQLITE) await this.#spareAppSnapshot(session)
-      await session.query(this.dialect.begin(this.#timeout))
+      for (const sql of begin) await session.query(sql)
       const result = await work(session)
       await session.query('commit')
       return result
@@ -57,16 +59,11 @@ export class Database {
   }
 
   /** Deletes a page at a time, so that no lock is held for long. */
-  async prune(
-    table: string,
-    condition: string,
-    lock: (session: Session) => Promise<void>
-  ): Promise<void> {
+  async prune(table: string, condition: string, lock: Lock): Promise<void> {
     while ((await this.query(`select 1 from ${table} where ${condition} limit 1`)).length > 0) {
-      await this.transaction(async (session) => {
-        await lock(session)
-        await session.query(this.dialect.deleteSome(table, condition, 2000))
-      })
+      await this.transaction(lock, (session) =>
+        session.query(this.dialect.deleteSome(table, condition, 2000))
+      )
     }
   }
 

@@ -7,7 +7,8 @@ export type Dialect = {
    * that sits on its locks, or waits for another's, for about `timeout` ms.
    */
   setUp(timeout: number): string[]
-  begin(timeout: number): string
+  /** What starts a transaction and takes its lock, with a round trip for each text. */
+  begin(timeout: number, lock: string, byKey: boolean): string[]
   /** How long, in ms, the pool keeps a connection that is not in use. */
   keepIdle: number
   /** The server's clock in epoch ms. */
@@ -32,9 +33,11 @@ const standard = {
 export const POSTGRES: Dialect = {
   ...standard,
   setUp: () => [],
-  begin: (timeout) =>
+  begin: (timeout, lock, byKey) => [
     `begin isolation level read committed; set local lock_timeout = ${timeout}; ` +
-    `set local idle_in_transaction_session_timeout = ${Math.ceil(timeout / 2)}`,
+      `set local idle_in_transaction_session_timeout = ${Math.ceil(timeout / 2)}; ` +
+      `${byKey ? 'set local enable_seqscan = off; ' : ''}${lock}`,
+  ],
   now: 'floor(extract(epoch from clock_timestamp()) * 1000)',
   deleteSome: (table, condition, limit) =>
     `delete from ${table} where ctid = any(array(select ctid from ${table} where ${condition} limit ${limit}))`,
@@ -51,7 +54,7 @@ const MYSQL: Dialect = {
   ],
   // MySQL has one timeout for a stalled transaction and an idle connection. The pool must be first.
   keepIdle: 1500,
-  begin: () => 'start transaction',
+  begin: (_timeout, lock) => ['start transaction', lock],
   now: "timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000",
   onConflict: () => 'on duplicate key update',
   incoming: (column) => `values(${column})`,
@@ -65,7 +68,7 @@ export const SQLITE: Dialect = {
   ...standard,
   // The driver would wait with the event loop blocked, perhaps for this very process.
   setUp: () => ['pragma busy_timeout = 0'],
-  begin: () => 'begin immediate',
+  begin: (_timeout, lock) => ['begin immediate', lock],
   now: "cast(round((julianday('now') - 2440587.5) * 86400000) as integer)",
   deleteSome: (table, condition, limit) =>
     `delete from ${table} where rowid in (select rowid from ${table} where ${condition} limit ${limit})`,

@@ -29,8 +29,11 @@ export type Payment = [grant: string, amount: number, expiresAt: number]
 
 /** One counter's part in an operation. */
 export type Entry = {
+  /** `stem` + `name`. Telling keys apart by those two spares joining and hashing them. */
   key: string
-  /** A counter whose resets also zero this one: the tenant's, for a user's counter. */
+  stem: string
+  name: string
+  /** The name, under the same stem, of a counter whose resets also zero this one: the tenant's. */
   group: string | undefined
   rule: Rule
   /** Units to add, or to take off when negative. */
@@ -204,6 +207,8 @@ export interface Archive {
 export interface Journal {
   /** Set by the ledger before the first batch. */
   archive?: Archive
+  /** What the store puts before each key in its lines. */
+  readonly prefix?: string
   /** Names a partition's series of parcels in the ledger. */
   source(partition: number): string
   /** `recorded` is the highest sequence that the ledger has from this source. */
@@ -217,9 +222,11 @@ export interface Journal {
 export interface QuotaStore {
   /** The name in events and errors, and the key under `resilience`. */
   readonly dependency: string
-  /** Most entries in one batch, and most batches under way in one partition. */
+  /** Most calls in one batch, and most batches under way from one queue. */
   readonly batchSize: number
   readonly lanes: number
+  /** A partition's queues, over which the shards are spread. Left out, there is one. */
+  readonly queues?: number
   /** The ledger needs one. */
   readonly journal?: Journal
 

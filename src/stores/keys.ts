@@ -2,11 +2,9 @@ import { hash } from 'node:crypto'
 
 /**
  * Redis Cluster hash tags, chosen so that their slots are evenly spaced. Few enough that a batch
- * finds company on each, and 24 divides evenly over 2, 3, 4, 6, 8 or 12 masters.
+ * finds company on each, and 12 divides evenly over 2, 3, 4, 6 or 12 masters.
  */
-export const SHARD_TAGS = '8n bq ps ei 3c 3v md ss aq 0c fi 3w 9v ci 5c dq b7 p5 6v 6c x8 us s5 a7'
-  .split(' ')
-  .map((tag) => `{${tag}}`)
+export const SHARD_TAGS = '8n ps 3c md aq fi 9v 5c b7 6v x8 s5'.split(' ').map((tag) => `{${tag}}`)
 
 /** Where counters that belong to no tenant live, so that they can be charged together. */
 export const SHARED_SHARD = 0

@@ -2,4 +2,4 @@
 export { applyOperation, keysOf } from '../counters/operations.js'
 export type { Records, Stored } from '../counters/state.js'
 export type * from './contract.js'
-export { MemoryStore } from './memory.js'
+export { MemoryStore } from './memory/store.js'

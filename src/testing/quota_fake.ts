@@ -4,7 +4,7 @@ import { Engine } from '../engine.js'
 import { invalidArgument, show } from '../errors.js'
 import { DURATION, durationOf, requireTime } from '../plans/values.js'
 import type { Batch, BatchResult, Operation, Outcome, QuotaStore } from '../stores/contract.js'
-import { MemoryStore } from '../stores/memory.js'
+import { MemoryStore } from '../stores/memory/store.js'
 import type { DecisionMessage, Duration, Moment, QuotaName, TenantLike } from '../types.js'
 
 /** A memory store that can be switched off. */

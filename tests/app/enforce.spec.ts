@@ -216,6 +216,27 @@ test.group('enforceQuota', () => {
     assert.isAbove(times[1] - times[0], 195)
   })
 
+  test('in production, an event reaches a listener of its class and one of any', async ({
+    assert,
+  }) => {
+    const { app, statuses } = await quotaApp((router) =>
+      router.get('/', ok).use(enforceQuota('api', { amount: 6 }))
+    )
+    Object.defineProperty(app, 'inProduction', { value: true })
+    const emitter = await app.container.make('emitter')
+    const heard: unknown[] = []
+    for (const listen of [
+      () => emitter.on(QuotaExceeded, (event) => void heard.push(event)),
+      () => emitter.onAny((_, event) => void heard.push(event)),
+    ]) {
+      const stop = listen()
+      assert.deepEqual(await statuses('/'), [429])
+      await eventually(() => heard.length > 0)
+      assert.instanceOf(heard.pop(), QuotaExceeded)
+      stop()
+    }
+  })
+
   test('a listener that throws changes nothing', async ({ assert }) => {
     const { app, statuses, logs } = await quotaApp((router) =>
       router.get('/', ok).use(enforceQuota('api', { amount: 6 }))

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe } from 'vitest'
 import { ledgerTablesV1, storeTablesV1 } from '../../src/sql/schema.js'
 import type { QuotaStore } from '../../src/stores/contract.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
-import { MemoryStore } from '../../src/stores/memory.js'
+import { MemoryStore } from '../../src/stores/memory/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { has, startCluster, startMysql, startPostgres, startRedis, startSqlite } from './servers.js'
 

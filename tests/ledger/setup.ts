@@ -4,7 +4,7 @@ import { Ledger } from '../../src/ledger/ledger.js'
 import { Database } from '../../src/sql/database.js'
 import { ledgerTablesV1 } from '../../src/sql/schema.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
-import { MemoryStore } from '../../src/stores/memory.js'
+import { MemoryStore } from '../../src/stores/memory/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { createHarness } from '../../src/testing/harness.js'
 

@@ -159,7 +159,8 @@ describe.skipIf(!has('redis-server')).concurrent('the breaker', () => {
 
   test('a key of the wrong type does not switch enforcement off', async (t) => {
     const { quotas, redis, degraded } = await startScene(t)
-    await (await quotas.reserve(acme, { jobs: 1 })).extend(60_000)
+    await quotas.reserve(acme, { jobs: 1 })
+    await quotas.reserve(acme, { jobs: 1 })
     const [holds] = await redis.call('keys', '*/holds')
     await redis.call('set', holds, 'text')
     await expect(quotas.reserve(acme, { jobs: 1 })).rejects.toMatchObject({ status: 500 })

@@ -2,7 +2,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
 import { QuotaAdjusted, QuotaExceeded } from '../../src/events.js'
-import { MemoryStore } from '../../src/stores/memory.js'
+import { MemoryStore } from '../../src/stores/memory/store.js'
 import { createHarness } from '../../src/testing/harness.js'
 
 const acme = { id: 7 }

@@ -73,7 +73,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     clock.time += 3_600_000
     await (store as DatabaseStore).prune(clock.time)
     // Pruning takes every shard's lock, which may be new rows.
-    expect(await countRows(backend.server.config, 'quota_records')).toBeLessThanOrEqual(before + 24)
+    expect(await countRows(backend.server.config, 'quota_records')).toBeLessThanOrEqual(before + 12)
     expect(await quotas.getUsage(tenant, 'seats')).toBe(3)
   })
 

@@ -57,6 +57,33 @@ onStores(['memory', 'redis'], (backend) => {
   })
 })
 
+onStores(['memory', 'redis'], (backend) => {
+  test.each([0, 1, 2])('hold %i of three equal ones ends alone, and once', async (first) => {
+    const now = Date.now()
+    const { quotas } = await setUp(backend, () => now)
+    const held = () => quotas.getUsage(tenant, 'jobs')
+    const ids: string[] = []
+    while (ids.length < 3) ids.push((await quotas.reserve(tenant, { jobs: 2 })).id)
+    for (const turn of [0, 1, 2]) {
+      const id = ids[(first + turn) % 3]
+      expect([await quotas.release(id), await quotas.release(id)]).toEqual([true, false])
+      expect(await held()).toBe(4 - 2 * turn)
+    }
+  })
+
+  test("a late commit leaves another lease's hold in place", async () => {
+    let now = Date.now()
+    const { quotas } = await setUp(backend, () => now)
+    const late = await quotas.reserve(tenant, { daily: 3 })
+    now += 60_000
+    await quotas.reserve(tenant, { daily: 3 })
+    await late.commit()
+    expect((await quotas.check(tenant, { daily: 0 })).statuses).toMatchObject([
+      { used: 3, held: 3 },
+    ])
+  })
+})
+
 onStores(['redis'], (backend) => {
   test('only a snapshot is left without an expiry, and a rolling day has 48 hours', async () => {
     let now = Date.now()
@@ -101,6 +128,28 @@ onStores(['redis'], (backend) => {
     await quotas.consume(tenant, 'daily')
     const [key] = await backend.server.call('keys', '*:daily:*')
     expect((await backend.server.call('pttl', key)) / HOUR).toBeCloseTo(48, 1)
+  })
+
+  test('a counter outlasts a billing period whose end has moved', async () => {
+    const now = Date.parse('2031-01-15T12:30:00Z')
+    const period = { start: '2031-01-10', end: '2031-01-24' }
+    await backend.server.call('flushall')
+    const { quotas, engine } = createHarness(await backend.create(), {
+      plans: {
+        defaultPlan: 'only',
+        definitions: { only: { limits: { calls: 10 } } },
+        getBillingPeriod: () => period,
+      },
+      quotas: { calls: { mode: 'billing-period' } },
+      resilience: PATIENT,
+      clock: { now: () => now },
+    })
+    onTestFinished(() => engine.close())
+    await quotas.consume(tenant, 'calls')
+    period.end = '2031-12-24'
+    expect(await quotas.consume(tenant, 'calls')).toBe(2)
+    const [key] = await backend.server.call('keys', '*:calls:*')
+    expect(await backend.server.call('pttl', key)).toBeGreaterThan(Date.parse(period.end) - now)
   })
 
   test('a batch is one script call', async () => {

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto'
 import type { Database } from '../../sql/database.js'
+import type { Lock } from '../../sql/lock.js'
 import type { Session } from '../../sql/session.js'
 import { NEVER, type Journal, type Parcel } from '../contract.js'
 
 const ROWS_PER_PARCEL = 2000
 const ROWS_PER_FOLD = 500
 
-/** Takes the locks with these names, in order, until the transaction ends. */
-export function lock(session: Session, names: string[]): Promise<void> {
-  const rows = names.map((name) => ({ id: `${name}lock`, content: '', expires_at: NEVER }))
-  return session.upsert('quota_records', ['id'], rows, { content: 'replace' })
+export function lockOn(names: string[]): Lock {
+  const ids = names.map((name) => `${name}lock`)
+  return { table: 'quota_records', ids, blank: { content: "''", expires_at: NEVER }, byKey: true }
 }
 
 /** Journal lines, a row for each batch. The ledger may be in another database. */
@@ -67,10 +67,7 @@ export class DatabaseJournal implements Journal {
   }
 
   #locked<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    return this.#database.transaction(async (session) => {
-      await lock(session, ['journal:'])
-      return work(session)
-    })
+    return this.#database.transaction(lockOn(['journal:']), work)
   }
 
   async *#pages(parcel: string): AsyncIterable<string> {

@@ -1,38 +1,44 @@
-import type { BatchResult, Reading } from '../contract.js'
+import type { BatchResult, Outcome, Reading } from '../contract.js'
 
 /** A lane's last batch. A result is written with every batch, so it is kept short. */
 export type Lane = { expiresAt: number; sequence: number; result: Packed | null }
 
-type PackedReading = [number, number, Partial<Reading>?]
-type Packed = [now: number, [string, PackedReading[], number?, string?][]]
+/**
+ * A plain outcome is applied, and has nothing to report but usage and reset times. It is those
+ * numbers, with each time counted from the one before.
+ */
+type Packed = [now: number, outcomes: (number[] | Outcome)[]]
 
 const BLANK = { covered: 0, held: 0, credits: 0, generation: 0, retryAt: 0, moved: 0, paid: [] }
 
-function packReading(reading: Reading): PackedReading {
-  const { used, resetAt, covered, held, credits, generation, retryAt, moved } = reading
-  const more = covered || held || credits || generation || retryAt || moved
-  return more ? [used, resetAt, reading] : [used, resetAt]
+function isPlain({ covered, held, credits, generation, retryAt, moved }: Reading): boolean {
+  return !(covered || held || credits || generation || retryAt || moved)
 }
 
 export function packResult({ now, outcomes }: BatchResult): Packed {
-  return [
-    now,
-    outcomes.map(({ verdict, readings, at, text }) =>
-      at === now && !text
-        ? [verdict, readings.map(packReading)]
-        : [verdict, readings.map(packReading), at, text]
-    ),
-  ]
+  let time = 0
+  const packed = outcomes.map((outcome) => {
+    const { verdict, text, readings } = outcome
+    if (verdict !== 'applied' || text || !readings.every(isPlain)) return outcome
+    const numbers: number[] = []
+    for (const { used, resetAt } of readings) {
+      numbers.push(used, resetAt - time)
+      time = resetAt
+    }
+    return numbers
+  })
+  return [now, packed]
 }
 
-export function unpackResult([now, outcomes]: Packed): BatchResult {
-  return {
-    now,
-    outcomes: outcomes.map(([verdict, readings, at = now, text = '']) => ({
-      verdict: verdict as BatchResult['outcomes'][number]['verdict'],
-      at,
-      readings: readings.map(([used, resetAt, more]) => ({ ...BLANK, used, resetAt, ...more })),
-      text,
-    })),
-  }
+export function unpackResult([now, packed]: Packed): BatchResult {
+  let time = 0
+  const outcomes = packed.map((outcome): Outcome => {
+    if (!Array.isArray(outcome)) return outcome
+    const readings: Reading[] = []
+    for (let index = 0; index < outcome.length; index += 2) {
+      readings.push({ ...BLANK, used: outcome[index], resetAt: (time += outcome[index + 1]) })
+    }
+    return { verdict: 'applied', at: now, readings, text: '' }
+  })
+  return { now, outcomes }
 }

@@ -1,46 +1,20 @@
 import { applyOperation, keysOf } from '../../counters/operations.js'
-import type { Records, Stored } from '../../counters/state.js'
-
+import type { Records } from '../../counters/state.js'
 import { StoreFault } from '../../errors.js'
 import { Database } from '../../sql/database.js'
+import { SQLITE } from '../../sql/dialects.js'
 import type { SqlConfig } from '../../sql/pool.js'
 import { storeTablesV1 } from '../../sql/schema.js'
 import type { Session } from '../../sql/session.js'
 import { DAY, HOUR, SECOND } from '../../windows/duration.js'
 import { NEVER, type Batch, type BatchResult, type QuotaStore } from '../contract.js'
 import { SHARD_TAGS } from '../keys.js'
-import { DatabaseJournal, lock } from './journal.js'
+import { DatabaseJournal, lockOn } from './journal.js'
 import { packResult, unpackResult, type Lane } from './lane.js'
+import { LoadedRecords } from './records.js'
+import { contentOf } from './row_content.js'
 
 const PRUNE_EVERY = 5 * SECOND
-
-/** A batch's rows while it is being decided. */
-class LoadedRecords implements Records {
-  readonly changes = new Map<string, Stored | undefined>()
-  readonly lines: string[] = []
-  #values = new Map<string, Stored | undefined>()
-
-  constructor(rows: { id: string; content: string }[]) {
-    for (const { id, content } of rows) if (content) this.#values.set(id, JSON.parse(content))
-  }
-
-  get(key: string): Stored | undefined {
-    return this.#values.get(key)
-  }
-
-  set(key: string, value: Stored | undefined): void {
-    this.#values.set(key, value)
-    this.changes.set(key, value)
-  }
-
-  delete(key: string): void {
-    this.set(key, undefined)
-  }
-
-  journal(line: string): void {
-    this.lines.push(line)
-  }
-}
 
 /** An error in the counting must not pass for an outage, which could let requests through. */
 function orFault<T>(work: () => T): T {
@@ -65,6 +39,8 @@ export class DatabaseStore implements QuotaStore {
   readonly dependency = 'database'
   readonly batchSize = 512
   readonly lanes = 1
+  /** Their batches lock different shards, so Node works on one while the server has the other. */
+  readonly queues: number
   readonly journal: DatabaseJournal
 
   #database: Database
@@ -76,11 +52,13 @@ export class DatabaseStore implements QuotaStore {
   constructor(config: SqlConfig, { timeout = 2000, now = Date.now } = {}) {
     this.#database = new Database(config, storeTablesV1, timeout)
     this.#now = now
+    this.queues = this.#database.dialect === SQLITE ? 1 : 2
     this.journal = new DatabaseJournal(this.#database)
   }
 
   async apply(batch: Batch): Promise<BatchResult> {
-    const keys = new Set(batch.operations.flatMap(keysOf))
+    const keys = new Set<string>()
+    for (const operation of batch.operations) for (const key of keysOf(operation)) keys.add(key)
     const result = await this.#once(batch, [...keys], (records, now) => ({
       now,
       outcomes: batch.operations.map((operation) => applyOperation(records, operation, now)),
@@ -103,9 +81,7 @@ export class DatabaseStore implements QuotaStore {
   async prune(now?: number): Promise<void> {
     const database = this.#database
     now ??= Number((await database.query(`select ${database.dialect.now} as at`))[0].at)
-    await database.prune('quota_records', `expires_at <= ${Math.floor(now)}`, (session) =>
-      lock(session, SHARD_TAGS)
-    )
+    await database.prune('quota_records', `expires_at <= ${Math.floor(now)}`, lockOn(SHARD_TAGS))
   }
 
   async close(): Promise<void> {
@@ -122,17 +98,16 @@ export class DatabaseStore implements QuotaStore {
     const home = SHARD_TAGS[batch.operations[0].shard]
     const tags = new Set([home, ...keys.map((key) => key.slice(0, home.length))])
     const laneKey = `lane:${batch.lane}`
+    const lock = lockOn(SHARD_TAGS.filter((tag) => tags.has(tag)))
 
-    return this.#database.transaction(async (session) => {
-      await lock(
-        session,
-        SHARD_TAGS.filter((tag) => tags.has(tag))
-      )
-      const rows = await session.queryIn<{ id: string; content: string; at: string }>(
-        `select id, content, ${session.dialect.now} as at from quota_records where id`,
+    return this.#database.transaction(lock, async (session) => {
+      // The time comes with the lock's row, which alone has no content.
+      const time = `case when content = '' then ${session.dialect.now} end`
+      const rows = await session.queryIn<{ id: string; content: string; at: string | null }>(
+        `select id, content, ${time} as at from quota_records where id`,
         [`${home}lock`, laneKey, ...keys]
       )
-      const now = batch.now ?? Number(rows[0].at)
+      const now = batch.now ?? Number(rows.find(({ content }) => !content)!.at)
       const records = orFault(() => new LoadedRecords(rows))
 
       const last = records.get(laneKey) as Lane | undefined
@@ -159,7 +134,7 @@ export class DatabaseStore implements QuotaStore {
       else
         rows.push({
           id,
-          content: JSON.stringify(value),
+          content: contentOf(value),
           expires_at: pruneTime(value.expiresAt, now),
         })
     }

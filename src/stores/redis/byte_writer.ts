@@ -9,8 +9,19 @@ export class ByteWriter {
     this.#view = new DataView(this.#buffer.buffer, this.#buffer.byteOffset, capacity)
   }
 
+  get length(): number {
+    return this.#length
+  }
+
   get bytes(): Buffer {
     return this.#buffer.subarray(0, this.#length)
+  }
+
+  /** `B` in Lua. */
+  byte(value: number): this {
+    const offset = this.#take(1)
+    this.#view.setUint8(offset, value)
+    return this
   }
 
   /** `H` in Lua. */
@@ -33,6 +44,14 @@ export class ByteWriter {
     const length = value ? this.#buffer.write(value, offset + 4) : 0
     this.#view.setUint32(offset, length, true)
     this.#length = offset + 4 + length
+    return this
+  }
+
+  /** `I4c0` in Lua, with these texts as its content. */
+  texts(...values: string[]): this {
+    const offset = this.#take(4)
+    for (const value of values) this.text(value)
+    this.#view.setUint32(offset, this.#length - offset - 4, true)
     return this
   }
 

@@ -24,6 +24,10 @@ export class RedisJournal implements Journal {
     this.#connection = connection
   }
 
+  get prefix(): string {
+    return this.#connection.prefix
+  }
+
   keys(partition: number): string[] {
     return [`${this.#name(partition)}:head`, `${this.#name(partition)}:lines`]
   }
@@ -76,7 +80,7 @@ export class RedisJournal implements Journal {
         const reply = await this.#step(partition, [], 'waiting', String(skip))
         if (!reply) return
         const [head, entries] = reply as [Buffer, Buffer[]]
-        const text = this.#textOf(entries)
+        const text = entries.join('\n')
         const shorter = shrink(text)
         const args = [head, String(skip), String(entries.length), shorter]
         if (!(await this.#step(partition, [], 'replace', ...args))) return
@@ -105,7 +109,7 @@ export class RedisJournal implements Journal {
       const entries = await this.#whileSealed<Buffer>(partition, [], 'read', String(from))
       if (!entries?.length) return
       from += entries.length
-      yield this.#textOf(entries)
+      yield* entries.map(String)
     }
   }
 
@@ -151,10 +155,6 @@ export class RedisJournal implements Journal {
 
   #name(partition: number): string {
     return `${this.#connection.isCluster ? SHARD_TAGS[partition] : ''}j`
-  }
-
-  #textOf(entries: Buffer[]): string {
-    return entries.join('\n').replaceAll(`\t${this.#connection.prefix}`, '\t')
   }
 
   #step(partition: number, keys: string[], ...args: (string | Buffer)[]): Promise<unknown> {

@@ -10,7 +10,7 @@ import {
 const BARE = 128
 const NOTHING_PAID: Payment[] = []
 
-/** Reads what `lua/operations.lua` and `lua/counter.lua` pack. */
+/** Reads what `lua/reply.lua` describes. */
 class ReplyReader {
   #buffer: Buffer
   #view: DataView
@@ -27,7 +27,14 @@ class ReplyReader {
   }
 
   outcome(entries: number, now: number): Outcome {
-    const mark = this.#buffer[this.#offset++]
+    if (this.#view.getFloat64(this.#offset, true) >= 0) {
+      const readings = new Array<Reading>(entries)
+      for (let index = 0; index < entries; index++) readings[index] = this.#reading(false)
+      return { verdict: 'applied', at: now, readings, text: '' }
+    }
+
+    this.#offset += 8
+    const mark = this.#length(1)
     let at = now
     let text = ''
     if (mark >= BARE) {
@@ -36,7 +43,8 @@ class ReplyReader {
       if (this.#length(4) === 0) entries = 0
     }
     const readings = new Array<Reading>(entries)
-    for (let index = 0; index < entries; index++) readings[index] = this.#reading()
+    for (let index = 0; index < entries; index++)
+      readings[index] = this.#reading(this.#length(1) === 1)
     return { verdict: VERDICTS[mark % BARE], at, readings, text }
   }
 
@@ -48,8 +56,7 @@ class ReplyReader {
     return this.#buffer.toString('utf8', this.#offset, (this.#offset += length))
   }
 
-  #reading(): Reading {
-    const full = this.#buffer[this.#offset++] === 1
+  #reading(full: boolean): Reading {
     const used = this.number()
     const resetAt = this.number()
     return {

@@ -2,6 +2,7 @@ import type {
   Batch,
   ChargeOperation,
   CreditOperation,
+  Entry,
   ExtendOperation,
   Lease,
   NoteOperation,
@@ -11,14 +12,16 @@ import type {
   SettleOperation,
 } from '../contract.js'
 import { ByteWriter } from './byte_writer.js'
+import { KeyList } from './key_list.js'
 
 // The script knows each of these by its position.
 const PURPOSES = ['apply', 'journaled', 'cancel'] as const
 const KINDS: Rule['kind'][] = ['period', 'trailing', 'weighted', 'bucket', 'level']
 const ACTIONS = 'enforce force check settle set extend grant revoke note'.split(' ')
 
-/** Added to an action that is followed by its fields. */
-const DESCRIBED = 256
+/** Added to an action that is followed by an idempotency key, or by other fields. */
+const KEYED = 16
+const DESCRIBED = 32
 
 /** Any operation's fields. */
 type Fields = Partial<
@@ -33,12 +36,12 @@ type Fields = Partial<
 /** A batch as the script takes it: `lua/request.lua` describes the form. */
 export class ScriptRequest {
   readonly keys: string[]
-  readonly args: Buffer[]
+  readonly bytes: Buffer
 
-  #keyIndexes = new Map<string, number>()
+  #keys: KeyList
+  #holding: Set<string>
   #rules = new Map<Rule, number>()
-  #header = new ByteWriter(128)
-  #calls: ByteWriter
+  #out: ByteWriter
 
   /** `holding` names the quotas whose sets of holds go along even without a lease. */
   constructor(
@@ -48,65 +51,72 @@ export class ScriptRequest {
     holding: Set<string>
   ) {
     this.keys = keys
-    this.#calls = new ByteWriter(30 * batch.operations.length)
-    this.#header
+    this.#keys = new KeyList(keys)
+    this.#holding = holding
+    this.#out = new ByteWriter(200 + 20 * batch.operations.length)
+    this.#out
       .number(batch.sequence)
       .number(batch.now ?? -1)
       .index(PURPOSES.indexOf(purpose))
 
-    for (const operation of purpose === 'cancel' ? [] : batch.operations) {
-      this.#writeOperation(operation)
-      for (const { key, group, rule, amount, held } of operation.entries) {
-        if (held > 0) holding.add(rule.quota)
-        const holds = holding.size > 0 && holding.has(rule.quota)
-        this.#calls
-          .index(this.#keyIndex(key))
-          .index(this.#rules.get(rule) ?? this.#addRule(rule))
-          .index(this.#keyIndex(group))
-          .index(holds ? this.#keyIndex(`${key}/holds`) : 0)
-          .number(amount)
-          .number(held)
-      }
-    }
-    this.args = [this.#header.bytes, this.#calls.bytes]
+    if (purpose !== 'cancel') for (const operation of batch.operations) this.#writeCall(operation)
+    this.#out.byte(0).index(0).number(0).number(0)
+    const rulesAt = this.#out.length + 1
+    for (const rule of this.#rules.keys()) this.#writeRule(rule)
+    this.bytes = this.#out.number(rulesAt).bytes
   }
 
-  #keyIndex(key: string | undefined): number {
-    if (key === undefined) return 0
-    let index = this.#keyIndexes.get(key)
-    if (!index) this.#keyIndexes.set(key, (index = this.keys.push(key)))
-    return index
-  }
-
-  #addRule(rule: Rule): number {
+  #writeRule(rule: Rule): void {
     const { limit, ceiling, start, end, step, life, rate, blockFor, keep } = rule
-    this.#header.index(KINDS.indexOf(rule.kind) + 1)
+    this.#out.index(KINDS.indexOf(rule.kind) + 1)
     for (const value of [limit, ceiling, start, end, step, life, rate, blockFor, keep]) {
-      this.#header.number(value)
+      this.#out.number(value)
     }
-    this.#header.text(rule.ledger)
-    return this.#rules.set(rule, this.#rules.size + 1).size
+    this.#out.text(rule.ledger)
   }
 
-  #writeOperation(operation: Operation): void {
-    const isCharge = operation.type === 'charge'
-    const action = ACTIONS.indexOf(isCharge ? operation.mode : operation.type) + 1
+  #writeCall(operation: Operation): void {
     const { at, lease, idempotency, audit }: Fields = operation
-    const plain = isCharge && at === undefined && !lease && !idempotency && !audit
-    this.#calls.index(plain ? action : action + DESCRIBED).index(operation.entries.length)
-    if (plain) return
+    const { type, entries } = operation
+    const described =
+      type !== 'charge' ||
+      at !== undefined ||
+      !!lease ||
+      !!audit ||
+      entries.some(({ held }) => held > 0)
+    const action = ACTIONS.indexOf(type === 'charge' ? operation.mode : type) + 1
+    this.#out
+      .byte(action + (idempotency ? KEYED : 0) + (described ? DESCRIBED : 0))
+      .index(entries.length)
+    for (const entry of entries) this.#writeEntry(entry)
 
-    this.#calls
+    if (idempotency) {
+      const { key, ttl, freeReplays, fingerprint, owner, memo } = idempotency
+      this.#out
+        .index(this.#keys.indexOf(key))
+        .number(ttl)
+        .number(freeReplays)
+        .texts(fingerprint, owner, memo)
+    }
+    if (!described) return
+    this.#out
       .number(at ?? -1)
-      .index(this.#keyIndex(typeof lease === 'string' ? lease : lease?.key))
+      .index(this.#keys.indexOf(typeof lease === 'string' ? lease : lease?.key))
       .number(typeof lease === 'object' ? lease.duration : 0)
-      .index(this.#keyIndex(idempotency?.key))
-      .number(idempotency?.ttl ?? 0)
-      .number(idempotency?.freeReplays ?? 0)
-      .text(idempotency?.fingerprint)
-      .text(idempotency?.owner)
-      .text(idempotency?.memo)
       .text(this.#rareFields(operation))
+    for (const { held } of entries) this.#out.number(held)
+  }
+
+  #writeEntry({ stem, name, group, rule, amount, held }: Entry): void {
+    const holding = this.#holding
+    if (held > 0) holding.add(rule.quota)
+    const index = this.#keys.indexOf(name, stem)
+    this.#out
+      .index(index)
+      .index(this.#rules.get(rule) ?? this.#rules.set(rule, this.#rules.size + 1).size)
+      .index(this.#keys.indexOf(group, stem))
+      .index(holding.size > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(index) : 0)
+      .number(amount)
   }
 
   /** As JSON, with indexes in place of keys. */
@@ -117,9 +127,9 @@ export class ScriptRequest {
     }
     const { id, expiresAt, write, unsettled } = fields
     return JSON.stringify({
-      key: this.#keyIndex(key),
-      once: once && { ...once, key: this.#keyIndex(once.key) },
-      frees: frees && { ...frees, key: this.#keyIndex(frees.key) },
+      key: this.#keys.indexOf(key),
+      once: once && { ...once, key: this.#keys.indexOf(once.key) },
+      frees: frees && { ...frees, key: this.#keys.indexOf(frees.key) },
       ...{ id, expiresAt, write, origins, audit, unblock, revive, unsettled },
     })
   }

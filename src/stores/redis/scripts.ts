@@ -12,14 +12,18 @@ function script(...parts: string[]): Script {
   return { source, sha: hash('sha1', source) }
 }
 
-/** The shebang makes Redis refuse it up front when it cannot write, never halfway. */
+/**
+ * The shebang makes Redis refuse it up front when it cannot write, never halfway. Each outer local
+ * that a function uses costs an allocation on every run, so `load_operations` has its own names.
+ */
 export const BATCH_SCRIPT = script(
   '#!lua',
-  read('request', 'storage', 'journal'),
+  read('names', 'request', 'reply', 'storage', 'journal'),
+  'local full',
   'local function load_operations()',
-  read('meters', 'records', 'holds', 'credits', 'counter', 'operations', 'calls'),
+  read('names', 'meters', 'records', 'holds', 'credits', 'counter', 'operations', 'calls'),
   'end',
-  read('shortcut', 'batch')
+  read('shortcut', 'batch', 'commit')
 )
 
 /** Draining the journal gives memory back, so it has to work on a full server. */

@@ -47,10 +47,10 @@ export class RedisStore implements QuotaStore {
     }
 
     const purpose = this.journal.archive ? 'journaled' : 'apply'
-    const { keys, args } = new ScriptRequest(batch, purpose, fixedKeys, this.#holding)
+    const { keys, bytes } = new ScriptRequest(batch, purpose, fixedKeys, this.#holding)
     let reply: unknown
     try {
-      reply = await this.#connection.run(BATCH_SCRIPT, keys, args)
+      reply = await this.#connection.run(BATCH_SCRIPT, keys, [bytes])
     } catch (error) {
       this.journal.doubt(batch.partition)
       throw error
@@ -68,8 +68,13 @@ export class RedisStore implements QuotaStore {
 
   async cancel(batch: Batch): Promise<BatchResult | null> {
     if (this.journal.archive) await this.journal.verify(batch.partition)
-    const { keys, args } = new ScriptRequest(batch, 'cancel', [this.#laneKey(batch)], this.#holding)
-    const reply = await this.#connection.run(BATCH_SCRIPT, keys, args)
+    const { keys, bytes } = new ScriptRequest(
+      batch,
+      'cancel',
+      [this.#laneKey(batch)],
+      this.#holding
+    )
+    const reply = await this.#connection.run(BATCH_SCRIPT, keys, [bytes])
     return readReply(batch, reply as Buffer)
   }
 

@@ -1,26 +1,30 @@
--- Runs the calls in order, then writes their changes together with the reply.
+-- Runs the calls in order.
 
-local CHECK = 3
-
-local run, finish
-position = 1
-while position <= #calls do
-  local action, count = unpack_struct('<HH', calls, position)
-  position = position + 4
-  if action <= CHECK and count > 0
-    and shortcut(action < CHECK, count, 1, unpack_struct('<HHHHd', calls, position)) then
-    size = size + count
-  else
-    if not run then run, finish = load_operations() end
-    size = size + 1
-    reply[size] = run(action, count)
-  end
-  position = position + count * ENTRY_SIZE
+-- A call whose idempotency key is new may take the shortcut too. Returns where the call ends.
+local function keyed_shortcut(count, ...)
+  local key, ttl, _, claim, after = unpack_struct(KEY_FIELDS, calls, position + HEAD_SIZE + count * ENTRY_SIZE)
+  if values[key] or not shortcut(true, count, 1, ...) then return end
+  local readings = ''
+  for i = size + 1, size + 2 * count, 2 do readings = readings .. pack(PLAIN_READING, numbers[i], numbers[i + 1]) end
+  take_key(key, now + ttl, now, claim, readings)
+  return after
 end
 
-reply = table.concat(reply)
-if finish then finish() end
-flush_writes()
-flush_journal()
-call('SET', KEYS[1], reply, 'PX', LANE_TTL)
-return reply
+while true do
+  local action, count, index, rule, group, amount = unpack_struct(HEAD_AND_ENTRY, calls, position)
+  local after
+  if action <= CHECK then
+    if action == 0 then break end
+    after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, group, amount)
+      and position + HEAD_SIZE + count * ENTRY_SIZE
+  elseif action > KEYED and action < KEYED + CHECK then
+    after = count > 0 and keyed_shortcut(count, index, rule, group, amount)
+  end
+
+  if after then
+    position, size = after, size + 2 * count
+  else
+    local operations = full or load_operations()
+    operations.run(action, count)
+  end
+end

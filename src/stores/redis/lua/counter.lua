@@ -14,10 +14,13 @@ local function counter_at(index)
   return counter
 end
 
+local function save_counter(index, counter, rule)
+  if not counter.rule then changed[#changed + 1] = index end
+  counter.rule = rule
+end
+
 local function save(entry)
-  local counter = entry.counter
-  if not counter.rule then changed[#changed + 1] = entry.index end
-  counter.rule = entry.rule
+  save_counter(entry.index, entry.counter, entry.rule)
 end
 
 local function result_of(entry)
@@ -44,9 +47,9 @@ end
 
 -- Returns false if the operation has to be sent again.
 local function bring_up_to_date(entry, x)
-  drop_dead_grants(x)
+  if x.grants[1] then drop_dead_grants(x) end
   if x.held == 0 then return true end
-  if entry.holds == 0 then return false end
+  if entry.holds == 0 and not x.lone then return false end
   if x.next_lapse > now then return true end
   save(entry)
   return drop_lapsed_holds(entry)
@@ -180,7 +183,7 @@ end
 local function reading(entry)
   local counter, meter = entry.counter, entry.meter
   local used, reset_at = meter.usage(counter), meter.reset_at(counter)
-  if not counter.extra and not entry.result then return pack('<Bdd', 0, used, reset_at) end
+  if not counter.extra and not entry.result then return pack(PLAIN_READING, used, reset_at) end
 
   local x, result = counter.extra or NO_EXTRA, entry.result or NO_RESULT
   local covered = covered_of(entry, x)
@@ -206,6 +209,6 @@ local function write_counters()
         x.held > 0 and x.last_lapse + HOLD_MARGIN or 0,
         #x.grants > 0 and x.grants[#x.grants][3] or 0)
     end
-    write(index, encode_counter(counter), expires_at)
+    write(index, encode_counter(counter, expires_at), expires_at)
   end
 end

@@ -24,6 +24,7 @@ local function add_credits(x, id, amount, expires_at)
     end
     if grant[3] <= expires_at then position = i + 1 end
   end
+  if x.grants == NO_GRANTS then x.grants = {} end
   table.insert(x.grants, position, { id, amount, expires_at })
 end
 

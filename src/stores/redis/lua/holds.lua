@@ -1,5 +1,8 @@
 -- A counter's holds: a sorted set of "<amount> <lease>" by the time each lapses. The counter keeps
 -- their total, and times that no hold lapses before (next_lapse) or after (last_lapse).
+--
+-- Those three say all there is about a `lone` hold, which therefore needs no set. When a second
+-- hold moves it there, its lease is not known, so it is named "<amount> <time>".
 
 local MOST_DROPPED = 500
 
@@ -15,30 +18,48 @@ local function whole(number)
 end
 
 local function hold_name(entry, lease)
-  return whole(entry.held) .. ' ' .. KEYS[lease]:match('^.*:(.*)')
+  local key = KEYS[lease]
+  return whole(entry.held) .. ' ' .. sub(key, key:find('}r:', 1, true) + 3)
+end
+
+local function nameless(held, lapses_at)
+  return whole(held) .. ' ' .. whole(lapses_at)
 end
 
 local function hold_at(entry, rank)
+  local x = entry.counter.extra
+  if x.lone then return x.next_lapse, x.held end
   local found = call('ZRANGE', KEYS[entry.holds], rank, rank, 'WITHSCORES')
   if found[1] then return tonumber(found[2]), tonumber(found[1]:match('^%d+')) end
 end
 
 local function add_hold(entry, lease, lapses_at)
   local x, key = extra_of(entry.counter), KEYS[entry.holds]
-  local alone = x.held == 0
-  call('ZADD', key, whole(lapses_at), hold_name(entry, lease))
-  if alone or lapses_at < x.next_lapse then x.next_lapse = lapses_at end
-  if alone or lapses_at > x.last_lapse then
-    x.last_lapse = lapses_at
-    call('PEXPIRE', key, whole(lapses_at - now + HOLD_MARGIN))
+  if x.held == 0 then
+    x.held, x.next_lapse, x.last_lapse, x.lone = entry.held, lapses_at, lapses_at, true
+    return
   end
-  x.held = x.held + entry.held
+  if x.lone then
+    call('UNLINK', key)
+    call('ZADD', key, whole(x.next_lapse), nameless(x.held, x.next_lapse))
+  end
+  call('ZADD', key, whole(lapses_at), hold_name(entry, lease))
+  if x.lone or lapses_at > x.last_lapse then
+    x.last_lapse = max(x.last_lapse, lapses_at)
+    call('PEXPIRE', key, whole(x.last_lapse - now + HOLD_MARGIN))
+  end
+  x.held, x.next_lapse, x.lone = x.held + entry.held, min(x.next_lapse, lapses_at), false
 end
 
-local function drop_hold(entry, lease)
-  local x = entry.counter.extra
+local function drop_hold(entry, lease, lapses_at)
+  local x, key = entry.counter.extra, KEYS[entry.holds]
   if not x or x.held == 0 or entry.held == 0 then return false end
-  if call('ZREM', KEYS[entry.holds], hold_name(entry, lease)) == 0 then return false end
+  if x.lone then
+    if x.held ~= entry.held or x.next_lapse ~= lapses_at then return false end
+  elseif call('ZREM', key, hold_name(entry, lease)) == 0
+    and call('ZREM', key, nameless(entry.held, lapses_at)) == 0 then
+    return false
+  end
   x.held = x.held - entry.held
   return true
 end
@@ -47,7 +68,7 @@ end
 local function drop_lapsed_holds(entry)
   local x, key = entry.counter.extra, KEYS[entry.holds]
   if x.last_lapse <= now then
-    call('UNLINK', key)
+    if not x.lone then call('UNLINK', key) end
     x.held = 0
     return true
   end

@@ -1,4 +1,4 @@
--- Collects the batch's changes for the ledger, and appends them to KEYS[3] as one entry.
+-- Collects the batch's changes for the ledger, which become one entry of its journal.
 -- The lines are those of ledger/journal_lines.ts.
 
 local lines = {}
@@ -9,23 +9,20 @@ local function new_line(label, time, amount, covered)
   return line
 end
 
--- Most charges of a batch differ in their key alone, and share a line.
+-- Most charges of a batch differ in their key alone, and share a line: by label, then by amount.
+local shared = {}
+
 local function journal(rule, index, at, amount, covered)
   local line
   if at == now and covered == 0 then
-    line = rule[amount]
+    local by_amount = shared[rule.ledger] or {}
+    line = by_amount[amount]
     if not line then
       line = new_line(rule.ledger, at - at % HOUR, amount, 0)
-      rule[amount] = line
+      shared[rule.ledger], by_amount[amount] = by_amount, line
     end
   else
     line = new_line(rule.ledger, at - at % HOUR, amount, covered)
   end
   line[#line + 1] = KEYS[index]
-end
-
-local function flush_journal()
-  if #lines == 0 then return end
-  for i = 1, #lines do lines[i] = table.concat(lines[i], '\t') end
-  call('RPUSH', KEYS[3], table.concat(lines, '\n'))
 end

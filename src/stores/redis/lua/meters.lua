@@ -60,20 +60,29 @@ local function clear_tally(tally)
   tally.last, tally.at, tally.first, tally.sum, tally.older, tally.count = 0, 0, 0, 0, '', 0
 end
 
--- An older bucket is its amount and the gap to the next one: ms, or whole hours when negative.
-local function push_bucket(tally, time, amount)
-  if tally.last > 0 then
-    local gap = time - tally.at
-    if tally.count == 0 then tally.first = tally.at end
-    tally.older = tally.older .. cmsgpack.pack(tally.last, gap % HOUR == 0 and -gap / HOUR or gap)
-    tally.sum, tally.count = tally.sum + tally.last, tally.count + 1
-  end
-  tally.at, tally.last = time, amount
+-- An older bucket is its amount and the gap to the next one, in MessagePack. A day's buckets are
+-- mostly an hour apart and a log's mostly hold one unit, so each of those takes a single number.
+local function encode_bucket(amount, gap)
+  if gap == HOUR then return cmsgpack.pack(-amount) end
+  if amount == 1 and gap > 0 then return cmsgpack.pack(gap) end
+  return cmsgpack.pack(0, amount, gap % HOUR == 0 and -gap / HOUR or gap)
 end
 
 local function read_bucket(tally, offset, time)
-  local next_offset, amount, gap = cmsgpack.unpack_limit(tally.older, 2, offset)
+  local after, number = cmsgpack.unpack_one(tally.older, offset)
+  if number < 0 then return after, -number, time + HOUR end
+  if number > 0 then return after, 1, time + number end
+  local next_offset, amount, gap = cmsgpack.unpack_limit(tally.older, 2, after)
   return next_offset, amount, time + (gap < 0 and -gap * HOUR or gap)
+end
+
+local function push_bucket(tally, time, amount)
+  if tally.last > 0 then
+    if tally.count == 0 then tally.first = tally.at end
+    tally.older = tally.older .. encode_bucket(tally.last, time - tally.at)
+    tally.sum, tally.count = tally.sum + tally.last, tally.count + 1
+  end
+  tally.at, tally.last = time, amount
 end
 
 -- Changes a past bucket, for a refund or a charge kept through an outage. Only the buckets from
@@ -119,9 +128,13 @@ function meters.trailing(rule)
   local capacity = min(max(rule.ceiling, 1000), 100000)
   return {
     usage = function(tally)
+      if tally.count == 0 and tally.sum > 0 then
+        -- The quota had another mode, and this is its earlier window.
+        tally.older, tally.count = encode_bucket(tally.sum, tally.at - tally.first), 1
+      end
       if tally.at <= oldest then
         if tally.last + tally.sum > 0 then clear_tally(tally) end
-      elseif tally.sum > 0 and (tally.first <= oldest or tally.count == 0) then
+      elseif tally.count > 0 and tally.first <= oldest then
         local offset, amount = 0, 0
         while tally.count > 0 and tally.first <= oldest do
           offset, amount, tally.first = read_bucket(tally, offset, tally.first)

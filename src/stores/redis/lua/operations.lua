@@ -24,9 +24,9 @@ local function start_lease(count, lease, lapses_at)
   end
 end
 
-local function drop_holds(count, lease)
+local function drop_holds(count, lease, lapses_at)
   for i = 1, count do
-    if drop_hold(entries[i], lease) then save(entries[i]) end
+    if drop_hold(entries[i], lease, lapses_at) then save(entries[i]) end
   end
 end
 
@@ -48,7 +48,7 @@ end
 function operations.charge(op, count)
   local mode, keyed = op.mode, op.keyed
   local first = keyed and receipt_at(keyed)
-  if first and first.tag ~= op.fingerprint then
+  if first and first.tag ~= unpack_struct('<I4c0', op.claim) then
     if not op.at then return bare(CONFLICT) end
   elseif first and first.replays < op.free_replays then
     first.replays = first.replays + 1
@@ -70,10 +70,7 @@ function operations.charge(op, count)
   if keyed and not first then
     local readings = {}
     for i = 1, count do readings[i] = reading(entries[i]) end
-    put_receipt(keyed, {
-      expiry = now + op.ttl, time = at, tag = op.fingerprint, owner = op.owner,
-      text = op.memo, replays = 0, readings = table.concat(readings),
-    })
+    take_key(keyed, now + op.ttl, at, op.claim, table.concat(readings))
   end
   return APPLIED
 end
@@ -92,9 +89,10 @@ function operations.settle(op, count)
     if overflows(entries[i], entries[i].amount - entries[i].held) then return bare(OVERFLOW) end
   end
   if op.lease then
-    if not receipt_at(op.lease) and not op.more.unsettled then return bare(SKIPPED) end
-    put_receipt(op.lease, false)
-    drop_holds(count, op.lease)
+    local lease = receipt_at(op.lease)
+    if not lease and not op.more.unsettled then return bare(SKIPPED) end
+    delete_receipt(op.lease)
+    if lease then drop_holds(count, op.lease, lease.time) end
   end
   if once then
     if receipt_at(once.key) then return bare(SKIPPED) end
@@ -108,7 +106,7 @@ function operations.settle(op, count)
     elseif entry.amount > 0 then charge(entry, entry.amount, at)
     elseif entry.amount < 0 then refund(entry, -entry.amount, at, op.more.origins[i]) end
   end
-  if owned then put_receipt(frees.key, false) end
+  if owned then delete_receipt(frees.key) end
   return APPLIED
 end
 
@@ -125,7 +123,7 @@ function operations.extend(op, count)
   if not lease or (lease.time <= now and not op.more.revive) then return bare(SKIPPED) end
   local verdict = lease.time <= now and judge(count, 'enforce') or APPLIED
   if verdict ~= APPLIED then return verdict end
-  drop_holds(count, op.lease)
+  drop_holds(count, op.lease, lease.time)
   start_lease(count, op.lease, now + op.duration)
   return APPLIED
 end

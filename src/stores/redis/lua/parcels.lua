@@ -47,15 +47,11 @@ local function rebuild_id()
   return type(id) == 'string' and id .. server()
 end
 
--- Leases are not backed up, so nothing would ever end a restored counter's holds.
+-- Leases are not backed up, so nothing would ever end a restored counter's holds. Their total
+-- is the first number of its `extra`.
 local function without_holds(value)
-  if #value == 16 then return value end
-  local tally, extra, offset = struct.unpack('<c35I3c0', value)
-  if extra == '' then return value end
-  local fields = cmsgpack.unpack(extra)
-  fields[5] = 0
-  extra = cmsgpack.pack(fields)
-  return struct.pack('<c35I3c0', tally, #extra, extra) .. value:sub(offset)
+  if #value == 22 or struct.unpack('<I3', value, 39) == 0 then return value end
+  return value:sub(1, 41) .. struct.pack('<d', 0) .. value:sub(50)
 end
 
 local steps = {}

@@ -3,37 +3,31 @@
 -- KEYS[1]   the lane: the sequence and the reply of its last batch
 -- KEYS[2,3] the journal's head and its lines, when the ledger is on
 -- KEYS[..]  every counter, set of holds and receipt that the operations name
--- ARGV[1]   a HEADER: sequence, time (-1 for the server's), purpose. Then each RULE, with the
---           fields named at the end of this file.
--- ARGV[2]   for each call: its action and its number of entries; its FIELDS, which calls.lua names,
---           unless it is a plain charge; then each ENTRY: key, rule, group key, holds key, amount,
---           held. Keys and rules are given by index, with 0 for none.
+-- ARGV[1]   a HEADER: sequence, time (-1 for the server's), purpose. Then the calls, a blank call,
+--           each RULE, and the position of the first rule.
 --
--- Reply: the sequence and the time as doubles, then the outcomes. The sequence alone means that
--- the batch did not run and never will.
+-- A call is its action and its number of entries; each ENTRY: key, rule, group key, holds key,
+-- amount; its KEY_FIELDS if the action has KEYED added; and what calls.lua describes if it has
+-- DESCRIBED added. Keys and rules are given by index, with 0 for none.
+--
+-- Reply: see reply.lua. The sequence alone means that the batch did not run and never will.
 
-local KEYS, call, pack, unpack_struct = KEYS, redis.call, struct.pack, struct.unpack
-local floor, ceil, max, min, format = math.floor, math.ceil, math.max, math.min, string.format
-local sub, unpack = string.sub, unpack
-
-local NEVER, HOUR, DAY = 9007199254740991, 3600000, 86400000
-local HEADER, RULE, ENTRY, ENTRY_SIZE = '<ddH', '<HdddddddddI4c0', '<HHHHdd', 24
-local FIELDS = '<dHdHddI4c0I4c0I4c0I4c0'
+local HEADER, RULE = '<ddH', '<HdddddddddI4c0'
 local JOURNALED, CANCEL = 1, 2
 local LANE_TTL = '172800000'
 
-local header, calls, rules = ARGV[1], ARGV[2], {}
-local sequence, now, purpose, position = unpack_struct(HEADER, header)
+local calls, rules = ARGV[1], {}
+local sequence, now, purpose, position = unpack_struct(HEADER, calls)
 local values = call('MGET', unpack(KEYS))
-local stamp = pack('<d', sequence)
 
 if values[1] then
   local last = unpack_struct('<d', values[1])
   if last == sequence then return values[1] end
-  if last > sequence then return stamp end
+  if last > sequence then return pack('<d', sequence) end
 end
 
 if purpose == CANCEL then
+  local stamp = pack('<d', sequence)
   call('SET', KEYS[1], stamp, 'PX', LANE_TTL)
   return stamp
 end
@@ -48,16 +42,15 @@ if now < 0 then
 end
 
 local KINDS = { 'period', 'trailing', 'weighted', 'bucket', 'level' }
-
-while position <= #header do
+local rules_end = #calls - 7
+local offset = unpack_struct('<d', calls, rules_end)
+while offset < rules_end do
   local kind, limit, ceiling, start, finish, step, life, rate, block_for, keep, ledger
-  kind, limit, ceiling, start, finish, step, life, rate, block_for, keep, ledger, position =
-    unpack_struct(RULE, header, position)
+  kind, limit, ceiling, start, finish, step, life, rate, block_for, keep, ledger, offset =
+    unpack_struct(RULE, calls, offset)
   rules[#rules + 1] = {
     kind = KINDS[kind], limit = limit, ceiling = ceiling, start = start, finish = finish, step = step,
     life = life, rate = rate, block_for = block_for, keep = keep, ledger = ledger ~= '' and ledger,
     meter = false, most = false, current = false, reset = false, expiry = false,
   }
 end
-
-local reply, size = { stamp .. pack('<d', now) }, 1

@@ -1,14 +1,18 @@
--- Most calls are plain charges that fit, to counters that are new or in their current bucket
--- already, and have no holds, credits, block or reset. For those, only one number changes. That is
--- done here, with no table made. Anything else is left untouched, for the full operations.
+-- Most calls are plain charges that fit, to counters with no holds, credits, block or reset. They
+-- are decided here. Anything else is left untouched, for the full operations.
+--
+-- If such a counter is new, or in its current bucket already, only its first number changes, and
+-- no table is made. Any other is left to its meter.
 
--- What holds for such a counter throughout the batch: the time of its bucket (`current`), the most
--- that it may reach, its reset time and its expiry. See meters.lua.
-for _, rule in ipairs(rules) do
+-- What holds for a rule throughout the batch: the most that a counter may reach, the time of the
+-- current bucket, its reset time, and how long it has to last.
+for i = 1, #rules do
+  local rule = rules[i]
   local kind, step = rule.kind, rule.step
   rule.most = min(rule.ceiling, NEVER)
   if kind == 'trailing' then
-    rule.current, rule.expiry = now - now % step, now + rule.life + rule.keep
+    rule.current = now - now % step
+    rule.expiry = rule.current + rule.life + rule.keep
   elseif kind == 'weighted' then
     rule.current = now - now % step
     rule.reset, rule.expiry = rule.current + step, rule.current + 2 * step + rule.keep
@@ -20,41 +24,54 @@ for _, rule in ipairs(rules) do
 end
 
 -- Takes the call's entries from the `nth` on, and changes nothing unless all of them qualify.
-local function shortcut(writes, count, nth, index, rule, group, _, amount)
-  local value = values[index]
+local function shortcut(writes, count, nth, index, rule, group, amount)
+  if writes and amount <= 0 or group > 0 and (values[group] or counters[group]) then return end
   rule = rules[rule]
-  if not rule.current or counters[index] or (writes and amount <= 0) then return end
-  if group > 0 and (values[group] or counters[group]) then return end
+  local value, current, reset_at = values[index], rule.current, rule.reset
+  local used, last, at, expiry, first, sum, extra = nil, 0, current, 0
 
-  local last, at, first, sum, buckets, extra = 0, rule.current
-  if value then
-    last, at, first, sum, buckets, extra = unpack_struct(#value == 16 and '<dd' or '<ddddI3I3', value)
-    if at ~= rule.current or (extra or 0) > 0 then return end
-    last = lasts[index] or last
-  end
-  local used, reset_at, expiry = last, rule.reset, rule.expiry
-  if not reset_at then
-    if value and last == 0 then return end
-    if (buckets or 0) > 0 then
-      -- The bucket's first charge has dropped the old buckets, and set the expiry.
-      used, reset_at, expiry = last + sum, first + rule.life, AS_BEFORE
-    else
-      reset_at = (value or writes) and at + rule.life or 0
+  if current and not counters[index] then
+    if value then
+      last, at, expiry, first, sum, extra = unpack_struct(#value == SHORT_SIZE and SHORT or FRONT, value)
+      last = lasts[index] or last
     end
-  elseif rule.kind == 'weighted' and first == at - rule.step then
-    used = last + ceil(sum * (reset_at - now) / rule.step)
+    if at ~= current or extra and extra > 0 then
+      used = nil
+    elseif reset_at then
+      local overlaps = sum and rule.kind == 'weighted' and first == at - rule.step
+      used = overlaps and last + ceil(sum * (reset_at - now) / rule.step) or last
+    elseif not value then
+      used, reset_at = 0, writes and at + rule.life or 0
+    elseif last > 0 and not sum then
+      used, reset_at = last, at + rule.life
+    elseif last > 0 and sum > 0 and first + rule.life > now then
+      used, reset_at = last + sum, first + rule.life
+    end
+  end
+
+  local counter
+  if not used then
+    counter = (full or load_operations()).plain_counter(index, rule)
+    if not counter then return end
+    used = rule.meter.usage(counter)
   end
   if amount > rule.most - used then return end
   if nth < count and not shortcut(writes, count, nth + 1,
-    unpack_struct('<HHHHd', calls, position + nth * ENTRY_SIZE)) then return end
+    unpack_struct(PLAIN_ENTRY, calls, position + HEAD_SIZE + nth * ENTRY_SIZE)) then return end
 
   if writes then
-    used, lasts[index] = used + amount, last + amount
-    if not value then values[index] = pack('<dd', 0, at) end
-    if not expiries[index] then touch(index, expiry) end
+    used, last = used + amount, last + amount
+    if counter then
+      full.add(index, counter, rule, amount)
+    elseif expiry >= rule.expiry and not expiries[index] then
+      lasts[index] = last
+    else
+      expiry = rule.reset and rule.expiry or now + rule.life + rule.keep
+      write(index, pack(SHORT, last, at, expiry) .. (sum and sub(value, SHORT_SIZE + 1) or ''), expiry)
+    end
     if rule.ledger then journal(rule, index, now, amount, 0) end
   end
-  -- Both the verdict and a short reading's mark are a zero byte.
-  reply[size + nth] = pack(nth == 1 and '<xxdd' or '<xdd', used, reset_at)
+  nth = size + 2 * nth
+  numbers[nth - 1], numbers[nth] = used, counter and rule.meter.reset_at(counter) or reset_at
   return true
 end

@@ -1,0 +1,30 @@
+import type { Records, Stored } from '../../counters/state.js'
+import { valueOf } from './row_content.js'
+
+/** A batch's rows while it is being decided. */
+export class LoadedRecords implements Records {
+  readonly changes = new Map<string, Stored | undefined>()
+  readonly lines: string[] = []
+  #values = new Map<string, Stored | undefined>()
+
+  constructor(rows: { id: string; content: string }[]) {
+    for (const { id, content } of rows) if (content) this.#values.set(id, valueOf(content))
+  }
+
+  get(key: string): Stored | undefined {
+    return this.#values.get(key)
+  }
+
+  set(key: string, value: Stored | undefined): void {
+    this.#values.set(key, value)
+    this.changes.set(key, value)
+  }
+
+  delete(key: string): void {
+    this.set(key, undefined)
+  }
+
+  journal(line: string): void {
+    this.lines.push(line)
+  }
+}

@@ -1,0 +1,27 @@
+type Known = { stem: string; index: number; next: Known | undefined }
+
+/** A script's keys, each once. Indexes start at 1, as in Lua, and 0 is none. */
+export class KeyList {
+  readonly keys: string[]
+  #byName = new Map<string, Known>()
+  #holds: number[] = []
+
+  constructor(keys: string[]) {
+    this.keys = keys
+  }
+
+  /** The key is `stem` + `name`, and has to be split in the same place each time. */
+  indexOf(name: string | undefined, stem: string = ''): number {
+    if (name === undefined) return 0
+    const next = this.#byName.get(name)
+    for (let known = next; known; known = known.next) if (known.stem === stem) return known.index
+    const index = this.keys.push(stem + name)
+    this.#byName.set(name, { stem, index, next })
+    return index
+  }
+
+  /** The set of holds that belongs to the counter at an index. */
+  holdsOf(index: number): number {
+    return (this.#holds[index] ??= this.keys.push(`${this.keys[index - 1]}/holds`))
+  }
+}

@@ -1,0 +1,15 @@
+-- Constants and library functions. request.lua describes the request's formats, and
+-- docs/storage.md those of the values.
+
+local KEYS, call, pack, unpack_struct = KEYS, redis.call, struct.pack, struct.unpack
+local floor, ceil, max, min, format = math.floor, math.ceil, math.max, math.min, string.format
+local sub, unpack = string.sub, unpack
+
+local NEVER, HOUR, DAY = 9007199254740991, 3600000, 86400000
+local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHHHd', 16
+local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHHxxd', '<BHHHHxxd'
+-- The key, its ttl, its free replays, and the claim: the receipt's tag, owner and text.
+local KEY_FIELDS = '<HddI4c0'
+local CHECK, KEYED, DESCRIBED = 3, 16, 32
+local SHORT, SHORT_SIZE, FRONT = '<di6d', 22, '<di6dddI3'
+local PLAIN_READING = '<xdd'
