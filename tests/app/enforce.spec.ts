@@ -231,8 +231,11 @@ test.group('enforceQuota', () => {
     ]) {
       const stop = listen()
       assert.deepEqual(await statuses('/'), [429])
-      await eventually(() => heard.length > 0)
-      assert.instanceOf(heard.pop(), QuotaExceeded)
+      await eventually(() => heard.some((event) => event instanceof QuotaExceeded))
+      assert.lengthOf(
+        heard.splice(0).filter((event) => event instanceof QuotaExceeded),
+        1
+      )
       stop()
     }
   })
