@@ -34,12 +34,9 @@ function settingsOf(app: ApplicationService): Settings {
 export async function createEngine(app: ApplicationService): Promise<Engine> {
   const settings = settingsOf(app)
   const { timeout, clock } = settings
-  const emitter = await app.container.make('emitter')
-  // An event that nobody hears is a tenth of a refusal. Outside production, a fake may be recording.
   const reporter = new Reporter(
     await app.container.make('logger'),
-    emitter,
-    (Event) => !app.inProduction || emitter.hasListeners(Event)
+    await app.container.make('emitter')
   )
   const store = await settings.store.create(app, { timeout, now: () => (clock ?? Date).now() })
   const engine = new Engine(settings, store, reporter)

@@ -1,26 +1,17 @@
 import type { Logger } from '@adonisjs/core/logger'
 import type { EmitterService } from '@adonisjs/core/types'
 
-type IsHeard = (Event: new (fields: never) => object) => boolean
-
 /** Where events and log lines go. Nothing that a listener does comes back to the caller. */
 export class Reporter {
   readonly logger: Pick<Logger, 'info' | 'warn' | 'error'>
   #emitter: Pick<EmitterService, 'emit'>
-  #isHeard: IsHeard
 
-  constructor(
-    logger: Reporter['logger'],
-    emitter: Pick<EmitterService, 'emit'>,
-    isHeard: IsHeard = () => true
-  ) {
-    this.#isHeard = isHeard
+  constructor(logger: Reporter['logger'], emitter: Pick<EmitterService, 'emit'>) {
     this.logger = logger
     this.#emitter = emitter
   }
 
   emit<Fields>(Event: new (fields: Fields) => object, fields: Fields): void {
-    if (!this.#isHeard(Event)) return
     this.#emitter
       .emit(Event, new Event(fields))
       .catch((error: unknown) => this.failure(`A listener of ${Event.name} failed`, error))

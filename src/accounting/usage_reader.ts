@@ -14,6 +14,11 @@ function nothingOf(quotas: Quota[]): Want[] {
   return quotas.map((quota) => new Want(quota, 0))
 }
 
+/** A name with no mode has a counter and a snapshot, and shows the one that is in use. */
+function showsLevel({ used, held, credits }: Reading, level: Reading): boolean {
+  return used + held + credits === 0 || (used === 0 && level.used > 0)
+}
+
 /** Limits and usage, with nothing written. */
 export class UsageReader {
   #engine: Engine
@@ -60,12 +65,10 @@ export class UsageReader {
     const readings = await this.#readings(operation, owner, charges, now)
 
     const snapshot: Snapshot = { plan: entitlement.name, limits: {}, usage: {}, statuses: [] }
-    for (let index = 0; index < charges.length; index++) {
-      let shown = index
-      if (!charges[index].quota.declared) {
-        const { used, held, credits } = readings[index++]!
-        if (used + held + credits === 0 || (used === 0 && readings[index]!.used > 0)) shown = index
-      }
+    for (let index = 0; index < charges.length; index += charges[index].quota.declared ? 1 : 2) {
+      const isLevel =
+        !charges[index].quota.declared && showsLevel(readings[index]!, readings[index + 1]!)
+      const shown = isLevel ? index + 1 : index
       const [charge, reading] = [charges[shown], readings[shown]!]
       const status = statusOf(charge, reading)
       if (reading.retryAt > 0) status.blockedUntil = new Date(reading.retryAt)

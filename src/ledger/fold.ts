@@ -47,11 +47,12 @@ export class Fold {
 
     const order = ++this.#lines
     // The keys of one line are all spelled by the store, or all by `toText`.
-    let start = head.join().length + 1
+    let start = `${head.join('\t')}\t`.length
     const skipped = line.startsWith(this.#prefix, start) ? this.#prefix.length : 0
     while (start < line.length) {
-      const next = line.indexOf('\t', start) + 1 || line.length + 1
-      const key = line.slice(start + skipped, next - 1)
+      const tab = line.indexOf('\t', start)
+      const end = tab < 0 ? line.length : tab
+      const key = line.slice(start + skipped, end)
       let total = group.totals.get(key)
       // A slice would keep the whole page of text alive.
       if (!total)
@@ -59,7 +60,7 @@ export class Fold {
       total.amount += amount
       total.covered += covered
       if (amount > 0) total.order = order
-      start = next
+      start = end + 1
     }
   }
 }

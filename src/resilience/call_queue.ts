@@ -21,15 +21,21 @@ export class Waiter {
 /** Calls that wait their turn, and the lanes that are free to take them. */
 export class CallQueue {
   readonly idleLanes: string[]
+  #lanes: number
   #calls: Waiter[] = []
   #head = 0
 
   constructor(lanes: string[]) {
     this.idleLanes = lanes
+    this.#lanes = lanes.length
   }
 
   get length(): number {
     return this.#calls.length - this.#head
+  }
+
+  get isIdle(): boolean {
+    return this.length === 0 && this.idleLanes.length === this.#lanes
   }
 
   add(call: Waiter): void {

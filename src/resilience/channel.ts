@@ -1,12 +1,12 @@
-import { randomBytes } from 'node:crypto'
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { moveToTime, type Order } from '../accounting/charge.js'
 import { QuotaError } from '../errors.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
 import { receiptKey } from '../stores/keys.js'
-import { CallQueue, Waiter } from './call_queue.js'
+import { Waiter, type CallQueue } from './call_queue.js'
 import { Deadlines } from './deadlines.js'
 import { Miss, type Answer } from './miss.js'
+import { Queues } from './queues.js'
 import type { StoreClock } from './store_clock.js'
 
 const FIRST_CONNECT = 2000
@@ -52,7 +52,7 @@ export type ChannelOptions = {
 export class Channel {
   /** Set while the store is away. */
   failure: Error | undefined
-  /** While there is one, batches go in one queue and one at a time: a resend could put a refund before its charge. */
+  /** While there is one, batches go one at a time: a resend could put a refund before its charge. */
   replays = 0
   /** Set while a backlog goes first that is too long for a new call to wait behind. */
   catchingUp = false
@@ -60,21 +60,16 @@ export class Channel {
   #partition: number
   #options: ChannelOptions
   #deadlines: Deadlines<Flight>
-  #queues: CallQueue[]
+  #queues: Queues
   #sequence = 0
   #scheduled = false
   #doubts: Doubt[] = []
   #closed = false
 
   constructor(partition: number, options: ChannelOptions) {
-    const { lanes, queues = 1 } = options.store
-    const newLane = (): string => randomBytes(9).toString('base64url')
     this.#partition = partition
     this.#options = options
-    this.#queues = Array.from(
-      { length: queues },
-      () => new CallQueue(Array.from({ length: lanes }, newLane))
-    )
+    this.#queues = new Queues(options.store)
     this.#deadlines = new Deadlines(options.timeout, (flight) => {
       const missed = new Error(`The store did not answer within ${options.timeout} ms`)
       this.#open(flight.error ?? Object.assign(missed, { code: 'ETIMEDOUT' }))
@@ -86,14 +81,14 @@ export class Channel {
   }
 
   get isBusy(): boolean {
-    return this.#queues.some(({ length }) => length > 0) || this.#deadlines.running.length > 0
+    return this.#queues.hasCalls || this.#deadlines.running.length > 0
   }
 
   send(order: Order, owed: boolean): Promise<Answer> {
     // With no turn of the event loop, a caller that loops would keep the probe from running.
     if (this.failure) return nextTurn(new Miss(this.failure))
     if (this.catchingUp && !owed) return nextTurn(new Miss(CATCHING_UP))
-    const queue = this.#queues[this.replays > 0 ? 0 : order.shard % this.#queues.length]
+    const queue = this.#queues.for(order)
     return new Promise((resolve, reject) => {
       queue.add(new Waiter(order, resolve, reject))
       if (queue.length === this.#options.store.batchSize) this.#dispatch(queue)
@@ -112,11 +107,12 @@ export class Channel {
     this.#scheduled = true
     setImmediate(() => {
       this.#scheduled = false
-      for (const queue of this.#queues) this.#dispatch(queue)
+      for (const queue of this.#queues.all) this.#dispatch(queue)
     })
   }
 
   #dispatch(queue: CallQueue): void {
+    if (this.#queues.mustWait(queue)) return
     const { store, timeout, contact } = this.#options
     const unused = this.replays > 0 ? store.lanes - 1 : 0
     while (queue.length > 0 && queue.idleLanes.length > unused) {
@@ -177,7 +173,7 @@ export class Channel {
       if (other.batch.sequence > flight.batch.sequence) this.#deadlines.renew(other)
     }
     if (queue.length >= this.#options.store.batchSize) this.#dispatch(queue)
-    else if (queue.length > 0) this.#schedule()
+    else if (this.#queues.hasCalls) this.#schedule()
     return true
   }
 
@@ -212,7 +208,8 @@ export class Channel {
       flight.calls.forEach((call, index) => call.resolve(misses[index]))
     }
     const queued = new Miss(error, 'queued')
-    for (const call of this.#queues.flatMap((queue) => queue.take(Infinity))) call.resolve(queued)
+    for (const call of this.#queues.all.flatMap((queue) => queue.take(Infinity)))
+      call.resolve(queued)
     if (wasUp && !this.#closed) void this.#recover()
   }
 
@@ -242,7 +239,7 @@ export class Channel {
         const sentAt = Date.now()
         const read: Order = { type: 'note', shard, entries: [], key: receiptKey(shard, 'note', '') }
         const result = await store
-          .apply(this.#batch(this.#queues[0].idleLanes[0], [read]))
+          .apply(this.#batch(this.#queues.all[0].idleLanes[0], [read]))
           .catch(unlessOutage)
         if (result) clock.learn(result.now, sentAt)
       }

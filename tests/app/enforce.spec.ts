@@ -216,30 +216,6 @@ test.group('enforceQuota', () => {
     assert.isAbove(times[1] - times[0], 195)
   })
 
-  test('in production, an event reaches a listener of its class and one of any', async ({
-    assert,
-  }) => {
-    const { app, statuses } = await quotaApp((router) =>
-      router.get('/', ok).use(enforceQuota('api', { amount: 6 }))
-    )
-    Object.defineProperty(app, 'inProduction', { value: true })
-    const emitter = await app.container.make('emitter')
-    const heard: unknown[] = []
-    for (const listen of [
-      () => emitter.on(QuotaExceeded, (event) => void heard.push(event)),
-      () => emitter.onAny((_, event) => void heard.push(event)),
-    ]) {
-      const stop = listen()
-      assert.deepEqual(await statuses('/'), [429])
-      await eventually(() => heard.some((event) => event instanceof QuotaExceeded))
-      assert.lengthOf(
-        heard.splice(0).filter((event) => event instanceof QuotaExceeded),
-        1
-      )
-      stop()
-    }
-  })
-
   test('a listener that throws changes nothing', async ({ assert }) => {
     const { app, statuses, logs } = await quotaApp((router) =>
       router.get('/', ok).use(enforceQuota('api', { amount: 6 }))

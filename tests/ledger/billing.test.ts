@@ -28,6 +28,22 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         return { ...app, tenant: newTenant() }
       }
 
+      test.each(['calls', 'tokens'])(
+        'the last limit of a batch decides overage: %s',
+        async (quota) => {
+          const { quotas, tenant, setTime, rows } = await scene()
+          const track = (id: string, limit: number) =>
+            quotas.track({ id, limits: { [quota]: limit } }, quota, 10)
+          await Promise.all([
+            track(newTenant().id, 200),
+            track(tenant.id, 5),
+            track(tenant.id, 200),
+          ])
+          setTime('2031-02-10T00:00Z')
+          expect(await rows(tenant)).toMatchObject([{ usage: 20, limit: 200, overage: 0 }])
+        }
+      )
+
       test('history sums hours, days and months, and a tenant’s users', async () => {
         const { quotas, ledger, tenant, setTime, recorded } = await scene()
         const times = ['01-15T12:00', '01-15T12:59', '01-15T23:00', '01-31T23:59', '02-01T00:00']

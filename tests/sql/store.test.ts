@@ -42,6 +42,19 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     }
   })
 
+  test('calls to one counter keep their order, whichever tenants make them', async () => {
+    const { quotas } = await scene({ quotas: { all: { per: 'global', limit: 1e9 } } })
+    const tenants = Array.from({ length: 12 }, (_, id) => ({ id: `order${id}` }))
+    for (const tenant of tenants) {
+      const base = await quotas.getUsage(null, 'all')
+      const own = times(600, () => quotas.track(tenant, 'calls'))
+      const mixed = times(24, (index) => quotas.track(tenants[index % 12], 'all'))
+      const last = quotas.track(tenant, 'calls')
+      expect(await mixed).toEqual(Array.from({ length: 24 }, (_, index) => base + index + 1))
+      expect([(await own).at(-1), await last]).toEqual([600, 601])
+    }
+  })
+
   test('large amounts are exact, and ids that nearly match are apart', async () => {
     const { quotas } = await scene()
     const long = 'x'.repeat(999)

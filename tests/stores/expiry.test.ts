@@ -152,6 +152,16 @@ onStores(['redis'], (backend) => {
     expect(await backend.server.call('pttl', key)).toBeGreaterThan(Date.parse(period.end) - now)
   })
 
+  test('under a clock that stands still, each charge renews a short expiry', async () => {
+    const now = Date.now()
+    const { quotas } = await setUp(backend, () => now)
+    await quotas.consume(tenant, 'minute')
+    const [key] = await backend.server.call('keys', '*:minute:*')
+    await backend.server.call('pexpire', key, 30_000)
+    await quotas.consume(tenant, 'minute')
+    expect(await backend.server.call('pttl', key)).toBeGreaterThan(30_000)
+  })
+
   test('a batch is one script call', async () => {
     const { quotas } = await setUp(backend)
     await quotas.getUsage(tenant, 'daily')

@@ -39,7 +39,7 @@ export class DatabaseStore implements QuotaStore {
   readonly dependency = 'database'
   readonly batchSize = 512
   readonly lanes = 1
-  /** Their batches lock different shards, so Node works on one while the server has the other. */
+  /** Node works on one queue's batch while the server has the other's. */
   readonly queues: number
   readonly journal: DatabaseJournal
 

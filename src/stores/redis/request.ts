@@ -60,6 +60,7 @@ export class ScriptRequest {
       .index(PURPOSES.indexOf(purpose))
 
     if (purpose !== 'cancel') for (const operation of batch.operations) this.#writeCall(operation)
+    // A blank call ends them. It has room for an entry, which the script reads with each call.
     this.#out.byte(0).index(0).number(0).number(0)
     const rulesAt = this.#out.length + 1
     for (const rule of this.#rules.keys()) this.#writeRule(rule)

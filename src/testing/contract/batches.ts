@@ -2,7 +2,7 @@ import { deepEqual, equal } from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
 import { Charge } from '../../accounting/charge.js'
 import { Owner } from '../../accounting/owner.js'
-import type { Batch } from '../../stores/contract.js'
+import type { Batch, Operation } from '../../stores/contract.js'
 import type { Case, Scene } from './scene.js'
 
 function batchesOf({ engine, tenant }: Scene): (sequence: number) => Batch {
@@ -11,12 +11,13 @@ function batchesOf({ engine, tenant }: Scene): (sequence: number) => Batch {
   const owner = Owner.of(tenant)
   const allowance = engine.plans.defaultPlan.allowances.get('api')!
   const entries = [new Charge(allowance, owner, undefined, 1, 0, now)]
+  const operation: Operation = { type: 'charge', mode: 'enforce', shard: owner.shard, entries }
   return (sequence) => ({
     lane,
     sequence,
     now,
     partition: engine.gateway.partitionOf(owner.shard),
-    operations: [{ type: 'charge', mode: 'enforce', shard: owner.shard, entries }],
+    operations: [operation, operation],
   })
 }
 
@@ -30,7 +31,7 @@ export const BATCHES: Case[] = [
       const first = await store.apply(batch(1))
       deepEqual(await store.apply(batch(1)), first)
       deepEqual(await store.cancel(batch(1)), first)
-      equal(await quotas.getUsage(tenant, 'api'), 1)
+      equal(await quotas.getUsage(tenant, 'api'), 2)
     },
   },
   {
@@ -43,7 +44,7 @@ export const BATCHES: Case[] = [
       await store.apply(batch(1)).catch(() => {})
       await store.apply(batch(3))
       await store.apply(batch(2)).catch(() => {})
-      equal(await quotas.getUsage(tenant, 'api'), 1)
+      equal(await quotas.getUsage(tenant, 'api'), 2)
     },
   },
 ]

@@ -34,6 +34,26 @@ export const TIME: Case[] = [
     },
   },
   {
+    name: 'a log lets each charge go at its own moment, whatever its amount and the gap',
+    quotas: { api: { mode: 'sliding-log', window: 'day', limit: 100 } },
+    async run({ quotas, tenant, advance }) {
+      const gaps = [7, 300, HOUR, HOUR, 2 * HOUR, 2 * HOUR, 5]
+      const amounts = [1, 2, 1, 3, 1, 4, 1]
+      for (const [index, gap] of gaps.entries()) {
+        await quotas.consume(tenant, 'api', amounts[index])
+        advance(gap)
+      }
+      advance(DAY - gaps.reduce((sum, gap) => sum + gap) - 1)
+      let used = 13
+      for (const [index, gap] of gaps.entries()) {
+        equal(await quotas.getUsage(tenant, 'api'), used)
+        advance(1)
+        equal(await quotas.getUsage(tenant, 'api'), (used -= amounts[index]))
+        advance(gap - 1)
+      }
+    },
+  },
+  {
     name: 'a window longer than a timer can wait is still exhausted a moment later',
     quotas: { api: { mode: 'sliding-log', window: '30 days', limit: 1 } },
     async run({ quotas, tenant }) {

@@ -68,9 +68,11 @@ local function add_outcome(outcome)
 end
 
 local function run(action, count)
+  -- `position` moves on through what follows the entries, and ends at the next call.
   local offset = position + HEAD_SIZE
   position = offset + count * ENTRY_SIZE
-  local missing = open_entries(count, offset, read_operation(action))
+  local described = read_operation(action)
+  local missing = open_entries(count, offset, described)
   if missing then return add_outcome(select(2, bare(AGAIN, now, missing))) end
 
   local verdict, outcome = operations[op.type](op, count)

@@ -10,9 +10,13 @@ local function new_line(label, time, amount, covered)
 end
 
 -- Most charges of a batch differ in their key alone, and share a line: by label, then by amount.
-local shared = {}
+local shared, labels = {}, {}
 
 local function journal(rule, index, at, amount, covered)
+  -- The ledger takes a key's last line for its last charge, so a new label needs a new line.
+  if labels[index] and labels[index] ~= rule.ledger then shared = {} end
+  labels[index] = rule.ledger
+
   local line
   if at == now and covered == 0 then
     local by_amount = shared[rule.ledger] or {}

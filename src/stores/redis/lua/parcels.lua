@@ -50,8 +50,10 @@ end
 -- Leases are not backed up, so nothing would ever end a restored counter's holds. Their total
 -- is the first number of its `extra`.
 local function without_holds(value)
-  if #value == 22 or struct.unpack('<I3', value, 39) == 0 then return value end
-  return value:sub(1, 41) .. struct.pack('<d', 0) .. value:sub(50)
+  if #value == struct.size('<di6d') then return value end
+  local front, length, offset = struct.unpack('<c' .. struct.size('<di6ddd') .. 'I3', value)
+  if length == 0 then return value end
+  return struct.pack('<c0I3d', front, length, 0) .. value:sub(offset + 8)
 end
 
 local steps = {}

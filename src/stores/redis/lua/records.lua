@@ -11,8 +11,9 @@ local function new_tally(value)
   if value and #value == SHORT_SIZE then
     last, at = unpack_struct(SHORT, value)
   elseif value then
-    last, at, _, first, sum, extra, count, older = unpack_struct(LONG, value)
-    older = count > 0 and sub(value, older) or ''
+    local offset
+    last, at, _, first, sum, extra, count, offset = unpack_struct(LONG, value)
+    if count > 0 then older = sub(value, offset) end
   end
   return {
     last = last, at = at, first = first, sum = sum, count = count, older = older,

@@ -36,7 +36,8 @@ if purpose == JOURNALED and not values[2] then
   return redis.error_reply('REBUILD the counters are being restored from the ledger')
 end
 
-if now < 0 then
+local has_own_clock = now >= 0
+if not has_own_clock then
   local time = call('TIME')
   now = time[1] * 1000 + floor(time[2] / 1000)
 end
@@ -51,6 +52,6 @@ while offset < rules_end do
   rules[#rules + 1] = {
     kind = KINDS[kind], limit = limit, ceiling = ceiling, start = start, finish = finish, step = step,
     life = life, rate = rate, block_for = block_for, keep = keep, ledger = ledger ~= '' and ledger,
-    meter = false, most = false, current = false, reset = false, expiry = false,
+    meter = false, most = false, current = false, reset = false, expiry = false, renews = false,
   }
 end

@@ -10,6 +10,8 @@ for i = 1, #rules do
   local rule = rules[i]
   local kind, step = rule.kind, rule.step
   rule.most = min(rule.ceiling, NEVER)
+  -- A test's clock may stand still while a short TTL runs out.
+  rule.renews = has_own_clock and rule.keep < HOUR
   if kind == 'trailing' then
     rule.current = now - now % step
     rule.expiry = rule.current + rule.life + rule.keep
@@ -24,27 +26,30 @@ for i = 1, #rules do
 end
 
 -- Takes the call's entries from the `nth` on, and changes nothing unless all of them qualify.
-local function shortcut(writes, count, nth, index, rule, group, amount)
+local function shortcut(writes, count, nth, index, rule_index, group, amount)
   if writes and amount <= 0 or group > 0 and (values[group] or counters[group]) then return end
-  rule = rules[rule]
+  local rule = rules[rule_index]
   local value, current, reset_at = values[index], rule.current, rule.reset
-  local used, last, at, expiry, first, sum, extra = nil, 0, current, 0
+  local used, last, at, expiry, first, sum, extra = nil, 0, current, 0, 0, 0, 0
 
   if current and not counters[index] then
-    if value then
-      last, at, expiry, first, sum, extra = unpack_struct(#value == SHORT_SIZE and SHORT or FRONT, value)
-      last = lasts[index] or last
+    if value and #value == SHORT_SIZE then
+      last, at, expiry = unpack_struct(SHORT, value)
+    elseif value then
+      last, at, expiry, first, sum, extra = unpack_struct(FRONT, value)
     end
-    if at ~= current or extra and extra > 0 then
-      used = nil
+    last = lasts[index] or last
+
+    if at ~= current or extra > 0 then
+      -- For its meter, or for the full operations.
     elseif reset_at then
-      local overlaps = sum and rule.kind == 'weighted' and first == at - rule.step
+      local overlaps = sum > 0 and rule.kind == 'weighted' and first == at - rule.step
       used = overlaps and last + ceil(sum * (reset_at - now) / rule.step) or last
     elseif not value then
       used, reset_at = 0, writes and at + rule.life or 0
-    elseif last > 0 and not sum then
+    elseif last > 0 and sum == 0 then
       used, reset_at = last, at + rule.life
-    elseif last > 0 and sum > 0 and first + rule.life > now then
+    elseif last > 0 and first + rule.life > now then
       used, reset_at = last + sum, first + rule.life
     end
   end
@@ -63,15 +68,15 @@ local function shortcut(writes, count, nth, index, rule, group, amount)
     used, last = used + amount, last + amount
     if counter then
       full.add(index, counter, rule, amount)
-    elseif expiry >= rule.expiry and not expiries[index] then
+    elseif expiry >= rule.expiry and not (expiries[index] or rule.renews) then
       lasts[index] = last
     else
       expiry = rule.reset and rule.expiry or now + rule.life + rule.keep
-      write(index, pack(SHORT, last, at, expiry) .. (sum and sub(value, SHORT_SIZE + 1) or ''), expiry)
+      write(index, pack(SHORT, last, at, expiry) .. (value and sub(value, SHORT_SIZE + 1) or ''), expiry)
     end
     if rule.ledger then journal(rule, index, now, amount, 0) end
   end
-  nth = size + 2 * nth
-  numbers[nth - 1], numbers[nth] = used, counter and rule.meter.reset_at(counter) or reset_at
+  local slot = size + 2 * nth
+  numbers[slot - 1], numbers[slot] = used, counter and rule.meter.reset_at(counter) or reset_at
   return true
 end

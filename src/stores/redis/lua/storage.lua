@@ -6,6 +6,7 @@ local counters = {}
 local written, expiries = {}, {}
 
 -- For a counter in which nothing else has changed, its first number: the newest bucket's amount.
+-- It starts empty, with room for each key.
 local lasts = { unpack(written, 1, #KEYS) }
 
 local function write(index, value, expires_at)
