@@ -30,6 +30,10 @@ import type {
 
 type Who = TenantLike | null
 
+function usageOf({ readings }: Ruling): number {
+  return readings[0]?.used ?? 0
+}
+
 /** For the package's own middleware, routes and commands. */
 export let engineOf: (service: QuotaService) => Engine
 
@@ -47,31 +51,25 @@ export class QuotaService {
   }
 
   /** Charges a quota and returns its new usage. Throws `QuotaExceededException` if it does not fit. */
-  async consume(
+  consume(
     tenant: Who,
     quota: QuotaName,
     amount: Amount = 1,
     options?: WriteOptions
   ): Promise<number> {
-    const { admission, plans, settings } = this.#engine
-    const wants = [wantOf(plans, quota, amount)]
-    const ruling = await admission.decide(new Call('consume', 'enforce', tenant, wants, options))
-    if (!ruling.allowed) throw refusalOf(ruling, settings)
-    if (ruling.delay) await sleep(ruling.delay)
-    return ruling.readings[0]?.used ?? 0
+    return this.#decideOne('consume', 'enforce', tenant, quota, amount, options).then(
+      this.#admittedUsage
+    )
   }
 
   /** Records usage, past the limit if need be, and returns the new total. */
-  async track(
+  track(
     tenant: Who,
     quota: QuotaName,
     amount: Amount = 1,
     options?: WriteOptions
   ): Promise<number> {
-    const { admission, plans } = this.#engine
-    const wants = [wantOf(plans, quota, amount)]
-    const ruling = await admission.decide(new Call('track', 'force', tenant, wants, options))
-    return ruling.readings[0]?.used ?? 0
+    return this.#decideOne('track', 'force', tenant, quota, amount, options).then(usageOf)
   }
 
   /** Charges several quotas, all or none. A refusal is a result, not an exception. */
@@ -160,7 +158,7 @@ export class QuotaService {
     }
     const more = { frees: true, policy: 'fail-closed' } as const
     const ruling = await this.#decide('free', 'force', tenant, { [quota]: amount }, options, more)
-    return ruling.readings[0]?.used ?? 0
+    return usageOf(ruling)
   }
 
   /** What counts against the limit now. For a concurrency quota, the operations in flight. */
@@ -178,7 +176,7 @@ export class QuotaService {
   }
 
   /** The tenant's plan, limits and usage, with those of the subjects passed, in one round trip. */
-  async snapshot(tenant: Who, options?: ReadOptions): Promise<Snapshot> {
+  snapshot(tenant: Who, options?: ReadOptions): Promise<Snapshot> {
     const { reader } = this.#engine
     return reader.read('snapshot', tenant, reader.covered(tenant, options), options)
   }
@@ -242,6 +240,31 @@ export class QuotaService {
   restore(): void {
     if (this.#engine !== this.#real) this.#engine.discard()
     this.#engine = this.#real
+  }
+
+  #admittedUsage = (ruling: Ruling): number | Promise<number> => {
+    if (!ruling.allowed) throw refusalOf(ruling, this.#engine.settings)
+    const { delay } = ruling
+    return delay ? sleep(delay, usageOf(ruling)) : usageOf(ruling)
+  }
+
+  /** Not async, which spares the busiest calls a frame. */
+  #decideOne(
+    operation: string,
+    mode: Call['mode'],
+    tenant: Who,
+    quota: unknown,
+    amount: unknown,
+    options: WriteOptions | undefined
+  ): Promise<Ruling> {
+    const { admission, plans } = this.#engine
+    try {
+      return admission.decide(
+        new Call(operation, mode, tenant, [wantOf(plans, quota, amount)], options)
+      )
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
 
   #decide(

@@ -28,10 +28,8 @@ export class UsageReader {
   }
 
   async entitlement(tenant: unknown, quotas: Quota[], options?: ReadOptions): Promise<Entitlement> {
-    const { plans } = this.#engine
     Owner.of(tenant)
-    const plan = plans.planNamed(await plans.askPlan(tenant as AnyTenant))
-    return entitlementFor(plans, plan, { tenant, wants: nothingOf(quotas), options })
+    return this.#entitlement(tenant, quotas, options)
   }
 
   /** The tenant's own quotas, and those that count per one of the subjects given. */
@@ -50,8 +48,8 @@ export class UsageReader {
     options?: ReadOptions
   ): Promise<Snapshot> {
     const { plans, gateway } = this.#engine
-    const entitlement = await this.entitlement(tenant, quotas, options)
     const owner = Owner.of(tenant)
+    const entitlement = await this.#entitlement(tenant, quotas, options)
     const now = gateway.clock.now()
 
     const charges: Charge[] = []
@@ -77,6 +75,16 @@ export class UsageReader {
       snapshot.usage[status.quota] = charge.quota.mode === 'concurrency' ? status.held : status.used
     }
     return snapshot
+  }
+
+  async #entitlement(
+    tenant: unknown,
+    quotas: Quota[],
+    options?: ReadOptions
+  ): Promise<Entitlement> {
+    const { plans } = this.#engine
+    const plan = plans.planNamed(await plans.askPlan(tenant as AnyTenant))
+    return entitlementFor(plans, plan, { tenant, wants: nothingOf(quotas), options })
   }
 
   async #readings(

@@ -1,6 +1,7 @@
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { setImmediate } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { DependencyRecovered } from '../../src/events.js'
 import { storeTablesV1 } from '../../src/sql/schema.js'
@@ -48,6 +49,8 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     for (const tenant of tenants) {
       const base = await quotas.getUsage(null, 'all')
       const own = times(600, () => quotas.track(tenant, 'calls'))
+      // More than one batch, so some are still queued after this.
+      await setImmediate()
       const mixed = times(24, (index) => quotas.track(tenants[index % 12], 'all'))
       const last = quotas.track(tenant, 'calls')
       expect(await mixed).toEqual(Array.from({ length: 24 }, (_, index) => base + index + 1))
