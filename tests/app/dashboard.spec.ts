@@ -22,6 +22,8 @@ async function open(url: string, options: BrowserContextOptions = {}) {
   page.on('console', (line) => /Security Policy/.test(line.text()) && problems.push(line.text()))
   page.on('request', (request) => request.url().startsWith(url) || problems.push(request.url()))
   await page.goto(url + PREFIX)
+  // Before its first paint, Chromium does not always submit a form on Enter.
+  await page.waitForFunction(() => performance.getEntriesByName('first-contentful-paint').length)
 
   return {
     page,
