@@ -43,7 +43,7 @@ export function meterUsage(
     }
     await account.record(
       'meterUsage',
-      due.map(({ quota, amount }) => ({ quota, amount: account.tab(quota).record(amount) }))
+      due.map(({ quota, amount }) => new Want(quota, account.tab(quota).record(amount)))
     )
   }
 

@@ -64,7 +64,7 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
       const told = actual.find((one) => one.quota === quota)?.amount
       // Hanging up must never be the cheaper way.
       const unreported = ending.hungUp ? Math.max(held, told ?? 0) : (told ?? held)
-      return { quota, amount: account.tab(quota).commit(free ? 0 : unreported) }
+      return new Want(quota, account.tab(quota).commit(free ? 0 : unreported))
     })
     await account.engine.settlement.commit(ticket, 'private', costs, {
       tenant: account.tenant,

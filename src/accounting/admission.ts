@@ -7,14 +7,8 @@ import type { AnyTenant, OutagePolicy } from '../types.js'
 import { chargesFor, entitlementFor, type Call } from './call.js'
 import { ChargeOrder, type Charge } from './charge.js'
 import { Owner } from './owner.js'
-import {
-  idempotencyFor,
-  idempotencyKeyOf,
-  mergeReadings,
-  replayOf,
-  type SharedPart,
-} from './idempotency.js'
-import { legsOf, needsTwoLegs } from './legs.js'
+import { idempotencyFor, idempotencyKeyOf, replayOf, type SharedPart } from './idempotency.js'
+import { legsOf, mergeReadings, needsTwoLegs } from './legs.js'
 import { reversalOf, undoLater, type Sent } from './reversal.js'
 import { Ruling } from './ruling.js'
 import { leaseKey } from './ticket.js'

@@ -3,7 +3,7 @@ import type { Plans } from '../plans/plans.js'
 import type { Idempotency, Outcome, Reading } from '../stores/contract.js'
 import { digest, keyPart, receiptKey } from '../stores/keys.js'
 import type { Call } from './call.js'
-import type { Charge } from './charge.js'
+import { mergeReadings } from './legs.js'
 import type { Owner } from './owner.js'
 import { Ruling } from './ruling.js'
 import { packCharge, unpackCharge, type PackedCharge } from './ticket.js'
@@ -54,16 +54,6 @@ export function idempotencyFor(
     ttl,
     freeReplays: call.replay?.free ?? Number.MAX_SAFE_INTEGER,
   }
-}
-
-/** Puts the readings of two legs back in the order of their charges. */
-export function mergeReadings(
-  charges: Charge[],
-  home: Reading[],
-  shared: Reading[]
-): Ruling['readings'] {
-  const [own, others] = [home.values(), shared.values()]
-  return charges.map(({ quota }) => (quota.shared ? others : own).next().value)
 }
 
 /** The first call's ruling, under the limits and in the windows of its time. */

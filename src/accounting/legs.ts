@@ -1,4 +1,5 @@
 import type { Gateway } from '../resilience/gateway.js'
+import type { Reading } from '../stores/contract.js'
 import { SHARED_SHARD } from '../stores/keys.js'
 import type { Charge } from './charge.js'
 import type { Owner } from './owner.js'
@@ -26,4 +27,14 @@ export function legsOf<T>(
     { shard: owner.shard, items: items.filter((item) => !chargeOf(item).quota.shared) },
     { shard: SHARED_SHARD, items: items.filter((item) => chargeOf(item).quota.shared) },
   ]
+}
+
+/** Puts the readings of two legs back in the order of their charges. */
+export function mergeReadings(
+  charges: Charge[],
+  home: Reading[],
+  shared: Reading[]
+): (Reading | undefined)[] {
+  const [own, others] = [home.values(), shared.values()]
+  return charges.map(({ quota }) => (quota.shared ? others : own).next().value)
 }

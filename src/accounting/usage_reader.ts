@@ -6,8 +6,7 @@ import type { AnyTenant, ReadOptions, Snapshot } from '../types.js'
 import { Want, entitlementFor } from './call.js'
 import { Charge, ChargeOrder, subjectFor } from './charge.js'
 import { Owner } from './owner.js'
-import { mergeReadings } from './idempotency.js'
-import { legsOf } from './legs.js'
+import { legsOf, mergeReadings } from './legs.js'
 import { statusOf } from './ruling.js'
 
 function nothingOf(quotas: Quota[]): Want[] {

@@ -1,5 +1,5 @@
 import type { HttpContext } from '@adonisjs/core/http'
-import { Call, wantsOf, type Want } from '../accounting/call.js'
+import { Call, Want, wantsOf } from '../accounting/call.js'
 import type { Charge } from '../accounting/charge.js'
 import type { Ruling } from '../accounting/ruling.js'
 import type { Line } from '../accounting/ticket.js'
@@ -66,7 +66,7 @@ export class Account extends Caller implements RequestQuota {
       )
     })
     const tabs = [...this.#tabs].filter(([quota]) => matches(quota))
-    const costs = tabs.map(([quota, tab]) => ({ quota, amount: tab.giveBack() }))
+    const costs = tabs.map(([quota, tab]) => new Want(quota, tab.giveBack()))
     await Promise.all(refunds)
     await this.record('report', costs)
   }
