@@ -3,8 +3,8 @@ import { pipeline } from 'node:stream/promises'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { formatExport } from '../src/ledger/export_formats.js'
-import { ledgerTablesV1 } from '../src/sql/schema.js'
 import { DAY, HOUR } from '../src/windows/duration.js'
+import { migrate } from '../tests/helpers/migrate.js'
 import { startPostgres } from '../tests/helpers/servers.js'
 import { open, withKnex } from '../tests/ledger/setup.js'
 
@@ -22,11 +22,13 @@ function fill(config: object) {
     `from generate_series(0, ${steps - 1}) step, generate_series(1, ${TENANTS}) tenant order by step`
   const at = (length: number) => `${FROM.getTime()} + step::bigint * ${length}`
   return withKnex(config, async (db) => {
-    await ledgerTablesV1.create(db.schema)
+    await migrate(config)
     await db.raw(`insert into quota_usage (tenant, quota, starts_at, amount)
       select tenant, 'plain', ${at(HOUR)}, 5 ${grid(HOURS)}`)
-    await db.raw(`insert into quota_periods (tenant, quota, starts_at, ends_at, amount, plan_limit, changed)
-      select tenant, 'plain', ${at(DAY)}, ${at(DAY)} + ${DAY}, 120, 100, 1 ${grid(365)}`)
+    await db.raw(`insert into quota_totals (tenant, quota, way, part, period, starts_at, first_at,
+        last_at, ends_at, latest_end, included, overage, plan_limit, changed)
+      select tenant, 'plain', 'cr', 0, ${Array(4).fill(at(DAY))}, ${Array(2).fill(`${at(DAY)} + ${DAY}`)},
+        100, 20, 100, 1 ${grid(365)}`)
     await db.raw('vacuum analyze')
   })
 }

@@ -1,7 +1,7 @@
 // npm run bench [-- part of a row's name ...]
 import { cpus } from 'node:os'
 import knex from 'knex'
-import { ledgerTablesV1, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
+import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
 import { startCluster, startPostgres, startRedis } from '../tests/helpers/servers.js'
 import { spawn } from './child.js'
 import { compareRoutes, compareServices } from './compare.js'
@@ -32,7 +32,8 @@ async function startServers(on: Row['on']) {
   const link = on === 'delayed' ? await spawn('delay_worker.ts', redis.config) : undefined
   if (sql) {
     const db = knex(sql.config)
-    for (const tables of [storeTablesV1, ledgerTablesV1]) await tables.create(db.schema)
+    for (const tables of [storeTablesV1, ledgerTablesV1, ledgerTablesV2])
+      await tables.create(db.schema)
     await db.destroy()
   }
   return {

@@ -53,6 +53,7 @@ export default class Doctor extends QuotaCommand {
     const { health, causes } = await inspect(engine)
     const { name, state, problems } = health.store
     const failure = causes.store?.message ?? `${name} is not answering`
+    if (state === 'up') problems.push(...(await engine.upgrade.diagnose()))
     this.#report('Store', state === 'up' ? problems : [failure], `${name} answers`)
 
     if (health.ledger.state === 'off') return this.logger.info('Ledger: off')

@@ -61,6 +61,11 @@ export default class QuotasProvider {
     await this.#app.container.make(QuotaService)
   }
 
+  /** So that the first requests after an upgrade do not find the data still being converted. */
+  async start(): Promise<void> {
+    if (this.#app.getEnvironment() === 'web') await this.#engine?.upgrade.prepareAll()
+  }
+
   /** The store's connections are its own, so it does not matter which provider shuts down first. */
   async shutdown(): Promise<void> {
     await this.#engine?.close()

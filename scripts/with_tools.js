@@ -28,6 +28,10 @@ const { needs = [], steps } = {
     steps: [build, node('tests/chaos/main.ts', ...rest)],
   },
   install: { needs: ['redis-server', 'initdb'], steps: [node('tests/install/main.ts', ...rest)] },
+  upgrade: {
+    needs: ['redis-server', 'initdb'],
+    steps: [node('tests/formats/upgrade/main.ts', ...rest)],
+  },
   exec: { needs: Object.keys(PROGRAMS), steps: [rest] },
 }[name]
 

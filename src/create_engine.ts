@@ -3,6 +3,7 @@ import { definedConfigs } from './config/define_config.js'
 import { readConfig, type Settings } from './config/read_config.js'
 import { requireLucid } from './config/require_lucid.js'
 import { Engine } from './engine.js'
+import { signerOf } from './signer.js'
 import { QuotaError, invalidConfig } from './errors.js'
 import { Reporter } from './reporter.js'
 import type { QuotasConfig } from './types.js'
@@ -39,7 +40,12 @@ export async function createEngine(app: ApplicationService): Promise<Engine> {
     await app.container.make('emitter')
   )
   const store = await settings.store.create(app, { timeout, now: () => (clock ?? Date).now() })
-  const engine = new Engine(settings, store, reporter)
+  const engine = new Engine(
+    settings,
+    store,
+    reporter,
+    signerOf(await app.container.make('encryption'))
+  )
 
   if (settings.ledger) {
     requireLucid(app, 'ledger')

@@ -1,10 +1,12 @@
 import { Adjustments } from './accounting/adjustments.js'
 import { Admission } from './accounting/admission.js'
-import type { Owner } from './accounting/owner.js'
+import type { Charge } from './accounting/charge.js'
 import { Settlement } from './accounting/settlement.js'
+import { Tickets, type Signer } from './accounting/ticket.js'
 import { UsageReader } from './accounting/usage_reader.js'
 import type { Settings } from './config/read_config.js'
-import type { Audit } from './ledger/journal_lines.js'
+import { show } from './errors.js'
+import { Upgrade } from './format1/upgrade.js'
 import type { Ledger } from './ledger/ledger.js'
 import { Observer } from './observers/observer.js'
 import type { Plans } from './plans/plans.js'
@@ -12,12 +14,16 @@ import type { Reporter } from './reporter.js'
 import { Gateway } from './resilience/gateway.js'
 import { StoreClock } from './resilience/store_clock.js'
 import type { QuotaStore } from './stores/contract.js'
+import type { Audit } from './stores/journal_records.js'
 
 /** The parts behind the service, the middleware and the admin routes, around one store. */
 export class Engine {
   readonly settings: Settings
   readonly plans: Plans
   readonly reporter: Reporter
+  readonly signer: Signer
+  readonly tickets: Tickets
+  readonly upgrade: Upgrade
   readonly gateway: Gateway
   readonly observer: Observer
   readonly admission = new Admission(this)
@@ -27,25 +33,41 @@ export class Engine {
   ledger: Ledger | undefined
   #background = new Set<Promise<unknown>>()
 
-  constructor(settings: Settings, store: QuotaStore, reporter: Reporter) {
+  constructor(settings: Settings, store: QuotaStore, reporter: Reporter, signer: Signer) {
     this.settings = settings
     this.plans = settings.plans
     this.reporter = reporter
-    this.gateway = new Gateway(store, new StoreClock(settings.clock), settings.timeout, reporter)
+    this.signer = signer
+    this.tickets = new Tickets(signer, this.plans)
+    const clock = new StoreClock(settings.clock)
+    this.upgrade = new Upgrade(store, this.plans, clock, reporter)
+    this.gateway = new Gateway(store, clock, settings.timeout, reporter, this.upgrade)
+    this.plans.onUnknownLimit = (name) =>
+      reporter.logger.warn(
+        `"plans.getLimits" names ${show(name)}, which is not a quota. It is ignored`
+      )
     this.observer = new Observer(this.gateway, reporter)
   }
 
   /** What the ledger records about a change, if it is on. */
   audit(
     action: Audit['action'],
-    owner: Owner,
+    charges: Charge[],
     actor?: string,
-    details?: object
-  ): string | undefined {
+    details?: Pick<Audit, 'grantId' | 'expiresAt'>
+  ): string[] | undefined {
     if (!this.ledger) return
-    const tenantId = owner.id === null ? '' : String(owner.id)
-    const by = actor === undefined ? undefined : String(actor)
-    return JSON.stringify({ action, tenantId, actor: by, ...details } satisfies Audit)
+    return charges.map(({ owner, quota, subject }, index) =>
+      JSON.stringify({
+        action,
+        tenantId: owner.id === null ? '' : String(owner.id),
+        quota: quota.name,
+        subject,
+        actor: actor === undefined ? undefined : String(actor),
+        continues: charges[index - 1]?.quota.name === quota.name || undefined,
+        ...details,
+      } satisfies Audit)
+    )
   }
 
   /** Runs work that has no caller to throw to. A failure is logged, and shutdown waits for it. */

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Call, wantOf, wantsOf } from './accounting/call.js'
 import { leaseOf, reserve } from './accounting/reservation.js'
 import type { Ruling } from './accounting/ruling.js'
-import { decodeTicket, type Ticket } from './accounting/ticket.js'
+import type { Ticket, TicketKind } from './accounting/ticket.js'
 import type { Engine } from './engine.js'
 import { invalidArgument } from './errors.js'
 import { refusalOf } from './http/refusal.js'
@@ -86,9 +86,9 @@ export class QuotaService {
 
   /** Gives an admitted decision back to the window it was charged in. `false` if that was done. */
   async refund(decision: Pick<Decision, 'id'> | string, options?: ActorOptions): Promise<boolean> {
-    const { settlement, plans } = this.#engine
-    const ticket = decodeTicket('decision', Object(decision).id ?? decision, plans)
-    return settlement.refund(ticket, 'public', options?.actor ?? '')
+    const { settlement } = this.#engine
+    const ticket = await this.#ticket('decision', Object(decision).id ?? decision)
+    return !!ticket && settlement.refund(ticket, 'public', options?.actor ?? '')
   }
 
   /** Holds capacity until it is committed or released, or its lease ends. Throws like `consume`. */
@@ -120,22 +120,25 @@ export class QuotaService {
   /** Records a reservation's real cost, from any process. `false` if it was settled already. */
   async commit(id: string, actual: Charges = {}): Promise<boolean> {
     const { settlement, plans } = this.#engine
-    return settlement.commit(this.#reservation(id), 'public', wantsOf(plans, actual))
+    const ticket = await this.#ticket('reservation', id)
+    return !!ticket && settlement.commit(ticket, 'public', wantsOf(plans, actual, ticket.removed))
   }
 
   /** Ends a reservation with nothing charged. `false` if it was settled already. */
   async release(id: string): Promise<boolean> {
-    return this.#engine.settlement.release(this.#reservation(id), 'public')
+    const { settlement } = this.#engine
+    const ticket = await this.#ticket('reservation', id)
+    return !!ticket && settlement.release(ticket, 'public')
   }
 
   /** Ends the lease this long from now. `false` if it has ended already. */
   async extend(id: string, lease: Duration): Promise<boolean> {
-    return (
-      (await this.#engine.settlement.extend(this.#reservation(id), leaseOf(lease))) !== undefined
-    )
+    const { settlement } = this.#engine
+    const ticket = await this.#ticket('reservation', id)
+    return !!ticket && (await settlement.extend(ticket, leaseOf(lease))) !== undefined
   }
 
-  /** Sets a snapshot, or replaces the usage of a quota's current window. */
+  /** Sets a snapshot, or corrects the usage of a window: the difference is usage, up or down. */
   setUsage(
     tenant: Who,
     quota: QuotaName,
@@ -192,6 +195,14 @@ export class QuotaService {
     return this.#engine.adjustments.reset(tenant, quota, options)
   }
 
+  /**
+   * Records the tenant's present limits and period, and charges nothing. Call it when a subscription
+   * changes: a higher limit forgives the overage that now fits.
+   */
+  refresh(tenant: TenantLike): Promise<void> {
+    return this.#engine.adjustments.refresh(tenant)
+  }
+
   /** Adds credits, spent once the plan's allowance is. `false` if this id was granted before. */
   grant(
     tenant: TenantLike,
@@ -224,6 +235,11 @@ export class QuotaService {
   /** Usage and overage of closed periods, from the ledger. A row never changes once it is given. */
   async *exportUsage(options?: ExportOptions): AsyncGenerator<BillingRow> {
     yield* await requireLedger(this.#engine).export(options)
+  }
+
+  /** Ends the tenant's running periods in the ledger, and returns their rows for a final invoice. */
+  async closePeriod(tenant: TenantLike): Promise<BillingRow[]> {
+    return requireLedger(this.#engine).closePeriod(tenant)
   }
 
   /** For tests: counts in memory, with a clock to move, until `restore()`. */
@@ -280,7 +296,9 @@ export class QuotaService {
     return admission.decide(more ? Object.assign(call, more) : call)
   }
 
-  #reservation(id: string): Ticket {
-    return decodeTicket('reservation', id, this.#engine.plans)
+  /** Nothing for an id of release 0.1 that is too old to settle. */
+  async #ticket(kind: TicketKind, id: unknown): Promise<Ticket | undefined> {
+    const { upgrade, tickets } = this.#engine
+    return upgrade.isOldId(kind, id) ? upgrade.readOldId(kind, id) : tickets.decode(kind, id)
   }
 }

@@ -5,6 +5,7 @@ import type { EmitterService } from '@adonisjs/core/types'
 export class Reporter {
   readonly logger: Pick<Logger, 'info' | 'warn' | 'error'>
   #emitter: Pick<EmitterService, 'emit'>
+  #said = new Set<string>()
 
   constructor(logger: Reporter['logger'], emitter: Pick<EmitterService, 'emit'>) {
     this.logger = logger
@@ -20,5 +21,11 @@ export class Reporter {
   /** For work that has no caller left to throw to. */
   failure(message: string, error: unknown): void {
     this.logger.error({ err: error }, message)
+  }
+
+  /** For a failure that would otherwise be logged with every call. */
+  failureOnce(message: string, error: unknown): void {
+    if (!this.#said.has(message)) this.failure(message, error)
+    this.#said.add(message)
   }
 }

@@ -88,8 +88,14 @@ export type PlanDefinition = {
 /** A `Date`, a Luxon `DateTime` or an ISO 8601 string. */
 export type Moment = Date | { toMillis(): number } | string
 
+type Cycle = 'day' | 'week' | 'month' | 'year'
+
 export type BillingPeriod =
-  | { anchor: Moment; every: 'week' | 'month' | 'year'; timeZone?: string }
+  | {
+      anchor: Moment
+      every: Cycle | `${number} ${Cycle}` | `${number} ${Cycle}s`
+      timeZone?: string
+    }
   | { start: Moment; end: Moment }
 
 /** What `stores.redis()` and its siblings return. The store is made when the app boots. */
@@ -112,7 +118,7 @@ export type QuotasConfig<
   tenants?: {
     /** The request's tenant, from authenticated state. */
     resolve?: (ctx: HttpContext) => MaybePromise<{ id: TenantId } | AnyTenant | Nothing>
-    /** Loads a tenant for admin routes and commands. */
+    /** Loads a tenant for admin routes and commands, and for a commit to find its present limits. */
     find?: (id: string) => MaybePromise<T | Nothing>
   }
   plans: {
@@ -184,7 +190,7 @@ export type QuotaStatus = {
   remaining: number
   resetAt: Date | null
   credits: number
-  /** Usage past the limit that credits did not pay for. */
+  /** What the export will say of the running period. With no period, the usage past the limit. */
   overage: number
   /** In a snapshot, while `blockFor` is in force. */
   blockedUntil?: Date

@@ -18,14 +18,20 @@ import { legsOf } from './legs.js'
 type Options = ReadOptions & ActorOptions
 type Action = QuotaAdjusted['action']
 
-const OPERATIONS = { set: 'setUsage', reset: 'reset', grant: 'grant', revoke: 'revoke' }
+const OPERATIONS = {
+  set: 'setUsage',
+  reset: 'reset',
+  grant: 'grant',
+  revoke: 'revoke',
+  refresh: 'refresh',
+}
 
 /** The counter that a quota's subjects follow. It has to outlive any of theirs. */
 function groupOf(allowance: Allowance, owner: Owner, now: number): Charge {
   const { mode, span, blockFor } = allowance.quota
   const charge = new Charge(allowance, owner, undefined, 0, 0, now)
   const keep = mode === 'snapshot' ? NEVER : 800 * DAY + blockFor + (span ? 2 * lengthOf(span) : 0)
-  const rule = { ...charge.rule, kind: 'level' as const, keep }
+  const rule = { ...charge.rule, kind: 'level' as const, start: 0, end: 0, keep }
   return Object.assign(charge, { rule })
 }
 
@@ -52,10 +58,10 @@ export class Adjustments {
     const subject = subjectFor({ ...quota, optional: false }, options?.subjects) ?? undefined
     const charge = new Charge(allowances[0].level, owner, subject, amount, 0, now)
 
-    const order: Order = { type: 'set', shard: charge.shard, entries: [charge], unblock: false }
+    const order: Order = { type: 'set', shard: charge.shard, entries: [charge] }
     // Apps keep a snapshot up to date as they work. That is no operator's change.
     if (options?.actor !== undefined || charge.quota.mode !== 'snapshot') {
-      order.audit = this.#engine.audit('set', owner, options?.actor)
+      order.audit = this.#engine.audit('set', order.entries, options?.actor)
     }
     await this.#send('set', owner, order, () =>
       this.#announce('set', owner, quota.name, amount, options)
@@ -74,22 +80,25 @@ export class Adjustments {
       return [...both].map((one) => new Charge(one, owner, subject, 0, 0, now))
     })
 
-    const audit = this.#engine.audit('reset', owner, options?.actor)
     const all = legsOf(this.#engine.gateway, owner, charges, (one) => one)
     const legs = all.filter(({ items }) => items.length > 0)
     for (const leg of legs) {
-      const order: Order = {
-        type: 'set',
-        shard: leg.shard,
-        entries: leg.items,
-        unblock: true,
-        audit,
-      }
+      const audit = this.#engine.audit('reset', leg.items, options?.actor)
+      const order: Order = { type: 'reset', shard: leg.shard, entries: leg.items, audit }
       await this.#sendDurably('reset', owner, order, () => {
         if (leg !== legs.at(-1)) return
         this.#announce('reset', owner, name === undefined ? null : quotas[0].name, 0, options)
       })
     }
+  }
+
+  /** Tells the store and the ledger the tenant's present limits and period. */
+  async refresh(tenant: unknown): Promise<void> {
+    const quotas = [...this.#engine.plans.quotas.values()].filter(({ billed }) => billed)
+    const { owner, now, allowances } = await this.#prepare(tenant, quotas)
+    const entries = allowances.map((one) => new Charge(one, owner, undefined, 0, 0, now))
+    if (entries.length === 0) return
+    await this.#send('refresh', owner, { type: 'refresh', shard: owner.shard, entries }, () => {})
   }
 
   async grant(
@@ -136,7 +145,7 @@ export class Adjustments {
     const entries = [new Charge(allowances[0], owner, undefined, amount, 0, now)]
     const key = receiptKey(shard, 'grant', `${keyPart(quota.name)}:${owner.part}:${id}`)
 
-    const audit = this.#engine.audit(type, owner, options.actor, {
+    const audit = this.#engine.audit(type, entries, options.actor, {
       grantId: given,
       expiresAt: expiresAt === NEVER ? undefined : expiresAt,
     })
@@ -189,7 +198,7 @@ export class Adjustments {
 
   /** A change whose caller got 503 may turn out to have been made, and `onApplied` then hears of it. */
   async #send(
-    action: Action,
+    action: keyof typeof OPERATIONS,
     owner: Owner,
     order: Order,
     onApplied: (outcome: Outcome) => void

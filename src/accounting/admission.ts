@@ -42,7 +42,7 @@ export class Admission {
   }
 
   async decide(call: Call): Promise<Ruling> {
-    const { plans, gateway, observer } = this.#engine
+    const { plans, gateway, observer, tickets } = this.#engine
     const startedAt = observer.start()
     const owner = Owner.of(call.tenant)
     const plan = call.plan ?? plans.planNamed(await plans.askPlan(call.tenant as AnyTenant))
@@ -51,7 +51,7 @@ export class Admission {
 
     const now = gateway.clock.now()
     const charges = chargesFor(plans, entitlement, owner, call, now)
-    let ruling = new Ruling(owner, charges, UNREAD, now)
+    let ruling = new Ruling(tickets, owner, charges, UNREAD, now)
     ruling.key = idempotencyKeyOf(call, owner)
     ruling.wrote = call.mode !== 'check'
     if (ruling.key || call.lease) ruling.nonce = this.#nonce()

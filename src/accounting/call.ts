@@ -58,7 +58,7 @@ export function wantOf(plans: Plans, name: unknown, amount: unknown): Want {
   return new Want(quota, amountOf(amount, quota.name))
 }
 
-export function wantsOf(plans: Plans, charges: unknown): Want[] {
+export function wantsOf(plans: Plans, charges: unknown, ignored?: string[]): Want[] {
   if (
     typeof charges !== 'object' ||
     charges === null ||
@@ -67,7 +67,8 @@ export function wantsOf(plans: Plans, charges: unknown): Want[] {
   ) {
     throw invalidArgument(`Charges must be an object such as { tokens: 5 }, not ${show(charges)}`)
   }
-  return Object.keys(charges).map((name) =>
+  const names = Object.keys(charges)
+  return (ignored ? names.filter((name) => !ignored.includes(name)) : names).map((name) =>
     wantOf(plans, name, (charges as Record<string, unknown>)[name])
   )
 }

@@ -23,10 +23,13 @@ export class Charge implements Entry {
   readonly key: string
   readonly stem: string
   readonly name: string
+  readonly balanceStem: string
   readonly group: string | undefined
   rule: Rule
   amount: number
   held: number
+  declare covered?: number
+  declare unchecked?: number
 
   constructor(
     allowance: Allowance,
@@ -48,7 +51,9 @@ export class Charge implements Entry {
     this.owner = owner
     this.subject = subject
     const tenant = quota.shared ? '' : owner.part
-    this.stem = quota.prefixes[this.shard]
+    const { shard } = this
+    this.stem = quota.stems[shard]
+    this.balanceStem = quota.balanceStems[shard]
     this.name = subject === undefined ? tenant : `${tenant}:${keyPart(subject)}`
     this.key = this.stem + this.name
     this.group = subject === undefined ? undefined : tenant
@@ -68,6 +73,11 @@ export class Charge implements Entry {
   /** The same counter with other amounts, in the window of `now`. */
   with(amount: number, held: number, now: number): Charge {
     return new Charge(this.allowance, this.owner, this.subject, amount, held, now)
+  }
+
+  /** The same, as usage that an enforcing call let through without the store. */
+  asUnchecked(now: number): Charge {
+    return Object.assign(this.with(this.amount, this.held, now), { unchecked: this.amount })
   }
 }
 
@@ -97,7 +107,7 @@ export function timeOf(order: Order): number | undefined {
 export function moveToTime(order: Order, now: number): void {
   if ('at' in order && order.at !== undefined) now = order.at = Math.min(order.at, now)
   for (const charge of order.entries) {
-    if (charge.rule.kind === 'period') charge.rule = charge.allowance.ruleAt(now)
+    if (charge.rule.end > 0) charge.rule = charge.allowance.ruleAt(now)
   }
 }
 

@@ -57,11 +57,11 @@ export function idempotencyFor(
 }
 
 /** The first call's ruling, under the limits and in the windows of its time. */
-export function replayOf(outcome: Outcome, { owner, key }: Ruling, plans: Plans): Ruling {
+export function replayOf(outcome: Outcome, { tickets, owner, key }: Ruling, plans: Plans): Ruling {
   const [nonce, packed, shared] = JSON.parse(outcome.text) as Memo
   const charges = packed.map((one) => unpackCharge(one, plans, owner, outcome.at))
   const { readings, at } = outcome
   const merged = shared ? mergeReadings(charges, readings, shared.readings) : readings
-  const ruling = new Ruling(owner, charges, merged, at)
+  const ruling = new Ruling(tickets, owner, charges, merged, at)
   return Object.assign(ruling, { replayed: true, nonce, key, sharedAt: shared?.at })
 }

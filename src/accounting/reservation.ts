@@ -6,7 +6,7 @@ import { DURATION, durationOf } from '../plans/values.js'
 import type { Charges, Duration, Reservation, ReserveOptions } from '../types.js'
 import { Call, wantsOf } from './call.js'
 import type { Ruling } from './ruling.js'
-import { encodeTicket, type Ticket } from './ticket.js'
+import type { Ticket } from './ticket.js'
 
 export const DEFAULT_LEASE = 60_000
 
@@ -40,7 +40,7 @@ class HeldReservation implements Reservation {
   static #lazyId: PropertyDescriptor = {
     enumerable: true,
     get(this: HeldReservation): string {
-      return (this.#id ??= encodeTicket('reservation', this.#ticket))
+      return (this.#id ??= this.#engine.tickets.encode('reservation', this.#ticket))
     },
   }
 

@@ -3,7 +3,7 @@ import { NEVER, type Reading } from '../stores/contract.js'
 import type { Decision, QuotaStatus } from '../types.js'
 import type { Charge } from './charge.js'
 import type { Owner } from './owner.js'
-import { encodeTicket, originOf, type Ticket } from './ticket.js'
+import { coveredOf, originOf, type Ticket, type Tickets } from './ticket.js'
 
 export function remainingOf({ rule }: Charge, { used, covered, held, credits }: Reading): number {
   const remaining = Math.max(0, rule.limit - (used - covered)) - held + credits
@@ -12,7 +12,7 @@ export function remainingOf({ rule }: Charge, { used, covered, held, credits }: 
 
 export function statusOf(charge: Charge, reading: Reading): QuotaStatus {
   const { used, covered, held, credits, resetAt } = reading
-  const { limit, quota } = charge.rule
+  const { limit, quota, billed } = charge.rule
   return {
     quota,
     limit,
@@ -21,7 +21,7 @@ export function statusOf(charge: Charge, reading: Reading): QuotaStatus {
     remaining: remainingOf(charge, reading),
     resetAt: resetAt ? new Date(resetAt) : null,
     credits,
-    overage: Math.max(0, used - covered - limit),
+    overage: billed ? reading.overage : Math.max(0, used - covered - limit),
   }
 }
 
@@ -41,8 +41,8 @@ class RuledDecision implements Decision {
   static #lazyId: PropertyDescriptor = {
     enumerable: true,
     get(this: RuledDecision): string {
-      const { ticket, wrote } = this.#ruling
-      return (this.#id ??= encodeTicket('decision', wrote ? ticket : { ...ticket, lines: [] }))
+      const { ticket, wrote, tickets } = this.#ruling
+      return (this.#id ??= tickets.encode('decision', wrote ? ticket : { ...ticket, lines: [] }))
     },
   }
 
@@ -71,6 +71,7 @@ class RuledDecision implements Decision {
 
 /** How a call was decided, in the package's own terms. Users see its `decision`. */
 export class Ruling {
+  readonly tickets: Tickets
   readonly owner: Owner
   readonly charges: Charge[]
   /** By charge. One is missing where the store was away. */
@@ -87,7 +88,14 @@ export class Ruling {
   key: string | undefined
   #decision: Decision | undefined
 
-  constructor(owner: Owner, charges: Charge[], readings: Ruling['readings'], at: number) {
+  constructor(
+    tickets: Tickets,
+    owner: Owner,
+    charges: Charge[],
+    readings: Ruling['readings'],
+    at: number
+  ) {
+    this.tickets = tickets
     this.owner = owner
     this.charges = charges
     this.readings = readings
@@ -102,6 +110,7 @@ export class Ruling {
     const lines = this.charges.map((charge, index) => ({
       charge,
       at: (charge.quota.shared && this.sharedAt) || this.at,
+      covered: coveredOf(charge, this.readings[index]),
       ...originOf(charge, this.readings[index]),
     }))
     return { nonce: (this.nonce ??= randomUUID()), owner: this.owner, key: this.key, lines }

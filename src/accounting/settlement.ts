@@ -11,9 +11,9 @@ import { digest, receiptKey } from '../stores/keys.js'
 import { DAY } from '../windows/duration.js'
 import { overflowError } from './admission.js'
 import type { Want } from './call.js'
-import type { Charge, Order } from './charge.js'
-import { isBilled, withCurrentPeriod } from './current_period.js'
+import { Charge, type Order } from './charge.js'
 import { legsOf, type Leg } from './legs.js'
+import { dependsOnLimit, presentLimits } from './present_limits.js'
 import { Ruling } from './ruling.js'
 import { UNSEEN, leaseKey, originOf, type Line, type Ticket } from './ticket.js'
 
@@ -26,7 +26,7 @@ type Reach = 'private' | 'public'
 type Committer = { tenant?: unknown; unsettled?: boolean }
 
 function refundableUntil({ charge: { quota, rule }, at }: Line): number {
-  const over = rule.kind === 'period' ? rule.end : at + Math.min(rule.life, 400 * DAY)
+  const over = rule.end > 0 ? rule.end : at + Math.min(rule.life, 400 * DAY)
   const long = quota.mode === 'snapshot' || over - (rule.start || at) >= DAY
   return long ? over + REFUNDABLE_FOR : Math.max(over, at + DAY)
 }
@@ -62,11 +62,12 @@ export class Settlement {
       const at = items[0]?.at ?? ticket.lines[0].at
       const unseen = items.some(({ generation }) => generation === UNSEEN)
       const shared = reach === 'private'
+      const entries = items.map(({ charge }) => charge.with(-charge.amount, 0, at))
       return {
         type: 'settle',
         shard,
         at,
-        entries: items.map(({ charge }) => charge.with(-charge.amount, 0, at)),
+        entries,
         origins: items.map((line) => originOf(line.charge, line)),
         // The extra day is for a refund that an outage holds up.
         once: shared ? undefined : { key: receiptKey(shard, 'once', nonce), until: until + DAY },
@@ -74,7 +75,7 @@ export class Settlement {
           key && shard === owner.shard
             ? { key, owner: nonce, required: unseen, shared }
             : undefined,
-        audit: actor === undefined ? undefined : this.#engine.audit('refund', owner, actor),
+        audit: actor === undefined ? undefined : this.#engine.audit('refund', entries, actor),
       }
     })
     const unseen = orders.find(({ origins }) => origins!.some((one) => one.generation === UNSEEN))
@@ -98,8 +99,6 @@ export class Settlement {
     actual: Want[],
     { tenant, unsettled }: Committer = {}
   ): Promise<boolean> {
-    if (ticket.lines.some(isBilled)) ticket = await withCurrentPeriod(this.#engine, ticket, tenant)
-    const now = this.#engine.gateway.clock.now()
     const names = ticket.lines.map(({ charge }) => charge.quota.name)
     const stray = actual.find(({ quota }) => !quota.optional && !names.includes(quota.name))
     if (stray) {
@@ -110,12 +109,38 @@ export class Settlement {
       return actual.find((want) => want.quota.name === quota.name)?.amount ?? held
     }
 
+    // A request has asked for its plan already. It asks again only if the answer can cost the tenant.
+    const judged = ticket.lines.filter(({ charge }) => dependsOnLimit(charge.quota))
+    const loads =
+      reach === 'public' ||
+      judged.some(
+        ({ charge, covered, used }) => costOf(charge) > Math.min(covered, charge.rule.limit - used)
+      )
+    const asks = loads || judged.some(({ charge }) => charge.quota.mode === 'billing-period')
+    const present =
+      judged.length > 0 && asks
+        ? await presentLimits(this.#engine, ticket, tenant, loads)
+        : undefined
+    const now = this.#engine.gateway.clock.now()
+
+    const entryOf = ({ charge, covered, generation }: Line): Charge => {
+      const allowance = present?.allowances.get(charge) ?? charge.allowance
+      // A hold cannot be ended in the balance of another kind of counter. There it lapses.
+      const held =
+        generation === UNSEEN || allowance.quota.way[0] !== charge.quota.way[0] ? 0 : charge.held
+      const entry = new Charge(allowance, charge.owner, charge.subject, costOf(charge), held, now)
+      entry.covered = Math.min(covered, entry.amount)
+      entry.unchecked = generation === UNSEEN ? Math.min(charge.held, entry.amount) : 0
+      return entry
+    }
+
     const orders = this.#leasedLegs(ticket).map((leg): Order => {
-      const entries = leg.items.map(({ charge }) => charge.with(costOf(charge), charge.held, now))
-      const order = { ...this.#ending(ticket, leg, now), entries }
+      const entries = leg.items.map(entryOf)
+      const reservedAt = leg.items[0].at
+      const timing = { reservedAt, limitsAt: present?.confirmed ? undefined : reservedAt }
+      const order = { ...this.#ending(ticket, leg, now), entries, ...timing }
       if (!order.lease && reach === 'private') {
-        const plain = entries.map((charge) => charge.with(charge.amount, 0, now))
-        return { type: 'charge', mode: 'force', shard: leg.shard, entries: plain }
+        return { type: 'charge', mode: 'force', shard: leg.shard, entries, ...timing }
       }
       if (ticket.key) {
         // A job that is retried during an outage gets a second reservation for the same work.
@@ -160,7 +185,13 @@ export class Settlement {
       const answer = await gateway.send({ type: 'extend', shard, entries, lease, revive }, now)
 
       if (answer.verdict === 'refused') {
-        const ruling = new Ruling(ticket.owner, entries, answer.readings, answer.at)
+        const ruling = new Ruling(
+          this.#engine.tickets,
+          ticket.owner,
+          entries,
+          answer.readings,
+          answer.at
+        )
         ruling.allowed = ruling.wrote = false
         throw refusalOf(ruling, this.#engine.settings)
       }

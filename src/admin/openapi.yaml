@@ -67,13 +67,13 @@ paths:
             name: from,
             in: query,
             schema: { type: string },
-            description: Periods that start on or after it,
+            description: Periods that start on or after it. A bare date is a day in the period's own time zone,
           }
         - {
             name: to,
             in: query,
             schema: { type: string },
-            description: Periods that start before it,
+            description: Periods that start before it. It has to be after from,
           }
         - {
             name: since,
@@ -86,8 +86,8 @@ paths:
       responses:
         '200':
           description: >-
-            Rows of id, tenantId, quota, periodStart, periodEnd, revision, usage, overage, limit
-            and closedAt
+            Rows of id, tenantId, quota, periodStart, periodEnd, revision, usage, overage, limit,
+            closedAt, included and credits
           content:
             text/csv: { schema: { type: string } }
             application/x-ndjson: { schema: { type: string } }

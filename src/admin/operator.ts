@@ -113,7 +113,6 @@ export class Operator {
   /** The tenant is not looked up: one that was deleted may still have to be billed. */
   async export(input: unknown): Promise<{ format: ExportFormat; rows: AsyncIterable<BillingRow> }> {
     const { format = 'csv', tenant, quota, from, to, since } = await validate.export(input)
-    if (from && to && to < from) throw new InvalidInputException('"to" must not be before "from"')
     const name = quota && quotaNamed(this.#engine, quota).name
     const options = { from, to, since, tenantId: tenant, quota: name }
     return { format, rows: await requireLedger(this.#engine).export(options) }

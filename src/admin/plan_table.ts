@@ -18,7 +18,7 @@ function describe({ name, mode, span, subject, shared }: Quota): QuotaDescriptio
 }
 
 function limitOf({ quota, terms: { limit, grace, rate } }: Allowance): PlanLimit {
-  return MODES[quota.mode].letter === 'b' ? { limit, grace, rate } : { limit, grace }
+  return MODES[quota.mode].code === 'b' ? { limit, grace, rate } : { limit, grace }
 }
 
 export function planTable({ plans, ledger }: Engine): PlanTable {

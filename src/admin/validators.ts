@@ -70,7 +70,10 @@ const label = (value: unknown): string | undefined =>
 
 const quota = field("a quota's name", label)
 const id = field('a whole number or a text that is not empty', idText)
-const date = field('an ISO 8601 date such as 2027-01-31', (value) => {
+const DATE = 'an ISO 8601 date such as 2027-01-31'
+/** As it was typed, since a bare date is a day in each period's own time zone. */
+const day = field(DATE, (value) => (timeOf(value) === undefined ? undefined : (value as string)))
+const date = field(DATE, (value) => {
   const time = timeOf(value)
   return time === undefined ? time : new Date(time)
 })
@@ -105,8 +108,8 @@ export const validate = {
   }),
   export: validator({
     format: optional(choice(EXPORT_FORMATS)),
-    from: optional(date),
-    to: optional(date),
+    from: optional(day),
+    to: optional(day),
     since: optional(date),
     tenant: optional(id),
     quota: optional(quota),

@@ -7,6 +7,14 @@ import { HostApp } from './host_app.js'
 import { LUCID, REDIS, offerPeer, pickStore } from './peers.js'
 import { amendConfig, publishConfig } from './publish_config.js'
 
+const MIGRATIONS = {
+  store: [{ name: 'create_quota_store_tables', tables: 'storeTablesV1' }],
+  ledger: [
+    { name: 'create_quota_ledger_tables', tables: 'ledgerTablesV1' },
+    { name: 'upgrade_quota_ledger_to_format_2', tables: 'ledgerTablesV2' },
+  ],
+}
+
 const LIMIT_A_ROUTE = `Limit a route, after its auth middleware:
      import { enforceQuota } from 'adonisjs-tenant-quotas/middleware'
      router.get('/things', handler).use(enforceQuota('apiRequests'))`
@@ -19,12 +27,15 @@ async function publishMigrations(
 ): Promise<string[]> {
   const codemods = await command.createCodemods()
   const missing = parts
-    .map((part) => ({ part, tables: `${part}TablesV1` }))
+    .flatMap((part) => MIGRATIONS[part])
     .filter(({ tables }) => !host.hasMigration(tables))
-  for (const state of missing) {
+  // Migrations run in the order of their names, so no two may have the same time.
+  const now = Date.now()
+  for (const [index, { name, tables }] of missing.entries()) {
+    const state = { file: `${now + index}_${name}.ts`, tables }
     await codemods.makeUsingStub(stubsRoot, 'migrations/tables.stub', state)
   }
-  return missing.length > 0 ? ['Create the tables: node ace migration:run'] : []
+  return missing.length > 0 ? ['Set the tables up: node ace migration:run'] : []
 }
 
 /** Returns the next steps. */

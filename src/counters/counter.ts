@@ -1,111 +1,172 @@
-import { journalLine } from '../ledger/journal_lines.js'
 import {
   NEVER,
+  type Credits,
   type Entry,
-  type Origin,
-  type Payment,
   type Reading,
   type Rule,
+  type Timing,
 } from '../stores/contract.js'
-import { HOUR, floorTo } from '../windows/duration.js'
-import {
-  RETURNED,
-  addCredits,
-  creditsOf,
-  dropDeadGrants,
-  spendCredits,
-  totalOf,
-} from './credits.js'
+import { backupLine } from '../stores/journal_records.js'
+import { SETTLING_TIME, addPayments, dropDeadGrants, openCredits, totalOf } from './credits.js'
 import { dropLapsedHolds } from './holds.js'
 import { METERS, type Meter } from './meters.js'
-import { emptyCounter, emptyTally, type CounterState, type Records } from './state.js'
+import { findPeriod, keptUntil } from './periods.js'
+import {
+  emptyBalance,
+  emptyCounter,
+  emptyTally,
+  type Balance,
+  type CounterState,
+  type Period,
+  type Records,
+} from './state.js'
 
 /** Past this many leases, a wait is given as the end of the last one. */
 const MOST_HOLDS_WALKED = 100
 
-const NOTHING_PAID: Payment[] = []
+const NOTHING_PAID: Credits[] = []
+const NO_BALANCE: Balance = Object.freeze(emptyBalance())
 
-/** One counter during one operation. `lua/counter.lua` is the twin of this file. */
+/** One counter and its balance during one operation. `lua/counter.lua` is the twin of this file. */
 export class Counter {
-  readonly state: CounterState
+  readonly records: Records
   readonly entry: Entry
+  readonly rule: Rule
+  readonly meter: Meter
+  readonly state: CounterState
+  /** Changed through `editBalance`. */
+  balance = NO_BALANCE
+  /** The period of `at`, if the counter has it. */
+  period: Period | undefined
+
+  /** The store's time, and the operation's. The last three are `at` unless they were earlier. */
+  readonly now: number
+  readonly at: number
+  readonly reservedAt: number
+  readonly limitsAt: number
+  /** False if the rule's limit and window may have been replaced since they were looked up. */
+  readonly isPresent: boolean
+  /** The time at which the tallies are read. */
+  readonly clock: number
+
   retryAt = 0
   moved = 0
-  #paid = NOTHING_PAID
-  #records: Records
-  #rule: Rule
-  #meter: Meter
-  #now: number
+  paid = NOTHING_PAID
 
-  constructor(records: Records, entry: Entry, now: number) {
+  constructor(records: Records, entry: Entry, now: number, timing: Timing) {
+    const { rule, stem, name, balanceStem, group } = entry
     const state = (records.get(entry.key, entry) as CounterState | undefined) ?? emptyCounter()
-    this.state = state
+    this.records = records
     this.entry = entry
-    this.#records = records
-    this.#rule = entry.rule
-    this.#meter = METERS[entry.rule.kind]
-    this.#now = now
+    this.rule = rule
+    this.meter = METERS[rule.kind]
+    this.state = state
 
-    if (state.holds) dropLapsedHolds(state, state.holds, now)
-    if (state.grants) dropDeadGrants(state, state.grants, now)
-    if (entry.group === undefined) return
-    const { stem, group: name } = entry
-    const group = records.get(stem + name, { stem, name }) as CounterState | undefined
-    if (group && group.generation + group.resetAt > state.seen) {
-      state.seen = group.generation + group.resetAt
-      state.blockedUntil = 0
-      this.#clear(group.resetAt)
+    this.now = this.clock = now
+    this.at = Math.min(now, timing.at ?? now)
+    this.reservedAt = Math.min(this.at, timing.reservedAt ?? now)
+    this.limitsAt = Math.min(this.at, timing.limitsAt ?? now)
+    this.isPresent = timing.at === undefined && timing.limitsAt === undefined
+    if (this.at < now && rule.billed && entry.amount > 0) {
+      // Late usage meets the rolling day as it stood then, if nothing has moved it on since.
+      const newest = Math.max(state.plan.buckets.at(-2) ?? 0, state.paid?.buckets.at(-2) ?? 0)
+      this.clock = Math.min(now, Math.max(this.at, newest))
+    }
+
+    const balance = records.get(balanceStem + name, { stem: balanceStem, name }) as Balance
+    if (balance) {
+      this.balance = balance
+      dropLapsedHolds(balance, now)
+      dropDeadGrants(balance, now)
+    }
+    if (state.periods) {
+      if (state.periods.some((period) => keptUntil(period, rule) <= now)) {
+        state.periods = state.periods.filter((period) => keptUntil(period, rule) > now)
+      }
+      this.period = findPeriod(state.periods, rule, this.at)
+    }
+    if (group !== undefined) {
+      this.#follow(records.get(stem + group, { stem, name: group }) as CounterState | undefined)
     }
   }
 
-  get #planUsage(): number {
-    return this.#meter.usage(this.state.plan, this.#rule, this.#now)
+  #follow(group: CounterState | undefined): void {
+    if (!group || group.generation + group.resetAt <= this.state.seen) return
+    this.state.seen = group.generation + group.resetAt
+    const running = this.state.periods?.filter(({ end }) => end > group.resetAt)
+    this.reset(group.resetAt, running ?? [])
   }
 
-  get #covered(): number {
-    return this.state.paid ? this.#meter.usage(this.state.paid, this.#rule, this.#now) : 0
+  /** The usage that counts against the limit. */
+  get planUsage(): number {
+    if (this.rule.kind === 'period') return (this.period?.used ?? 0) - this.paidUsage
+    return this.meter.usage(this.state.plan, this.rule, this.clock)
+  }
+
+  /** The usage that credits paid for. */
+  get paidUsage(): number {
+    if (this.rule.kind === 'period') return this.period ? totalOf(this.period.payments) : 0
+    return this.state.paid ? this.meter.usage(this.state.paid, this.rule, this.clock) : 0
+  }
+
+  /** How much of the period's overage fits under the rule's limit. */
+  get forgivable(): number {
+    const { period, rule } = this
+    if (!period || period.overage === 0) return 0
+    // In a rolling day, room also opens as usage grows old. That forgives nothing.
+    if (rule.kind !== 'period' && Math.min(rule.limit, NEVER) <= period.limit) return 0
+    return Math.min(period.overage, Math.max(0, rule.limit - (this.planUsage - period.overage)))
+  }
+
+  get #blockedUntil(): number {
+    const { blockedUntil, blockedCeiling } = this.state
+    return Math.min(this.rule.ceiling, NEVER) > blockedCeiling ? 0 : blockedUntil
   }
 
   fits(amount: number): boolean {
-    if (this.state.blockedUntil > this.#now) return false
-    const allowance = Math.max(0, this.#rule.ceiling - this.#planUsage)
-    return amount === 0 || amount <= allowance - this.state.held + creditsOf(this.state)
+    if (this.#blockedUntil > this.now) return false
+    const allowance = Math.max(0, this.rule.ceiling - this.planUsage)
+    const { balance } = this
+    return amount === 0 || amount <= allowance - balance.held + openCredits(balance, this.now)
   }
 
   overflows(amount: number): boolean {
-    return amount > Number.MAX_SAFE_INTEGER - this.#planUsage - this.#covered - this.state.held
+    return amount > Number.MAX_SAFE_INTEGER - this.planUsage - this.paidUsage - this.balance.held
   }
 
   /** Notes when the amount will fit, and starts a block if the rule has one. */
   refuse(amount: number, writes: boolean): void {
-    let { blockedUntil } = this.state
-    if (this.#rule.blockFor > 0 && blockedUntil <= this.#now) {
-      blockedUntil = this.#now + this.#rule.blockFor
+    let blockedUntil = this.#blockedUntil
+    if (this.rule.blockFor > 0 && blockedUntil <= this.now) {
+      blockedUntil = this.now + this.rule.blockFor
       if (writes) {
         this.state.blockedUntil = blockedUntil
+        this.state.blockedCeiling = Math.min(this.rule.ceiling, NEVER)
         this.save()
       }
     }
-    this.retryAt = Math.max(blockedUntil, amount > 0 ? this.#fitsAt(amount) : 0, this.#now + 1)
+    this.retryAt = Math.max(blockedUntil, amount > 0 ? this.#fitsAt(amount) : 0, this.now + 1)
   }
 
   /** Leases lapse and credits expire, so this tries each stretch between two such events. */
   #fitsAt(amount: number): number {
-    const { holds = [], grants = [], plan } = this.state
-    const used = this.#planUsage
-    let { held } = this.state
-    let credits = creditsOf(this.state)
-    let from = this.#now
+    const { rule, now, balance } = this
+    const { holds } = balance
+    const grants = balance.grants.filter((grant) => grant[2] > now)
+    const used = this.planUsage
+    let { held } = balance
+    let credits = openCredits(balance, now)
+    let from = now
 
     for (let hold = 0, grant = 0; ;) {
       const last = hold >= MOST_HOLDS_WALKED
       const lapse = held > 0 ? holds[last ? holds.length - 1 : hold][0] : NEVER
       const until = Math.min(lapse, grants[grant]?.[2] ?? NEVER)
-      const target = this.#rule.ceiling - held - amount + credits
+      const target = rule.ceiling - held - amount + credits
       if (credits - held >= amount || used <= target) return from
       if (target >= 0) {
-        const time = Math.max(from, this.#meter.fallsTo(plan, this.#rule, this.#now, target))
-        if (time < until) return time
+        const falls = this.#joinedEnd ?? this.meter.fallsTo(this.state.plan, rule, now, target)
+        if (Math.max(from, falls) < until) return Math.max(from, falls)
       }
       if (until === NEVER) return NEVER
       from = until
@@ -114,126 +175,82 @@ export class Counter {
     }
   }
 
-  /** Spends the allowance, then credits, then grace. `at` is earlier than now after an outage. */
-  charge(amount: number, at: number): void {
+  /** A caller whose window is a guess is told the end of the period that it has joined. */
+  get #joinedEnd(): number | undefined {
+    const { rule, period } = this
+    return rule.guessed && period && period.end > this.now ? period.end : undefined
+  }
+
+  /** Empties the tallies. A refund can tell from the generation that its charge is gone. */
+  clear(at: number): void {
     const { state } = this
-    const rule = this.#rule
-    const now = this.#now
-    const beforeReset = at < now && at < state.resetAt
-    if (beforeReset || !this.#meter.counts(rule, now, at)) {
-      return this.journal(at, amount, beforeReset && this.#forgives(at) ? amount : 0)
+    state.plan = emptyTally()
+    state.paid = undefined
+    state.generation++
+    state.resetAt = Math.max(state.resetAt, at)
+  }
+
+  /** Also lifts the block, and sets the usage of these periods aside with no overage. */
+  reset(at: number, periods: Period[]): void {
+    this.clear(at)
+    this.state.resets++
+    this.state.blockedUntil = 0
+    for (const period of periods) {
+      addPayments(period.clearedPayments, period.payments)
+      period.cleared += period.used
+      period.used = period.overage = 0
+      period.payments = []
+      period.resetAt = at
+      period.generation = this.state.generation
     }
-
-    const excess = amount - Math.max(0, rule.limit - this.#planUsage)
-    let covered = 0
-    if (excess > 0 && state.grants) {
-      this.#paid = spendCredits(state.grants, excess)
-      covered = totalOf(this.#paid)
-      if (covered > 0) this.#meter.add((state.paid ??= emptyTally()), rule, now, at, covered)
-    }
-    if (amount > covered) this.#meter.add(state.plan, rule, now, at, amount - covered)
-    this.journal(at, amount, covered)
-    this.save()
-  }
-
-  /** A generation of -1 is unknown: the charge was made while the store was away. */
-  refund(amount: number, at: number, { used, generation, paid }: Origin): void {
-    const { state } = this
-    const rule = this.#rule
-    const now = this.#now
-    const wasReset = generation < 0 ? at < state.resetAt : generation !== state.generation
-    const counts = !wasReset && this.#meter.counts(rule, now, at)
-    let covered = totalOf(paid)
-
-    if (counts && rule.kind === 'bucket') {
-      // What has drained since is the tenant's again already.
-      const left = used - Math.floor(((now - at) * rule.rate) / rule.step)
-      this.#meter.add(state.plan, rule, now, at, 0 - Math.max(0, Math.min(amount, left)))
-    } else if (counts) {
-      const rest = amount + this.#meter.add(state.plan, rule, now, at, covered - amount)
-      // A charge that was kept through an outage spent its credits after its caller had gone.
-      const unowned = state.paid ? -this.#meter.add(state.paid, rule, now, at, -rest) - covered : 0
-      if (unowned > 0) {
-        const live = state.grants?.find((grant) => grant[1] >= 0)
-        const idleAt = this.#meter.idleAt(state.plan, rule, now)
-        addCredits(state, [live?.[0] ?? `${RETURNED}${idleAt}`, unowned, idleAt])
-        covered += unowned
-      }
-    }
-    for (const payment of paid) if (payment[2] > now) addCredits(state, payment)
-    this.moved = -amount
-    this.journal(at, -amount, wasReset && this.#forgives(at) ? -amount : 0 - covered)
-    if (counts || covered > 0) this.save()
-  }
-
-  /** Whether the last reset fell in the period of a charge, so that the charge is no overage. */
-  #forgives(at: number): boolean {
-    const { resetAt } = this.state
-    return at <= resetAt && (this.#rule.kind !== 'period' || resetAt < this.#rule.end)
-  }
-
-  lower(amount: number): void {
-    this.moved = this.#meter.add(this.state.plan, this.#rule, this.#now, this.#now, -amount) || 0
-    this.journal(this.#now, 0, 0)
-    this.save()
-  }
-
-  set(value: number): void {
-    const planUsage = this.#planUsage
-    this.moved = value - planUsage - this.#covered
-    this.#clear(this.#now)
-    if (value > 0) this.#meter.add(this.state.plan, this.#rule, this.#now, this.#now, value)
-    this.journal(this.#now, 0, planUsage - value)
-    this.save()
-  }
-
-  #clear(at: number): void {
-    this.state.plan = emptyTally()
-    this.state.paid = undefined
-    this.state.generation++
-    this.state.resetAt = Math.max(this.state.resetAt, at)
-  }
-
-  /** `covered` is the part of the usage that does not count against the plan. */
-  journal(at: number, amount: number, covered: number): void {
-    const label = this.#rule.ledger
-    if (!label) return
-    this.#records.journal(journalLine(label, floorTo(at, HOUR), amount, covered, [this.entry.key]))
   }
 
   save(): void {
-    const { state } = this
-    const rule = this.#rule
-    const idleAt = this.#meter.idleAt(state.plan, rule, this.#now)
+    const { state, rule, meter, now, entry } = this
+    if (state.paid && meter.usage(state.paid, rule, this.clock) === 0) state.paid = undefined
     const blank = rule.kind === 'level' && state.generation === 0
-    state.expiresAt = Math.min(
-      NEVER,
-      Math.max(
-        blank ? idleAt : idleAt + rule.keep,
-        state.paid ? this.#meter.idleAt(state.paid, rule, this.#now) + rule.keep : 0,
-        state.blockedUntil,
-        state.holds?.at(-1)?.[0] ?? 0,
-        state.grants?.at(-1)?.[2] ?? 0
-      )
-    )
-    const { entry } = this
-    if (state.expiresAt > this.#now) this.#records.set(entry.key, state, entry)
-    else this.#records.delete(entry.key, entry)
+    let expiresAt = meter.idleAt(state.plan, rule, now) + (blank ? 0 : rule.keep)
+    if (state.periods) {
+      for (const period of state.periods) expiresAt = Math.max(expiresAt, keptUntil(period, rule))
+    }
+    state.expiresAt = Math.min(NEVER, Math.max(expiresAt, state.blockedUntil))
+    if (state.expiresAt > now) this.records.set(entry.key, state, entry)
+    else this.records.delete(entry.key, entry)
+  }
+
+  /** Changes the holds or, with `backsUp`, the credits, and saves them. */
+  editBalance<T>(backsUp: boolean, edit: (balance: Balance) => T): T {
+    if (this.balance === NO_BALANCE) this.balance = emptyBalance()
+    const { balance, records } = this
+    const result = edit(balance)
+    dropDeadGrants(balance, this.now)
+
+    const lastGrant = balance.grants.at(-1)
+    const creditsEnd = lastGrant ? Math.min(NEVER, lastGrant[2] + SETTLING_TIME) : 0
+    balance.expiresAt = Math.max(balance.holds.at(-1)?.[0] ?? 0, creditsEnd)
+    const parts = { stem: this.entry.balanceStem, name: this.entry.name }
+    const key = parts.stem + parts.name
+    if (balance.expiresAt > this.now) records.set(key, balance, parts)
+    else records.delete(key, parts)
+    if (backsUp && this.rule.ledger) records.journal(backupLine(key))
+    return result
   }
 
   reading(): Reading {
-    const { state } = this
-    const covered = this.#covered
+    const { state, balance } = this
+    const covered = this.paidUsage
     return {
-      used: this.#planUsage + covered,
+      used: this.planUsage + covered,
       covered,
-      held: state.held,
-      credits: creditsOf(state),
+      held: balance.held,
+      credits: openCredits(balance, this.now),
+      overage: (this.period?.overage ?? 0) - this.forgivable,
       generation: state.generation,
-      resetAt: this.#meter.resetAt(state.plan, this.#rule, this.#now),
+      resets: state.resets,
+      resetAt: this.#joinedEnd ?? this.meter.resetAt(state.plan, this.rule, this.now),
       retryAt: this.retryAt,
       moved: this.moved,
-      paid: this.#paid,
+      paid: this.paid,
     }
   }
 }

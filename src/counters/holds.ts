@@ -1,4 +1,4 @@
-import type { CounterState, Hold } from './state.js'
+import type { Balance, Hold } from './state.js'
 
 function positionOf(holds: Hold[], lapsesAt: number, lease: string): number {
   let low = 0
@@ -12,23 +12,20 @@ function positionOf(holds: Hold[], lapsesAt: number, lease: string): number {
   return low
 }
 
-export function addHold(state: CounterState, hold: Hold): void {
-  state.holds ??= []
-  state.holds.splice(positionOf(state.holds, hold[0], hold[1]), 0, hold)
-  state.held += hold[2]
+export function addHold(balance: Balance, hold: Hold): void {
+  balance.holds.splice(positionOf(balance.holds, hold[0], hold[1]), 0, hold)
+  balance.held += hold[2]
 }
 
-/** Returns what the lease held, which is nothing once it has lapsed. */
-export function dropHold(state: CounterState, lapsesAt: number, lease: string): number {
-  const holds = state.holds ?? []
-  const index = positionOf(holds, lapsesAt, lease)
-  if (holds[index]?.[1] !== lease) return 0
-  const [[, , amount]] = holds.splice(index, 1)
-  state.held -= amount
-  return amount
+/** False if the lease holds nothing, as when it has lapsed. */
+export function dropHold(balance: Balance, lapsesAt: number, lease: string): boolean {
+  const index = positionOf(balance.holds, lapsesAt, lease)
+  if (balance.holds[index]?.[1] !== lease) return false
+  balance.held -= balance.holds.splice(index, 1)[0][2]
+  return true
 }
 
-export function dropLapsedHolds(state: CounterState, holds: Hold[], now: number): void {
-  for (const hold of holds.splice(0, positionOf(holds, now + 1, ''))) state.held -= hold[2]
-  if (holds.length === 0) state.holds = undefined
+export function dropLapsedHolds(balance: Balance, now: number): void {
+  const lapsed = balance.holds.splice(0, positionOf(balance.holds, now + 1, ''))
+  for (const hold of lapsed) balance.held -= hold[2]
 }

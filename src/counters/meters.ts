@@ -1,5 +1,5 @@
 import { NEVER, type Rule } from '../stores/contract.js'
-import { DAY, floorTo } from '../windows/duration.js'
+import { floorTo } from '../windows/duration.js'
 import type { Tally } from './state.js'
 
 /** How usage falls with time. `lua/meters.lua` is the twin of this file. */
@@ -9,6 +9,8 @@ export interface Meter {
   counts(rule: Rule, now: number, at: number): boolean
   /** Never goes below zero. Returns the change. */
   add(tally: Tally, rule: Rule, now: number, at: number, amount: number): number
+  /** Takes the newest usage off. A bucket or a level is replaced instead, and has none. */
+  lowerBy?(tally: Tally, rule: Rule, now: number, amount: number): void
   /** When usage, which is above `target` now, will be down to it. */
   fallsTo(tally: Tally, rule: Rule, now: number, target: number): number
   resetAt(tally: Tally, rule: Rule, now: number): number
@@ -23,7 +25,7 @@ function amountIn({ buckets }: Tally, start: number): number {
   return 0
 }
 
-/** Two windows are kept, so that a caller with a stale period cannot wipe the current one. */
+/** Two windows are kept: the latest, and one other. */
 function addToWindow(tally: Tally, start: number, amount: number): number {
   const { buckets } = tally
   for (let index = 0; index < buckets.length; index += 2) {
@@ -40,32 +42,48 @@ function addToWindow(tally: Tally, start: number, amount: number): number {
   return amount
 }
 
-const period: Meter = {
+/** For the `period` kind this only tells the times, since each `Period` has its own usage. */
+const fixed: Meter = {
   usage: (tally, rule) => amountIn(tally, rule.start),
   counts: (rule, now, at) => at >= rule.start && now < rule.end,
   add: (tally, rule, _now, _at, amount) => addToWindow(tally, rule.start, amount),
+  lowerBy: (tally, rule, _now, amount) => void addToWindow(tally, rule.start, -amount),
   fallsTo: (_tally, rule) => rule.end,
   resetAt: (_tally, rule) => rule.end,
-  idleAt(tally, rule, now) {
-    // This rule does not say when a later window ends.
-    const outdated = (tally.buckets.at(-2) ?? 0) > rule.start
-    return outdated ? Math.max(rule.end, now + 400 * DAY) : rule.end
-  },
+  idleAt: (_tally, rule, now) => Math.max(rule.end, now),
 }
 
 const weighted: Meter = {
   usage(tally, { step }, now) {
+    if (now - tally.at >= step) return 0
     const start = floorTo(now, step)
     const overlap = (amountIn(tally, start - step) * (start + step - now)) / step
     return amountIn(tally, start) + Math.ceil(overlap)
   },
   counts: ({ step }, now, at) => now < floorTo(at, step) + 2 * step,
-  add: (tally, { step }, _now, at, amount) => addToWindow(tally, floorTo(at, step), amount),
+  add(tally, { step }, _now, at, amount) {
+    if (amount > 0) {
+      if (at - tally.at >= step) tally.buckets = []
+      tally.at = Math.max(tally.at, at)
+    }
+    return addToWindow(tally, floorTo(at, step), amount)
+  },
+  lowerBy(tally, rule, now, amount) {
+    const { step } = rule
+    const start = floorTo(now, step)
+    const target = weighted.usage(tally, rule, now) - amount
+    if (amount + addToWindow(tally, start, -amount) === 0) return
+    const kept = Math.floor((target * step) / (start + step - now))
+    addToWindow(tally, start - step, Math.min(0, kept - amountIn(tally, start - step)))
+  },
   fallsTo(tally, { step }, now, target) {
     const start = floorTo(now, step)
     const current = amountIn(tally, start)
-    if (current > target) return start + 2 * step - Math.floor((target * step) / current)
-    return start + step - Math.floor(((target - current) * step) / amountIn(tally, start - step))
+    const time =
+      current > target
+        ? start + 2 * step - Math.floor((target * step) / current)
+        : start + step - Math.floor(((target - current) * step) / amountIn(tally, start - step))
+    return Math.min(time, tally.at + step)
   },
   resetAt: (_tally, { step }, now) => floorTo(now, step) + step,
   idleAt: (_tally, { step }, now) => floorTo(now, step) + 2 * step,
@@ -84,6 +102,14 @@ function takeFrom(tally: Tally, time: number, amount: number): number {
   tally.buckets = kept
   tally.used -= taken
   return taken
+}
+
+/** What a trailing window's buckets have from `time` on. */
+export function amountSince({ buckets }: Tally, time: number): number {
+  let amount = 0
+  for (let index = buckets.length - 2; buckets[index] >= time; index -= 2)
+    amount += buckets[index + 1]
+  return amount
 }
 
 const trailing: Meter = {
@@ -114,6 +140,10 @@ const trailing: Meter = {
     else buckets.splice(index, 0, time, amount)
     tally.used += amount
     return amount
+  },
+  lowerBy(tally, rule, now, amount) {
+    const last = trailing.fallsTo(tally, rule, now, amount) - rule.life
+    takeFrom(tally, last, amount - takeFrom(tally, last + rule.step, amount))
   },
   fallsTo(tally, rule, now, target) {
     const { buckets } = tally
@@ -179,4 +209,11 @@ const level: Meter = {
   idleAt: (tally, _rule, now) => (tally.used > 0 ? NEVER : now),
 }
 
-export const METERS: Record<Rule['kind'], Meter> = { period, weighted, trailing, bucket, level }
+export const METERS: Record<Rule['kind'], Meter> = {
+  period: fixed,
+  fixed,
+  weighted,
+  trailing,
+  bucket,
+  level,
+}

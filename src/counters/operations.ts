@@ -1,4 +1,3 @@
-import { auditLine, journalLine, STATE_ONLY } from '../ledger/journal_lines.js'
 import type {
   ChargeOperation,
   CreditOperation,
@@ -6,13 +5,16 @@ import type {
   NoteOperation,
   Operation,
   Outcome,
-  SetOperation,
   SettleOperation,
+  Timing,
 } from '../stores/contract.js'
 import { NEVER } from '../stores/contract.js'
+import { backupLine, changeLine } from '../stores/journal_records.js'
 import { DAY } from '../windows/duration.js'
+import * as charges from './charges.js'
+import { lower, refund, reset, setUsage } from './corrections.js'
 import { Counter } from './counter.js'
-import { addCredits, creditsOf, MOST_GRANTS, revokeCredits } from './credits.js'
+import { addCredits, isOpen, MOST_GRANTS, openCredits, revokeCredits } from './credits.js'
 import { addHold, dropHold } from './holds.js'
 import type { Receipt, Records } from './state.js'
 
@@ -37,14 +39,16 @@ function read(verdict: Outcome['verdict'], { counters, now }: Context): Outcome 
 function startLease({ records, counters }: Context, key: string, lapsesAt: number): void {
   records.set(key, { time: lapsesAt, expiresAt: lapsesAt + LATE_COMMIT })
   for (const counter of counters) {
-    if (counter.entry.held === 0) continue
-    addHold(counter.state, [lapsesAt, key, counter.entry.held])
-    counter.save()
+    const { held } = counter.entry
+    if (held > 0) counter.editBalance(false, (balance) => addHold(balance, [lapsesAt, key, held]))
   }
 }
 
 function dropHolds({ counters }: Context, key: string, lease: Receipt): void {
-  for (const counter of counters) if (dropHold(counter.state, lease.time!, key) > 0) counter.save()
+  for (const counter of counters) {
+    if (counter.balance.held === 0) continue
+    counter.editBalance(false, (balance) => dropHold(balance, lease.time!, key))
+  }
 }
 
 function judge(counters: Counter[], mode: ChargeOperation['mode']): Outcome['verdict'] {
@@ -74,12 +78,21 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
   }
 
   const verdict = judge(counters, mode)
-  if (verdict !== 'applied' || mode === 'check') return read(verdict, context)
+  if (mode === 'check') return read(verdict, context)
+  if (verdict !== 'applied') {
+    for (const counter of counters) charges.learnTerms(counter)
+    return read(verdict, context)
+  }
 
-  const at = Math.min(now, operation.at ?? now)
   for (const counter of counters) {
-    if (counter.entry.amount > 0) counter.charge(counter.entry.amount, at)
-    else if (counter.entry.amount < 0) counter.lower(-counter.entry.amount)
+    const { amount, held } = counter.entry
+    if (amount > 0) charges.charge(counter, amount)
+    else if (amount < 0) lower(counter, -amount)
+    else charges.learnTerms(counter)
+    // A rolling day has no period to keep its limit in, and the commit may not know it.
+    if (held > 0 && counter.rule.billed && counter.rule.kind !== 'period') {
+      charges.journal(counter, now, charges.NOTHING, true)
+    }
   }
   if (lease) startLease(context, lease.key, now + lease.duration)
 
@@ -87,7 +100,7 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
   if (idempotency && !first) {
     records.set(idempotency.key, {
       expiresAt: now + idempotency.ttl,
-      time: at,
+      time: Math.min(now, operation.at ?? now),
       tag: idempotency.fingerprint,
       owner: idempotency.owner,
       text: idempotency.memo,
@@ -124,22 +137,18 @@ function settle(operation: SettleOperation, context: Context): Outcome {
     records.set(once.key, { expiresAt: once.until })
   }
 
-  const at = Math.min(now, operation.at ?? now)
   counters.forEach((counter, index) => {
     const { amount } = counter.entry
-    if (amount > 0 && origins) counter.lower(-amount)
-    else if (amount > 0) counter.charge(amount, at)
-    else if (amount < 0) counter.refund(-amount, at, origins![index])
+    if (amount > 0 && origins) lower(counter, -amount)
+    else if (amount > 0) charges.charge(counter, amount)
+    else if (amount < 0) refund(counter, -amount, origins![index])
   })
   if (owned) records.delete(frees!.key)
   return read('applied', context)
 }
 
-function set(operation: SetOperation, context: Context): Outcome {
-  for (const counter of context.counters) {
-    if (operation.unblock) counter.state.blockedUntil = 0
-    counter.set(counter.entry.amount)
-  }
+function adjust(context: Context, change: (counter: Counter, amount: number) => void): Outcome {
+  for (const counter of context.counters) change(counter, counter.entry.amount)
   return read('applied', context)
 }
 
@@ -157,26 +166,26 @@ function extend({ lease: { key, duration }, revive }: ExtendOperation, context: 
 function credit({ type, key, id, expiresAt }: CreditOperation, context: Context): Outcome {
   const { records, now } = context
   const [counter] = context.counters
-  const { state, entry } = counter
+  const { balance, entry } = counter
   // A rebuild can restore a grant without its receipt.
-  const granted = !!receiptAt(context, key) || !!state.grants?.some((grant) => grant[0] === id)
+  const granted = !!receiptAt(context, key) || balance.grants.some((grant) => grant[0] === id)
 
   if (type === 'revoke') {
-    const left = granted ? revokeCredits(state, id, now) : -1
+    const left = granted ? counter.editBalance(true, (own) => revokeCredits(own, id, now)) : -1
     if (left < 0) return bare('skipped', now)
     counter.moved = 0 - left
   } else {
     if (granted) return bare('skipped', now)
-    if ((state.grants?.filter((grant) => grant[1] > 0).length ?? 0) >= MOST_GRANTS)
+    if (balance.grants.filter((grant) => isOpen(grant, now)).length >= MOST_GRANTS)
       return bare('full', now)
-    if (entry.amount > Number.MAX_SAFE_INTEGER - creditsOf(state)) return bare('overflow', now)
+    if (entry.amount > Number.MAX_SAFE_INTEGER - openCredits(balance, now))
+      return bare('overflow', now)
     records.set(key, { expiresAt: NEVER })
-    if (entry.rule.ledger) records.journal(journalLine(STATE_ONLY, 0, 0, 0, [key]))
-    if (expiresAt > now) addCredits(state, [id, entry.amount, expiresAt])
+    if (entry.rule.ledger) records.journal(backupLine(key))
+    counter.editBalance(true, (own) => addCredits(own, [id, entry.amount, expiresAt, now]))
     counter.moved = entry.amount
   }
-  counter.journal(now, 0, 0)
-  counter.save()
+  charges.learnTerms(counter)
   return read('applied', context)
 }
 
@@ -195,7 +204,11 @@ function run(operation: Operation, context: Context): Outcome {
     case 'settle':
       return settle(operation, context)
     case 'set':
-      return set(operation, context)
+      return adjust(context, setUsage)
+    case 'reset':
+      return adjust(context, reset)
+    case 'refresh':
+      return adjust(context, charges.refresh)
     case 'extend':
       return extend(operation, context)
     case 'note':
@@ -207,18 +220,19 @@ function run(operation: Operation, context: Context): Outcome {
 
 /** Applies one operation to a store's records. `lua/operations.lua` is the twin of this file. */
 export function applyOperation(records: Records, operation: Operation, now: number): Outcome {
-  const late = (operation as ChargeOperation).at !== undefined
+  const timing = operation as Timing
+  const late = timing.at !== undefined
   for (const { rule } of operation.entries) {
-    if (rule.kind !== 'period') continue
+    if (rule.end === 0) continue
     if (now < rule.start || (now >= rule.end && !late)) return bare('again', now)
   }
 
-  const counters = operation.entries.map((entry) => new Counter(records, entry, now))
+  const counters = operation.entries.map((entry) => new Counter(records, entry, now, timing))
   const outcome = run(operation, { records, now, counters })
   if (operation.audit && outcome.verdict === 'applied') {
-    for (const { entry, moved } of counters) {
-      records.journal(auditLine(operation.audit, now, moved, entry.key))
-    }
+    operation.audit.forEach((audit, index) =>
+      records.journal(changeLine(audit, now, counters[index].moved))
+    )
   }
   return outcome
 }
@@ -226,8 +240,8 @@ export function applyOperation(records: Records, operation: Operation, now: numb
 /** Every key that the operation may read or write. */
 export function keysOf(operation: Operation): string[] {
   const keys = receiptKeysOf(operation)
-  for (const { key, stem, group } of operation.entries) {
-    keys.push(key)
+  for (const { key, stem, name, balanceStem, group } of operation.entries) {
+    keys.push(key, balanceStem + name)
     if (group !== undefined) keys.push(stem + group)
   }
   return keys
@@ -244,6 +258,8 @@ function receiptKeysOf(operation: Operation): string[] {
     case 'extend':
       return [operation.lease.key]
     case 'set':
+    case 'reset':
+    case 'refresh':
       return []
     default:
       return [operation.key]

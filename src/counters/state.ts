@@ -1,37 +1,74 @@
-import type { Entry, Reading } from '../stores/contract.js'
+import type { Credits, Entry, Reading } from '../stores/contract.js'
 
 /** Usage over time. Each meter uses the fields that it needs. */
 export type Tally = {
   used: number
   /** Oldest first: a time and its amount, then the next. */
   buckets: number[]
-  /** A refilling bucket's last write, its part of a unit refilled by then, and when it is empty. */
+  /** The last write to a refilling bucket, or the last charge to a sliding window. */
   at: number
+  /** A refilling bucket's part of a unit that had refilled by then, and when it is empty. */
   spare: number
   emptyAt: number
 }
 
-export type Hold = [lapsesAt: number, lease: string, amount: number]
+/**
+ * Who has paid for the usage of a billing period or a long window. Other counters keep one for each
+ * UTC day that has had overage, credits or late usage.
+ */
+export type Period = {
+  /** The start that it was opened with. It stays when another period takes this one over. */
+  id: number
+  start: number
+  end: number
+  /** The other starts that callers know it by. */
+  aliases: number[]
+  /** The time of its first charge, or `NEVER`. */
+  firstAt: number
+  /** The last limit in force, with `NEVER` for none, and when that or the window last changed. */
+  limit: number
+  changedAt: number
+  /** All of its usage since the last reset. For a day, only what came too late for the tally. */
+  used: number
+  overage: number
+  /** In the order of spending. */
+  payments: Credits[]
+  /** The last reset: its time, the counter's generation after it, and all that resets have cleared. */
+  resetAt: number
+  generation: number
+  cleared: number
+  clearedPayments: Credits[]
+}
 
-/** A revoked grant stays, with `left` at -1, so that a refund cannot bring it back. */
-export type Grant = [id: string, left: number, expiresAt: number]
-
+/** One way of counting one quota, for a tenant or a subject. */
 export type CounterState = {
   expiresAt: number
-  /** Usage that counts against the plan. */
+  /** Usage that counts against the plan. The `period` kind has its usage in `periods` instead. */
   plan: Tally
   /** Usage that credits paid for. */
   paid?: Tally
+  /** Oldest first. */
+  periods?: Period[]
   generation: number
+  resets: number
   resetAt: number
   /** The last reset of its group that this counter has followed. */
   seen: number
+  /** A block holds for callers whose limit plus grace is no higher than the one that started it. */
   blockedUntil: number
+  blockedCeiling: number
+}
+
+export type Hold = [lapsesAt: number, lease: string, amount: number]
+
+/** A quota's holds and credits. They have a key of their own, and outlast any of its counters. */
+export type Balance = {
+  expiresAt: number
   held: number
   /** Soonest first. */
-  holds?: Hold[]
-  /** Soonest expiry first. */
-  grants?: Grant[]
+  holds: Hold[]
+  /** Soonest expiry first. A revoked one stays, at -1, so that a refund cannot bring it back. */
+  grants: Credits[]
 }
 
 /** The memory of an idempotency key, a lease, a refund, a grant or a note. */
@@ -47,9 +84,9 @@ export type Receipt = {
   readings?: Reading[]
 }
 
-export type Stored = CounterState | Receipt
+export type Stored = CounterState | Balance | Receipt
 
-/** A counter's key in two parts, which are cheaper to look up. A store may ignore them. */
+/** A key in two parts, which are cheaper to look up. A store may ignore them. */
 export type KeyParts = Pick<Entry, 'stem' | 'name'>
 
 /** What the rules need from a store. Values may be changed in place, and are then `set`. */
@@ -69,9 +106,14 @@ export function emptyCounter(): CounterState {
     expiresAt: 0,
     plan: emptyTally(),
     generation: 0,
+    resets: 0,
     resetAt: 0,
     seen: 0,
     blockedUntil: 0,
-    held: 0,
+    blockedCeiling: 0,
   }
+}
+
+export function emptyBalance(): Balance {
+  return { expiresAt: 0, held: 0, holds: [], grants: [] }
 }

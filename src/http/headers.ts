@@ -41,7 +41,7 @@ function policyItem({ charge }: Meter): string {
   const item = `${quoted(charge)};q=${Math.min(rule.limit, LARGEST)}`
   if (quota.mode === 'concurrency') return `${item};qu="concurrent-requests"`
   if (!quota.span) return item
-  let length = rule.kind === 'period' ? rule.end - rule.start : lengthOf(quota.span)
+  let length = rule.end > 0 ? rule.end - rule.start : lengthOf(quota.span)
   if (rule.kind === 'bucket') length = rule.life
   return `${item};w=${Math.ceil(length / 1000)}`
 }

@@ -1,13 +1,14 @@
+import { DateTime } from 'luxon'
 import { invalidArgument } from '../errors.js'
-import { requireId, requireTime } from '../plans/values.js'
+import { isBareDate, requireId, requireTime } from '../plans/values.js'
 import type { Database } from '../sql/database.js'
 import type { Row } from '../sql/session.js'
 import { digest, keyPart, textOf } from '../stores/keys.js'
 import type { Moment, QuotaName, TenantId } from '../types.js'
-import { PERIOD_KEY, BOOKS_LOCK } from './books.js'
+import { DAY } from '../windows/duration.js'
 
 export type ExportOptions = {
-  /** Periods that start in `[from, to)`. */
+  /** Periods that start in `[from, to)`. A bare date is a day in the period's own time zone. */
   from?: Moment
   to?: Moment
   /** Rows closed from this time on, corrections to older periods included. */
@@ -27,78 +28,39 @@ export type BillingRow = {
   revision: number
   usage: number
   overage: number
-  /** The limit at the period's last charge. `null` where none applies to the whole period. */
+  /** The last limit in force. `null` where none applies to the whole period. */
   limit: number | null
   closedAt: Date
+  /** With `overage`, these add up to `usage`: what the plan included, and what credits paid for. */
+  included: number
+  credits: number
 }
 
 const PAGE = 1000
 
-/** A period is cut short by a later one that took over, as when a subscription starts anew. */
-const CUT_AT = `(select min(n.starts_at) from quota_periods n
-  where n.tenant = p.tenant and n.quota = p.quota
-  and n.starts_at > p.starts_at and n.charged_at >= p.charged_at)`
+/** A bare date has the time of its UTC midnight. */
+type Bound = { time: number; isDate: boolean }
 
-/** Gives each period that is over, and has changed since it was last stated, a row of its own. */
-export async function closePeriods(database: Database, now: number): Promise<void> {
-  const due = `select p.*, ${CUT_AT} as cut_at from quota_periods p
-    where changed = 1 and (ends_at <= ? or ${CUT_AT} <= ?) order by ends_at limit ${PAGE}`
-  const closePage = (): Promise<number> =>
-    database.transaction(BOOKS_LOCK, async (session) => {
-      const periods = await session.query(due, now, now)
-      const statements: Row[] = []
-      const closed = periods.map((period): Row => {
-        const { tenant, quota, starts_at: start, plan_limit: limit } = period
-        const end = Math.min(Number(period.ends_at), Number(period.cut_at ?? Infinity))
-        const identity = { tenant, quota, starts_at: start, ends_at: end }
-        const amount = Number(period.amount)
-        const overage =
-          limit === null ? 0 : Math.max(0, amount - Number(period.covered) - Number(limit))
-        const change = {
-          amount: amount - Number(period.stated_amount),
-          overage: overage - Number(period.stated_overage),
-        }
-        let revision = Number(period.revision)
-        if (change.amount !== 0 || change.overage !== 0) {
-          const terms = { plan_limit: limit, full_names: period.full_names }
-          statements.push({
-            ...identity,
-            ...terms,
-            ...change,
-            revision: revision++,
-            closed_at: now,
-          })
-        }
-        return {
-          ...identity,
-          revision,
-          stated_amount: amount,
-          stated_overage: overage,
-          changed: 0,
-        }
-      })
+export type Filter = { sql: string; bindings: unknown[]; from?: Bound; to?: Bound }
 
-      await session.insert('quota_statements', statements)
-      await session.upsert('quota_periods', PERIOD_KEY, closed, {
-        revision: 'replace',
-        stated_amount: 'replace',
-        stated_overage: 'replace',
-        changed: 'replace',
-      })
-      return periods.length
-    })
-  while ((await closePage()) === PAGE);
+function boundOf(value: unknown, name: string): Bound | undefined {
+  return value === undefined ? value : { time: requireTime(value, name), isDate: isBareDate(value) }
 }
 
-export type Filter = { sql: string; bindings: unknown[] }
+export function filterOf(options: ExportOptions): Filter {
+  const { since, tenantId, quota } = options
+  const [from, to] = [boundOf(options.from, '"from"'), boundOf(options.to, '"to"')]
+  if (from && to && to.time < from.time) throw invalidArgument('"to" must not be before "from"')
+  if (from && to && to.time === from.time) {
+    throw invalidArgument(
+      '"to" is exclusive, so it must be after "from": for one day, give the next day'
+    )
+  }
 
-export function filterOf({ from, to, since, tenantId, quota }: ExportOptions): Filter {
-  const start = from === undefined ? from : requireTime(from, '"from"')
-  const end = to === undefined ? to : requireTime(to, '"to"')
-  if (end! < start!) throw invalidArgument('"to" must not be before "from"')
+  // SQL narrows a date down to within a day, and `startsWithin` decides by each row's zone.
   const conditions = Object.entries({
-    'starts_at >= ?': start,
-    'starts_at < ?': end,
+    'starts_at >= ?': from && from.time - (from.isDate ? DAY : 0),
+    'starts_at < ?': to && to.time + (to.isDate ? DAY : 0),
     'closed_at >= ?': since === undefined ? since : requireTime(since, '"since"'),
     'tenant = ?': tenantId === undefined ? tenantId : keyPart(requireId(tenantId, "A tenant's id")),
     'quota = ?': quota === undefined ? quota : keyPart(quota),
@@ -106,34 +68,53 @@ export function filterOf({ from, to, since, tenantId, quota }: ExportOptions): F
   return {
     sql: conditions.map(([condition]) => ` and ${condition}`).join(''),
     bindings: conditions.map(([, value]) => value),
+    from,
+    to,
   }
 }
 
-function billingRowOf(row: Record<string, string>): BillingRow {
-  const names = JSON.parse(row.full_names ?? '{}') as { tenant?: string; quota?: string }
+function startsWithin({ from, to }: Filter, start: number, zone: string): boolean {
+  const isBefore = ({ time, isDate }: Bound): boolean => {
+    const isClose = isDate && Math.abs(start - time) <= DAY
+    const offset = isClose ? DateTime.fromMillis(start, { zone }).offset * 60_000 : 0
+    return start + offset < time
+  }
+  return !(from && isBefore(from)) && (!to || isBefore(to))
+}
+
+export function billingRowOf(row: Row): BillingRow {
+  const names = JSON.parse(String(row.full_names ?? '{}')) as { tenant?: string; quota?: string }
+  const [usage, credits, overage] = [row.amount, row.credits, row.overage].map(Number)
   return {
     id: `qs_${digest([row.tenant, row.quota, row.starts_at, row.revision].join(' '))}`,
-    tenantId: names.tenant ?? textOf(row.tenant),
-    quota: names.quota ?? textOf(row.quota),
+    tenantId: names.tenant ?? textOf(String(row.tenant)),
+    quota: names.quota ?? textOf(String(row.quota)),
     periodStart: new Date(Number(row.starts_at)),
     periodEnd: new Date(Number(row.ends_at)),
     revision: Number(row.revision),
-    usage: Number(row.amount),
-    overage: Number(row.overage),
+    usage,
+    overage,
     limit: row.plan_limit === null ? null : Number(row.plan_limit),
     closedAt: new Date(Number(row.closed_at)),
+    included: usage - credits - overage,
+    credits,
   }
 }
 
-/** A page at a time, so memory stays flat. */
+/** A page at a time, so memory stays flat. `zoneOf` is for a row that was stored with no zone. */
 export async function* readStatements(
   database: Database,
-  filter: Filter
+  filter: Filter,
+  zoneOf: (quota: string) => string
 ): AsyncGenerator<BillingRow> {
   const sql = `select * from quota_statements where id > ?${filter.sql} order by id limit ${PAGE}`
   for (let after = '0'; ;) {
     const rows = await database.query(sql, after, ...filter.bindings)
-    for (const row of rows) yield billingRowOf(row)
+    for (const row of rows) {
+      const billed = billingRowOf(row)
+      if (startsWithin(filter, Number(row.starts_at), row.time_zone ?? zoneOf(billed.quota)))
+        yield billed
+    }
     if (rows.length < PAGE) return
     after = rows[PAGE - 1].id
   }

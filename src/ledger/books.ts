@@ -6,12 +6,13 @@ import { type Archive, type Backup, type Parcel } from '../stores/contract.js'
 import { SHARD_TAGS, keyPart } from '../stores/keys.js'
 import { DAY } from '../windows/duration.js'
 import type { Rows } from './rows.js'
+import { addToTotals } from './totals.js'
 
 /** A parcel's id is remembered for this many more of its source. One older than that is refused. */
 const PARCELS_REMEMBERED = 2000
 const BACKUPS_PER_PAGE = 500
 
-export const PERIOD_KEY = ['tenant', 'quota', 'starts_at']
+export const USAGE_KEY = ['tenant', 'quota', 'starts_at']
 
 /** One writer at a time: no deadlocks, and statements are numbered in the order they commit. */
 export const BOOKS_LOCK: Lock = {
@@ -24,6 +25,18 @@ export const BOOKS_LOCK: Lock = {
 async function lastSequence(session: Pick<Session, 'query'>, source: string): Promise<number> {
   const sql = 'select max(position) as last from quota_parcels where source = ?'
   return Number((await session.query(sql, keyPart(source)))[0].last ?? 0)
+}
+
+export function saveBackups(session: Session, backups: Backup[]): Promise<void> {
+  const rows = backups.map(({ key, value, expiresAt }) => ({
+    id: key,
+    content: value,
+    expires_at: expiresAt,
+  }))
+  return session.upsert('quota_backups', ['id'], rows, {
+    content: 'replace',
+    expires_at: 'replace',
+  })
 }
 
 /** Writes to the ledger's tables, and reads back what a rebuild needs. */
@@ -71,30 +84,13 @@ export class Books implements Archive {
       const forget = 'delete from quota_parcels where source = ? and position < ?'
       await session.query(forget, keyPart(source), sequence - PARCELS_REMEMBERED)
 
-      // Late usage and corrections carry terms that may be out of date.
-      const term = { unlessOlder: 'charged_at' }
-      await session.upsert('quota_usage', PERIOD_KEY, rows.usage, { amount: 'add' })
-      await session.upsert('quota_periods', PERIOD_KEY, rows.periods, {
-        amount: 'add',
-        covered: 'add',
-        changed: 'replace',
-        ends_at: term,
-        plan_limit: term,
-        charged_at: term,
-      })
+      await session.upsert('quota_usage', USAGE_KEY, rows.usage, { amount: 'add' })
+      await addToTotals(session, rows.additions)
       await session.insert('quota_changes', rows.changes)
 
       // A parcel from before a rebuild still has usage to add, but its backups are out of date.
       if (sequence <= last) return true
-      const saved = backups.map(({ key, value, expiresAt }) => ({
-        id: key,
-        content: value,
-        expires_at: expiresAt,
-      }))
-      await session.upsert('quota_backups', ['id'], saved, {
-        content: 'replace',
-        expires_at: 'replace',
-      })
+      await saveBackups(session, backups)
       return true
     })
   }
@@ -117,10 +113,11 @@ export class Books implements Archive {
     await prune('quota_changes', `made_at < ${cutoff}`)
     await prune('quota_statements', `closed_at < ${cutoff}`)
     // A period numbers its statements, so it outlasts them and any refund.
-    const own = PERIOD_KEY.map((column) => `s.${column} = quota_periods.${column}`).join(' and ')
+    const own =
+      's.tenant = quota_totals.tenant and s.quota = quota_totals.quota and s.starts_at = quota_totals.row_start'
     await prune(
-      'quota_periods',
-      `changed = 0 and ends_at < ${cutoff - REFUNDABLE_FOR - DAY}
+      'quota_totals',
+      `changed = 0 and latest_end < ${cutoff - REFUNDABLE_FOR - DAY}
        and not exists (select 1 from quota_statements s where ${own})`
     )
   }

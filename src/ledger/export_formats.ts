@@ -16,6 +16,8 @@ const COLUMNS: (keyof BillingRow)[] = [
   'overage',
   'limit',
   'closedAt',
+  'included',
+  'credits',
 ]
 
 async function* jsonLines(rows: AsyncIterable<BillingRow>): AsyncIterable<string> {

@@ -29,9 +29,7 @@ export class Flusher {
 
   /** While SQL is away, keeps the journal to one line for each counter and hour. */
   async compact(): Promise<void> {
-    await this.#journal.compact?.(this.#partition, (text) =>
-      new Fold(this.#journal.prefix).add(text).toText()
-    )
+    await this.#journal.compact?.(this.#partition, (text) => new Fold().add(text).toText())
   }
 
   async #drain(): Promise<void> {
@@ -41,7 +39,7 @@ export class Flusher {
       const parcel = await journal.seal(this.#partition, await this.#books.sequence(source))
       if (!parcel) return
 
-      const fold = new Fold(journal.prefix)
+      const fold = new Fold()
       for await (const page of parcel.pages) fold.add(page)
       const rows = rowsOf(fold)
       const backups = (await journal.backup?.(this.#partition, rows.backedUp)) ?? []

@@ -1,66 +1,88 @@
-import { AUDIT_MARK, journalLine } from './journal_lines.js'
+import {
+  backupLine,
+  changeLine,
+  readRecord,
+  termsField,
+  usageLine,
+} from '../stores/journal_records.js'
+import type { ChangeRecord, Split, UsageRecord } from '../stores/journal_records.js'
+import { HOUR, floorTo } from '../windows/duration.js'
+import { NOTHING } from '../counters/charges.js'
 
-/** `order` is the number of the last line that charged the key, or 0 if none did. */
-export type Total = { amount: number; covered: number; order: number }
-export type Group = { label: string; time: number; totals: Map<string, Total> }
+/** `order` is the number of the last record in it, since several can have one time. */
+export type Total = Split & { firstAt: number; lastAt: number; order: number }
 
-/** Journal lines, summed by label, hour and key. */
+export type Group = Pick<UsageRecord, 'label' | 'terms'> & {
+  hour: number
+  /** Refunds are summed apart from charges, since they can belong to an earlier row. */
+  isNegative: boolean
+  totals: Map<string, Total>
+}
+
+/** A slice would keep the whole page of text alive. */
+function copyOf(text: string): string {
+  return Buffer.from(text).toString()
+}
+
+/** Journal records, with the usage summed by label, period, hour and counter. */
 export class Fold {
   readonly groups = new Map<string, Group>()
-  /** Each as its line. */
-  readonly audits: string[] = []
-  #lines = 0
-  #prefix: string
-
-  /** `prefix` is taken off the keys that have it. */
-  constructor(prefix: string = '') {
-    this.#prefix = prefix
-  }
+  readonly changes: ChangeRecord[] = []
+  readonly backups = new Set<string>()
+  #records = 0
 
   add(text: string): this {
     for (const line of text.split('\n')) {
-      if (line.startsWith(AUDIT_MARK)) this.audits.push(line.replace(`\t${this.#prefix}`, '\t'))
-      else if (line) this.#addUsage(line)
+      if (!line) continue
+      const record = readRecord(line)
+      if (record.type === 'usage') this.#addUsage(record)
+      else if (record.type === 'change') this.changes.push(record)
+      else for (const key of record.keys) this.backups.add(copyOf(key))
     }
     return this
   }
 
-  /** The same as journal lines again, in the order of each key's last charge. */
+  /** The same as journal lines again, in the order of each counter's last record. */
   toText(): string {
-    const lines: [number, string][] = []
-    for (const { label, time, totals } of this.groups.values()) {
-      for (const [key, { amount, covered, order }] of totals) {
-        lines.push([order, journalLine(label, time, amount, covered, [key])])
+    const usage: [number, string][] = []
+    for (const { label, terms, isNegative, totals } of this.groups.values()) {
+      for (const [name, total] of totals) {
+        const { firstAt, lastAt, order } = total
+        if (firstAt < lastAt && !isNegative)
+          usage.push([0, usageLine(label, firstAt, NOTHING, terms, name)])
+        usage.push([order, usageLine(label, lastAt, total, terms, name)])
       }
     }
-    const sorted = lines.sort((a, b) => a[0] - b[0]).map(([, line]) => line)
-    return sorted.concat(this.audits).join('\n')
+    return [
+      ...usage.sort((a, b) => a[0] - b[0]).map(([, line]) => line),
+      ...this.changes.map(({ audit, at, amount }) => changeLine(audit, at, amount)),
+      ...Array.from(this.backups, backupLine),
+    ].join('\n')
   }
 
-  #addUsage(line: string): void {
-    const head = line.split('\t', 4)
-    const [label, time] = head
-    const [amount, covered] = [Number(head[2]), Number(head[3])]
-    const name = `${time} ${label}`
-    let group = this.groups.get(name)
-    if (!group) this.groups.set(name, (group = { label, time: Number(time), totals: new Map() }))
+  #addUsage({ label, terms, at, included, credits, overage, names }: UsageRecord): void {
+    const hour = floorTo(at, HOUR)
+    const isNegative = included + credits + overage < 0
+    const key = `${hour} ${isNegative} ${termsField(terms)} ${label}`
+    let group = this.groups.get(key)
+    if (!group) {
+      group = { label: copyOf(label), terms, hour, isNegative, totals: new Map() }
+      this.groups.set(copyOf(key), group)
+    }
 
-    const order = ++this.#lines
-    // The keys of one line are all spelled by the store, or all by `toText`.
-    let start = `${head.join('\t')}\t`.length
-    const skipped = line.startsWith(this.#prefix, start) ? this.#prefix.length : 0
-    while (start < line.length) {
-      const tab = line.indexOf('\t', start)
-      const end = tab < 0 ? line.length : tab
-      const key = line.slice(start + skipped, end)
-      let total = group.totals.get(key)
-      // A slice would keep the whole page of text alive.
-      if (!total)
-        group.totals.set(Buffer.from(key).toString(), (total = { amount: 0, covered: 0, order: 0 }))
-      total.amount += amount
-      total.covered += covered
-      if (amount > 0) total.order = order
-      start = end + 1
+    const order = ++this.#records
+    for (const name of names) {
+      let total = group.totals.get(name)
+      if (!total) {
+        total = { included: 0, credits: 0, overage: 0, firstAt: at, lastAt: at, order }
+        group.totals.set(copyOf(name), total)
+      }
+      total.included += included
+      total.credits += credits
+      total.overage += overage
+      total.firstAt = Math.min(total.firstAt, at)
+      total.lastAt = Math.max(total.lastAt, at)
+      total.order = order
     }
   }
 }

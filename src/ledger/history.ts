@@ -6,7 +6,7 @@ import { keyPart, textOf } from '../stores/keys.js'
 import type { HistoryOptions, HistoryPoint } from '../types.js'
 import { calendarWindow } from '../windows/calendar.js'
 import { DAY, HOUR, floorTo } from '../windows/duration.js'
-import type { Audit } from './journal_lines.js'
+import type { Audit } from '../stores/journal_records.js'
 
 /** A refund, or something that an operator did. */
 export type Change = {
@@ -72,7 +72,10 @@ export async function readChanges(
     limit
   )
   return rows.map((row) => {
-    const { actor, expiresAt, ...details } = JSON.parse(row.details) as Omit<Audit, 'tenantId'>
+    const { actor, expiresAt, ...details } = JSON.parse(row.details) as Omit<
+      Audit,
+      'tenantId' | 'quota'
+    >
     return {
       ...details,
       quota: names.find((name) => keyPart(name) === row.quota) ?? textOf(row.quota),

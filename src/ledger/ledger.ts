@@ -1,21 +1,23 @@
 import type { ApplicationService } from '@adonisjs/core/types'
 import { Owner } from '../accounting/owner.js'
+import { HostApp } from '../configure/host_app.js'
 import type { Engine } from '../engine.js'
-import { QuotaError, invalidConfig } from '../errors.js'
+import { QuotaError, invalidArgument, invalidConfig } from '../errors.js'
 import { Database, connectionConfigOf } from '../sql/database.js'
-import { ledgerTablesV1 } from '../sql/schema.js'
+import { ledgerTablesV2 } from '../sql/schema.js'
 import type { Outcome } from '../stores/contract.js'
 import { SHARD_TAGS } from '../stores/keys.js'
 import type { HistoryOptions, HistoryPoint } from '../types.js'
 import { HOUR } from '../windows/duration.js'
 import {
-  closePeriods,
+  billingRowOf,
   filterOf,
   readStatements,
   type BillingRow,
   type ExportOptions,
 } from './billing_export.js'
 import { Books } from './books.js'
+import { closePeriods, closeRunningPeriods } from './closing.js'
 import { Flusher } from './flusher.js'
 import { readChanges, readHistory, type Change } from './history.js'
 
@@ -44,6 +46,7 @@ export class Ledger {
 
     this.#engine = engine
     this.#database = database
+    engine.upgrade.ledger = database
     this.#books = journal.archive = new Books(database)
     for (const partition of new Set(SHARD_TAGS.map((_, shard) => gateway.partitionOf(shard)))) {
       this.#flushers.set(partition, new Flusher(journal, partition, this.#books))
@@ -56,7 +59,8 @@ export class Ledger {
 
   static create(app: ApplicationService, engine: Engine): Ledger {
     const config = connectionConfigOf(app, engine.settings.ledger!.connection, 'ledger')
-    const database = new Database(config, ledgerTablesV1, STATEMENT_TIMEOUT)
+    const database = new Database(config, ledgerTablesV2, STATEMENT_TIMEOUT)
+    engine.upgrade.hasMigration = () => new HostApp(app).hasMigration('ledgerTablesV2')
     return new Ledger(engine, database, app.getEnvironment() !== 'console')
   }
 
@@ -65,8 +69,8 @@ export class Ledger {
     // A silent server would cost each partition a whole timeout.
     await this.check()
     let failure: unknown
-    for (const flusher of this.#flushers.values()) {
-      await flusher.flush().catch((error) => (failure = error))
+    for (const partition of this.#flushers.keys()) {
+      await this.#flushPartition(partition).catch((error) => (failure = error))
     }
     if (failure) throw failure
   }
@@ -81,7 +85,7 @@ export class Ledger {
     await this.#guard(operation, owner, () => this.check())
     const outcome = await change()
     await this.#guard(operation, owner, async () => {
-      await this.#flushers.get(partition)!.flush()
+      await this.#flushPartition(partition)
       if (outcome.verdict !== 'applied' || (await this.#books.hasChange(owner.part, outcome.at)))
         return
       throw new Error('The store lost the change before it reached the ledger')
@@ -113,12 +117,25 @@ export class Ledger {
       await this.flush()
       await closePeriods(this.#database, this.#engine.gateway.clock.now())
     })
-    return readStatements(this.#database, filter)
+    const zoneOf = (name: string): string => this.#engine.plans.quotas.get(name)?.timeZone ?? 'utc'
+    return readStatements(this.#database, filter, zoneOf)
+  }
+
+  async closePeriod(tenant: unknown): Promise<BillingRow[]> {
+    const owner = Owner.of(tenant)
+    if (owner.id === null) throw invalidArgument('closePeriod needs a tenant, and null was given')
+    const { gateway } = this.#engine
+    const statements = await this.#guard('closePeriod', owner, async () => {
+      await this.check()
+      await this.#flushPartition(gateway.partitionOf(owner.shard))
+      return closeRunningPeriods(this.#database, owner.part, gateway.clock.now())
+    })
+    return statements.map(billingRowOf)
   }
 
   /** Rejects if SQL is away or a table is missing. */
   async check(): Promise<void> {
-    await this.#briefly(this.#books.sequence(''))
+    await this.#briefly(this.#engine.upgrade.checkSchema())
   }
 
   async close(): Promise<void> {
@@ -131,8 +148,13 @@ export class Ledger {
     await this.#database.close()
   }
 
+  async #flushPartition(partition: number): Promise<void> {
+    await this.#engine.upgrade.prepareLedger(partition)
+    await this.#flushers.get(partition)!.flush()
+  }
+
   async #tick(): Promise<void> {
-    const { reporter, gateway, settings } = this.#engine
+    const { reporter, gateway, settings, upgrade } = this.#engine
     try {
       await this.flush()
       if (this.failure) reporter.logger.info('The quota ledger is being written again')
@@ -147,7 +169,9 @@ export class Ledger {
       if (!this.failure)
         reporter.failure('The quota ledger cannot be written. Usage waits in the store', error)
       this.failure = error as Error
-      for (const flusher of this.#flushers.values()) await flusher.compact().catch(() => {})
+      for (const [partition, flusher] of this.#flushers) {
+        if (upgrade.isReady(partition)) await flusher.compact().catch(() => {})
+      }
     }
   }
 

@@ -1,106 +1,99 @@
 import type { Row } from '../sql/session.js'
-import { keyPart, parseCounterKey, textOf } from '../stores/keys.js'
+import { NEVER } from '../stores/contract.js'
+import type { Audit, ChangeRecord, Label } from '../stores/journal_records.js'
+import { isHashed, keyPart, shardOf, stemOf } from '../stores/keys.js'
 import { DAY, floorTo } from '../windows/duration.js'
-import type { Fold } from './fold.js'
-import type { Audit, Label } from './journal_lines.js'
+import type { Fold, Group } from './fold.js'
+import type { Addition, TotalRow } from './totals.js'
 
 type UsageRow = { tenant: string; quota: string; starts_at: number; amount: number }
 
-type PeriodRow = UsageRow & {
-  covered: number
-  ends_at: number
-  plan_limit: number | null
-  full_names: string | null
-  /** The hour of the charge that the end and the limit are from, or 0 if there was none. */
-  charged_at: number
-  changed: 1
-}
-
 export type Rows = {
   usage: UsageRow[]
-  periods: PeriodRow[]
+  additions: Addition[]
   changes: Row[]
   /** Keys whose stored value is to be backed up. */
   backedUp: string[]
 }
 
-const isLevel = (key: string): boolean => key.includes('}l:')
-
-function changesOf(lines: string[]): Row[] {
+function changeRows(records: ChangeRecord[]): Row[] {
   const rows: Row[] = []
-  let counterReset = ''
-  for (const line of lines) {
-    const [json, time, amount, , key] = line.slice(1).split('\t')
-    const { tenantId, ...audit } = JSON.parse(json) as Audit
-    const { quota, subject } = parseCounterKey(key)
-
-    // A reset of a name with no mode zeroes its counter and then its snapshot, and is one change.
-    const before = counterReset
-    counterReset = audit.action === 'reset' && !isLevel(key) ? key.replace('}c:', '}l:') : ''
-    if (audit.action === 'reset' && key === before) {
-      rows.at(-1)!.amount ||= Number(amount)
-      continue
+  for (const { audit, at, amount } of records) {
+    const { tenantId, quota, continues, ...details } = JSON.parse(audit) as Audit
+    if (continues) rows.at(-1)!.amount ||= amount
+    else {
+      const owner = { tenant: keyPart(tenantId), quota: keyPart(quota) }
+      rows.push({ ...owner, made_at: at, amount, details: JSON.stringify(details) })
     }
-    const details = JSON.stringify({ ...audit, subject: subject && textOf(subject) })
-    const tenant = tenantId ? keyPart(tenantId) : ''
-    rows.push({ tenant, quota, made_at: Number(time), amount: Number(amount), details })
   }
   return rows
+}
+
+type PeriodColumns = Pick<TotalRow, 'period' | 'starts_at' | 'ends_at' | 'plan_limit' | 'time_zone'>
+
+function periodColumns({ terms, hour }: Group, label: Label): PeriodColumns {
+  const day = floorTo(hour, DAY)
+  const [start, end] = label.window ?? [day, day + DAY]
+  const period =
+    typeof terms === 'object' ? terms : { id: start, start, end, limit: label.limit ?? NEVER }
+  return {
+    period: period.id,
+    starts_at: period.start,
+    ends_at: period.end,
+    plan_limit: period.limit < NEVER ? period.limit : null,
+    // A caller that holds an older period may have an older zone too.
+    time_zone: period.start === start ? (label.zone ?? 'utc') : null,
+  }
 }
 
 /** What a parcel adds to the ledger's tables. A tenant's subjects are summed into one row. */
 export function rowsOf(fold: Fold): Rows {
   const usage = new Map<string, UsageRow>()
-  const periods = new Map<string, { row: PeriodRow; order: number }>()
-  const backedUp = new Set<string>()
+  const additions: Addition[] = []
+  const backedUp = new Set(fold.backups)
 
-  for (const { label: text, time, totals } of fold.groups.values()) {
-    const label = JSON.parse(text) as Label
-    const [start, end] = label.p ?? [floorTo(time, DAY), floorTo(time, DAY) + DAY]
-    const names = label.t || label.q ? JSON.stringify({ tenant: label.t, quota: label.q }) : null
+  for (const group of fold.groups.values()) {
+    const { hour, terms, isNegative } = group
+    const label = JSON.parse(group.label) as Label
+    const { way } = label
+    const quota = keyPart(label.quota)
+    const names = { tenant: label.tenant, quota: isHashed(quota) ? label.quota : undefined }
+    const fullNames = names.tenant || names.quota ? JSON.stringify(names) : null
+    const period = periodColumns(group, label)
 
-    for (const [key, total] of totals) {
-      if (label.b) backedUp.add(key)
-      const { amount, order } = total
-      // Setting a snapshot says nothing about the allowance of a counter with the same name.
-      const covered = isLevel(key) ? 0 : total.covered
-      if (label.s || (amount === 0 && covered === 0)) continue
-      const { tenant, quota } = parseCounterKey(key)
+    for (const [name, { included, credits, overage, firstAt, lastAt, order }] of group.totals) {
+      const [tenant] = name.split(':', 1)
+      if (label.backup) backedUp.add(stemOf(shardOf(tenant), way, quota) + name)
+      if (!terms && !included && !credits && !overage) continue
 
-      const hour = usage.get(`${tenant} ${quota} ${time}`)
-      if (hour) hour.amount += amount
-      else if (amount !== 0) {
-        usage.set(`${tenant} ${quota} ${time}`, { tenant, quota, starts_at: time, amount })
-      }
+      const amount = included + credits + overage
+      const known = usage.get(`${tenant} ${quota} ${hour}`)
+      if (known) known.amount += amount
+      else if (amount !== 0)
+        usage.set(`${tenant} ${quota} ${hour}`, { tenant, quota, starts_at: hour, amount })
 
-      const row: PeriodRow = {
+      const row: TotalRow = {
         tenant,
         quota,
-        starts_at: start,
-        ends_at: end,
-        amount,
-        covered,
-        plan_limit: label.l ?? null,
-        full_names: names,
-        charged_at: order > 0 ? time : 0,
+        way,
+        part: 0,
+        ...period,
+        latest_end: period.ends_at,
+        first_at: firstAt,
+        last_at: terms ? lastAt : 0,
+        full_names: fullNames,
+        included,
+        credits,
+        overage,
         changed: 1,
       }
-      const name = `${tenant} ${quota} ${start}`
-      let latest = { row, order }
-      const other = periods.get(name)
-      if (other) {
-        const sums = { amount: amount + other.row.amount, covered: covered + other.row.covered }
-        if ((row.charged_at - other.row.charged_at || order - other.order) < 0) latest = other
-        Object.assign(latest.row, sums)
-      }
-      periods.set(name, latest)
+      additions.push({ row, at: lastAt, isNegative, order })
     }
   }
-
   return {
     usage: [...usage.values()],
-    periods: Array.from(periods.values(), ({ row }) => row),
-    changes: changesOf(fold.audits),
+    additions,
+    changes: changeRows(fold.changes),
     backedUp: [...backedUp],
   }
 }

@@ -8,7 +8,10 @@ import { DAY } from '../windows/duration.js'
 
 const MOST_REMEMBERED = 100_000
 
-/** Emits each threshold once a period: whichever process first writes its note in the store. */
+/**
+ * Emits each threshold once for a period, a limit and a reset: whichever process first writes its
+ * note in the store.
+ */
 export class Thresholds {
   #gateway: Gateway
   #reporter: Reporter
@@ -24,13 +27,13 @@ export class Thresholds {
   check(charge: Charge, reading: Reading, now: number): Promise<unknown> | undefined {
     const { rule, key, quota } = charge
     if (quota.thresholds.length === 0 || charge.amount + charge.held <= 0) return
-    if (rule.kind === 'period' && now >= rule.end) return
+    if (rule.end > 0 && now >= rule.end) return
     const { marks } = charge.allowance
     const usage = quota.mode === 'concurrency' ? reading.held : reading.used - reading.covered
 
     let claims: Promise<void>[] | undefined
     for (let index = 0; usage >= marks[index]; index++) {
-      const name = `${key} ${rule.start} ${quota.thresholds[index]}`
+      const name = `${key} ${rule.start} ${rule.limit} ${reading.resets} ${quota.thresholds[index]}`
       if (this.#taken.get(name)! > now) continue
       ;(claims ??= []).push(this.#claim(name, charge, quota.thresholds[index], reading, now))
     }
@@ -45,7 +48,7 @@ export class Thresholds {
     now: number
   ): Promise<void> {
     const { rule, shard, owner, quota, subject } = charge
-    const until = rule.kind === 'period' ? rule.end + rule.keep : now + DAY
+    const until = rule.end > 0 ? rule.end + rule.keep : now + DAY
     if (this.#taken.size >= MOST_REMEMBERED) this.#taken.clear()
     this.#taken.set(name, until)
 

@@ -59,7 +59,7 @@ export class Watchlist {
     const percent = Math.floor((100 * used) / (rule.limit + covered + credits || 1))
     if ((percent < this.#floor && !always) || quota.subject || quota.shared) return
 
-    const until = rule.kind === 'period' ? rule.end : now + (rule.life || DAY)
+    const until = rule.end > 0 ? rule.end : now + (rule.life || DAY)
     this.#sightings.set(key, { tenantId: String(owner.id), quota: quota.name, percent, until })
     if (this.#sightings.size < 2 * LENGTH) return
     const best = [...this.#sightings].sort((a, b) => b[1].percent - a[1].percent).slice(0, LENGTH)

@@ -1,8 +1,8 @@
-import type { Label } from '../ledger/journal_lines.js'
 import type { Rule } from '../stores/contract.js'
-import { isHashed, keyPart } from '../stores/keys.js'
+import type { Label } from '../stores/journal_records.js'
+import { fractionOf } from './fractions.js'
 import { MODES, type Terms } from './modes.js'
-import { createQuota, fractionOf, type Quota } from './quota.js'
+import { createQuota, type Quota } from './quota.js'
 
 /** A quota with one tenant's limit. Tenants with the same terms share one. */
 export class Allowance {
@@ -38,7 +38,7 @@ export class Allowance {
 
   ruleAt(now: number): Rule {
     const rule = this.#rule
-    if (rule && (rule.kind !== 'period' || (rule.start <= now && now < rule.end))) return rule
+    if (rule && (rule.end === 0 || (rule.start <= now && now < rule.end))) return rule
     return (this.#rule = this.#createRule(now))
   }
 
@@ -56,6 +56,8 @@ export class Allowance {
         : limit,
       start: particular.start ?? 0,
       end: particular.end ?? 0,
+      guessed: particular.guessed ?? false,
+      billed: quota.billed,
       step: particular.step ?? 0,
       life: particular.life ?? 0,
       rate: particular.rate ?? 0,
@@ -68,14 +70,16 @@ export class Allowance {
   }
 
   #label({ kind, start, end, limit }: Rule): string {
-    const { durable, mode, name, subject } = this.quota
-    const billable = durable && (kind === 'period' || mode === 'rolling-day')
+    const { name, way, billed, durable, timeZone } = this.quota
+    const hasPeriod = billed && kind === 'period'
     const label: Label = {
-      b: durable || (MODES[mode].credits && !subject) ? 1 : undefined,
-      p: durable && kind === 'period' ? [start, end] : undefined,
-      l: billable && limit < Infinity ? limit : undefined,
-      t: this.#owner,
-      q: isHashed(keyPart(name)) ? name : undefined,
+      quota: name,
+      way,
+      window: hasPeriod ? [start, end] : undefined,
+      zone: hasPeriod ? (this.terms.schedule ? this.terms.schedule.timeZone : timeZone) : undefined,
+      limit: billed && limit < Infinity ? limit : undefined,
+      tenant: this.#owner,
+      backup: durable || undefined,
     }
     return JSON.stringify(label)
   }

@@ -20,6 +20,9 @@ export class Plans {
   readonly quotas: Map<string, Quota>
   readonly plans: Map<string, Plan>
   readonly defaultPlan: Plan
+  /** Hears, once, of each name that `getLimits` gives and the config lacks. */
+  onUnknownLimit: (name: string) => void = () => {}
+  #unknown = new Set<string>()
   #hooks: Hooks
   #variants = new Map<string, Allowance>()
 
@@ -79,7 +82,7 @@ export class Plans {
       name: plan.name,
       features: plan.features,
       allowances: plan.allowances,
-      overrides: getLimits && this.#parseOverrides(await getLimits(tenant, subjects)),
+      overrides: getLimits && this.#parseOverrides(plan, await getLimits(tenant, subjects)),
       schedule: billed ? await this.scheduleOf(tenant) : undefined,
     }
   }
@@ -99,7 +102,7 @@ export class Plans {
 
   /** Equal terms give the same allowance, whose rule a batch then carries once. */
   variant(quota: Quota, terms: Terms): Allowance {
-    if (terms.schedule) return new Allowance(quota, terms)
+    if (terms.schedule || quota !== this.quotas.get(quota.name)) return new Allowance(quota, terms)
     const key = `${terms.limit} ${terms.grace} ${terms.rate} ${quota.name}`
     let allowance = this.#variants.get(key)
     if (!allowance) {
@@ -109,7 +112,7 @@ export class Plans {
     return allowance
   }
 
-  #parseOverrides(limits: unknown): Map<string, Terms> | undefined {
+  #parseOverrides(plan: Plan, limits: unknown): Map<string, Terms> | undefined {
     if (limits === null || limits === undefined) return
     const invalid = (mend: string): Error =>
       new QuotaError('E_INVALID_LIMIT', `"plans.getLimits" returned a wrong value: ${mend}`)
@@ -119,14 +122,23 @@ export class Plans {
 
     const overrides = new Map<string, Terms>()
     for (const [name, value] of Object.entries(limits)) {
-      const quota = this.quota(name)
-      if (value === undefined) continue
+      const standard = plan.allowances.get(name)
+      // The app's tables may still name a quota that a deploy has removed.
+      if (!standard) this.#reportUnknown(name)
+      if (!standard || value === undefined) continue
+      const { quota, terms } = standard
       if (quota.shared) throw invalid(`"${name}" counts across tenants, and has its own limit`)
       overrides.set(
         name,
-        parseLimit(value, quota, (mend) => invalid(`for "${name}", ${mend}`))
+        parseLimit(value, quota, (mend) => invalid(`for "${name}", ${mend}`), terms.grace)
       )
     }
     return overrides
+  }
+
+  #reportUnknown(name: string): void {
+    if (this.#unknown.has(name) || this.#unknown.size >= MOST_VARIANTS) return
+    this.#unknown.add(name)
+    this.onUnknownLimit(name)
   }
 }

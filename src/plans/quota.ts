@@ -1,7 +1,7 @@
 import { show } from '../errors.js'
-import { counterPrefixes } from '../stores/keys.js'
+import { SHARD_TAGS, balanceKind, keyPart, stemOf } from '../stores/keys.js'
 import type { Mode, OutagePolicy } from '../types.js'
-import { DAY, lengthOf, type Span } from '../windows/duration.js'
+import { DAY, SECOND, lengthOf, parseSpan, type Span } from '../windows/duration.js'
 import { MODES, type Terms } from './modes.js'
 import { WHOLE_NUMBER, wholeNumber } from './values.js'
 
@@ -26,21 +26,47 @@ export type QuotaSettings = {
 
 /** A quota's checked settings, and what follows from them. */
 export type Quota = QuotaSettings & {
-  /** The start of its keys on each shard. */
-  prefixes: string[]
+  /** Names its way of counting. Each way has its own counters, so two configs can run side by side. */
+  way: string
+  /** Its mode, window and time zone, for an id that is settled under another config. */
+  counting: string
+  /** The start of its counters' keys on each shard, and of its balances'. */
+  stems: string[]
+  balanceStems: string[]
   /** A tenant's own counter of a day or longer, or its snapshot: the ledger can rebuild it. */
   durable: boolean
+  /** Its usage above the limit is overage in the export. */
+  billed: boolean
 }
 
 export function createQuota(settings: QuotaSettings): Quota {
-  const { mode, span, subject, shared, name } = settings
-  const { letter } = MODES[mode]
-  const long = mode === 'snapshot' || (letter === 'c' && lengthOf(span!) >= DAY)
+  const { mode, span, timeZone, subject, shared, name } = settings
+  const { code, window, credits } = MODES[mode]
+  const way =
+    code +
+    (window ? (lengthOf(span!) / SECOND).toString(36).toUpperCase() : '') +
+    (subject ? 's' : '')
+  const long = mode === 'snapshot' || (code[0] === 'c' && lengthOf(span!) >= DAY)
+  const durable = long && !subject && !shared
+  const stems = (kind: string): string[] =>
+    SHARD_TAGS.map((_, shard) => stemOf(shard, kind, keyPart(name)))
   return {
     ...settings,
-    prefixes: counterPrefixes(letter, name),
-    durable: long && !subject && !shared,
+    way,
+    counting: [mode, window && span && span.count + span.unit, timeZone].join(' ').trim(),
+    stems: stems(way),
+    balanceStems: stems(balanceKind(way)),
+    durable,
+    billed: durable && !!credits,
   }
+}
+
+/** The quota as it was when it had this `counting`. */
+export function countedAs(quota: Quota, counting: string): Quota {
+  if (counting === quota.counting) return quota
+  const [mode, window, timeZone] = counting.split(' ') as [Mode, string?, string?]
+  const span = parseSpan(window) ?? MODES[mode].defaultSpan
+  return createQuota({ ...quota, declared: true, mode, span, timeZone })
 }
 
 export function isFraction(value: unknown): value is number {
@@ -48,7 +74,12 @@ export function isFraction(value: unknown): value is number {
 }
 
 /** Reads a limit in any of its forms. `fail` is told what is wrong with it. */
-export function parseLimit(value: unknown, quota: Quota, fail: (mend: string) => Error): Terms {
+export function parseLimit(
+  value: unknown,
+  quota: Quota,
+  fail: (mend: string) => Error,
+  usualGrace: number = quota.grace
+): Terms {
   const number = (given: unknown, what: string): number => {
     const parsed = given === Infinity ? Infinity : wholeNumber(given)
     if (parsed !== undefined) return parsed
@@ -57,11 +88,11 @@ export function parseLimit(value: unknown, quota: Quota, fail: (mend: string) =>
 
   if (typeof value !== 'object' || value === null || Array.isArray(value)) {
     const limit = number(value, 'a limit')
-    return { limit, grace: quota.grace, rate: limit }
+    return { limit, grace: usualGrace, rate: limit }
   }
 
   const fields = value as Record<string, unknown>
-  const refills = MODES[quota.mode].letter === 'b'
+  const refills = MODES[quota.mode].code === 'b'
   const known = refills && 'rate' in fields ? ['rate', 'burst'] : ['limit', 'grace']
   if (Object.keys(fields).some((key) => !known.includes(key))) {
     const forms = refills ? '{ rate, burst }' : '{ limit, grace }'
@@ -71,18 +102,10 @@ export function parseLimit(value: unknown, quota: Quota, fail: (mend: string) =>
   if ('rate' in fields) {
     const rate = number(fields.rate, 'rate')
     const limit = fields.burst === undefined ? rate : number(fields.burst, 'burst')
-    return { limit, grace: quota.grace, rate }
+    return { limit, grace: usualGrace, rate }
   }
   const limit = number(fields.limit, 'limit')
-  const { grace = quota.grace } = fields
+  const { grace = usualGrace } = fields
   if (!isFraction(grace)) throw fail(`grace must be a fraction such as 0.2, not ${show(grace)}`)
   return { limit, grace, rate: limit }
-}
-
-/** `limit` × `fraction`, reading the fraction as the decimal it was typed as: 0.29 of 100 is 29. */
-export function fractionOf(limit: number, fraction: number, round: 'down' | 'up'): number {
-  if (limit === Infinity) return limit
-  const scale = 1_000_000_000n
-  const product = BigInt(limit) * BigInt(Math.round(fraction * Number(scale)))
-  return Number((product + (round === 'up' ? scale - 1n : 0n)) / scale)
 }

@@ -45,15 +45,22 @@ export function requireId(id: unknown, what: string): string {
   )
 }
 
-/** Epoch ms. A string must be ISO 8601, since other spellings leave the day and month in doubt. */
+/** A string must be ISO 8601, since other spellings leave the day and month in doubt. */
+export function parseDate(value: unknown, zone: string = 'utc'): DateTime | undefined {
+  if (typeof value !== 'string' || !/^\s*\d{4}-/.test(value)) return
+  const text = value.trim().toUpperCase().replace(/\s+/, 'T').replace(/\s+/, '')
+  return DateTime.fromISO(text.replace(/UTC$/, 'Z'), { zone, setZone: true })
+}
+
+/** Whether it is a date with no time of day. */
+export function isBareDate(value: unknown): boolean {
+  return typeof value === 'string' && !/[\sT]/i.test(value.trim())
+}
+
+/** Epoch ms. */
 export function timeOf(value: unknown, zone: string = 'utc'): number | undefined {
-  let time = Number.NaN
-  if (value instanceof Date) time = value.getTime()
-  else if (DateTime.isDateTime(value)) time = value.toMillis()
-  else if (typeof value === 'string' && /^\s*\d{4}-/.test(value)) {
-    const text = value.trim().toUpperCase().replace(/\s+/, 'T').replace(/\s+/, '')
-    time = DateTime.fromISO(text.replace(/UTC$/, 'Z'), { zone }).toMillis()
-  }
+  const date = value instanceof Date || DateTime.isDateTime(value) ? value : parseDate(value, zone)
+  const time = date?.valueOf() ?? Number.NaN
   return time >= 0 ? time : undefined
 }
 

@@ -32,7 +32,14 @@ function unlessOutage(error: unknown): null {
   throw error
 }
 
+/** What has to be done to a partition before its first batch. */
+export type Preparation = {
+  isReady(partition: number): boolean
+  prepare(partition: number): Promise<unknown>
+}
+
 export type ChannelOptions = {
+  preparation: Preparation
   store: QuotaStore
   /** Any shard of the partition. */
   shard: number
@@ -136,11 +143,17 @@ export class Channel {
   }
 
   async #fly(flight: Flight): Promise<void> {
-    const { store, clock } = this.#options
+    const { store, clock, preparation } = this.#options
     const sentAt = Date.now()
     while (this.#deadlines.running.includes(flight)) {
       let result: BatchResult
       try {
+        if (!preparation.isReady(this.#partition)) {
+          await preparation.prepare(this.#partition)
+          // The store has just answered, and the batch has not had its turn yet.
+          this.#deadlines.renew(flight)
+          continue
+        }
         flight.batch.now = clock.override
         result = await store.apply(flight.batch)
       } catch (error) {
@@ -224,18 +237,20 @@ export class Channel {
 
   /** The probe is the question that has to be asked anyway: did these batches run? */
   async #probe(): Promise<boolean> {
-    const { store, clock, shard } = this.#options
+    const { store, clock, shard, preparation } = this.#options
     try {
+      // No batch is sent to a partition that is not prepared, so none of them ran.
+      const isReady = (await preparation.prepare(this.#partition).catch(unlessOutage)) !== null
       while (this.#doubts.length > 0) {
         const [{ batch, queue, misses }] = this.#doubts
-        const result = await store.cancel(batch).catch(unlessOutage)
+        const result = isReady ? await store.cancel(batch).catch(unlessOutage) : null
         if (this.#closed) return false
         misses.forEach((miss, index) => miss.resolve(result?.outcomes[index] ?? null))
         queue.idleLanes.push(batch.lane)
         this.#doubts.shift()
       }
       // A process that began in the outage has timed its buffer by its own clock.
-      if (!clock.isKnown) {
+      if (isReady && !clock.isKnown) {
         const sentAt = Date.now()
         const read: Order = { type: 'note', shard, entries: [], key: receiptKey(shard, 'note', '') }
         const result = await store

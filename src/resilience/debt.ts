@@ -32,6 +32,11 @@ export function shiftDebt(debt: Debt, by: number): void {
   if (!('at' in debt) || debt.at === undefined) return
   if (debt.type === 'settle' && debt.origins?.some(({ generation }) => generation !== UNSEEN))
     return
+  // A reservation that was made in the outage has its time from the same clock.
+  if (debt.reservedAt !== undefined && debt.entries.some(({ unchecked }) => unchecked)) {
+    debt.reservedAt += by
+    debt.limitsAt &&= debt.reservedAt
+  }
   moveToTime(debt, (debt.at += by))
 }
 

@@ -4,7 +4,7 @@ import { moveToTime, timeOf, type Charge, type Order } from '../accounting/charg
 import { DependencyRecovered } from '../events.js'
 import type { Reporter } from '../reporter.js'
 import type { Outcome, QuotaStore } from '../stores/contract.js'
-import { Channel } from './channel.js'
+import { Channel, type Preparation } from './channel.js'
 import { LOGGED_AT_ONCE, SEQUEL, UNDOES, logLost, shiftDebt, unitsOf, type Debt } from './debt.js'
 import type { Answer, Miss } from './miss.js'
 import { OutageBuffer } from './outage_buffer.js'
@@ -40,13 +40,21 @@ export class Gateway {
 
   #timeout: number
   #reporter: Reporter
+  #preparation: Preparation
   #routes = new Map<number, Route>()
   #outage: Outage | undefined
   #inDoubt = new Set<Debt>()
   #contact = { made: false }
   #closed = false
 
-  constructor(store: QuotaStore, clock: StoreClock, timeout: number, reporter: Reporter) {
+  constructor(
+    store: QuotaStore,
+    clock: StoreClock,
+    timeout: number,
+    reporter: Reporter,
+    preparation: Preparation
+  ) {
+    this.#preparation = preparation
     this.store = store
     this.clock = clock
     this.#timeout = timeout
@@ -86,7 +94,10 @@ export class Gateway {
   keep(order: Debt, miss: Miss, at: number): void {
     const { inDoubt } = miss
     const late = { ...order, at: timeOf(order) ?? at } as Debt
-    if (late.type === 'charge') late.mode = 'force'
+    if (late.type === 'charge' && late.mode === 'enforce') {
+      late.entries = late.entries.map((charge) => charge.asUnchecked(late.at!))
+      late.mode = 'force'
+    }
     this.#afterDoubt(late, miss, (outcome) => {
       if (outcome && !NOT_COUNTED.includes(outcome.verdict)) return this.#landed(late, outcome)
       moveToTime(late, timeOf(late)!)
@@ -174,6 +185,7 @@ export class Gateway {
       clock: this.clock,
       timeout: this.#timeout,
       contact: this.#contact,
+      preparation: this.#preparation,
       onDown: (error) => this.#down(error),
       onUp: () => void this.#catchUp(route),
     })

@@ -34,6 +34,11 @@ function sparePoint({ charge, points }: Sum): number | undefined {
   return spare > SPARE_POINTS ? best : undefined
 }
 
+/** A commit above its hold is part enforced and part not, which a sum could not tell. */
+function isMixed({ entries }: Debt): boolean {
+  return entries.some(({ amount, unchecked }) => unchecked && unchecked < amount)
+}
+
 /** What one partition is owed. Plain charges are summed, and anything else is kept as it is. */
 export class OutageBuffer {
   #first: Debt[] = []
@@ -55,7 +60,7 @@ export class OutageBuffer {
   }
 
   add(debt: Debt): void {
-    if (debt.type !== 'charge' || debt.idempotency) this.#debts.push(debt)
+    if (debt.type !== 'charge' || debt.idempotency || isMixed(debt)) this.#debts.push(debt)
     else for (const charge of debt.entries) if (charge.amount > 0) this.#addToSum(charge, debt.at!)
   }
 
@@ -66,11 +71,13 @@ export class OutageBuffer {
 
   /** Takes back a plain charge that is still waiting here. */
   withdraw(charge: Charge, amount: number, at: number): boolean {
-    const points = this.#sums.get(this.#keyOf(charge))?.points ?? []
-    for (let index = 0; points[index] < floorTo(at, HOUR) + HOUR; index += 2) {
-      if (points[index] < at || points[index + 1] < amount) continue
-      points[index + 1] -= amount
-      return true
+    for (const unchecked of [true, false]) {
+      const points = this.#sums.get(this.#keyOf(charge, unchecked))?.points ?? []
+      for (let index = 0; points[index] < floorTo(at, HOUR) + HOUR; index += 2) {
+        if (points[index] < at || points[index + 1] < amount) continue
+        points[index + 1] -= amount
+        return true
+      }
     }
     return false
   }
@@ -99,19 +106,21 @@ export class OutageBuffer {
         const [at, amount] = [points[index], points[index + 1]]
         if (amount === 0) continue
         const entries = [charge.with(amount, 0, at)]
+        if (charge.unchecked) entries[0].unchecked = amount
         debts.push({ type: 'charge', mode: 'force', shard: charge.shard, at, entries })
       }
     }
     return debts
   }
 
-  #keyOf({ key, rule, quota }: Charge): string {
-    const billed = quota.mode === 'billing-period' || quota.durable
-    return billed && rule.start > 0 ? [key, rule.start].join(' ') : key
+  /** What is billed is summed only with charges that will be judged the same way. */
+  #keyOf({ key, rule, quota }: Charge, unchecked: boolean): string {
+    if (rule.billed) return [key, rule.start, rule.limit, rule.ceiling, unchecked].join(' ')
+    return quota.mode === 'billing-period' ? [key, rule.start].join(' ') : key
   }
 
   #addToSum(charge: Charge, at: number): void {
-    const key = this.#keyOf(charge)
+    const key = this.#keyOf(charge, !!charge.unchecked)
     let sum = this.#sums.get(key)
     if (!sum) this.#sums.set(key, (sum = { charge, points: [] }))
     // The latest plan decides whether credits are spent.

@@ -58,6 +58,10 @@ export class Database {
     return this.#session((session) => session.query<T>(sql, ...bindings))
   }
 
+  queryIn<T = Record<string, string>>(sql: string, values: string[]): Promise<T[]> {
+    return this.#session((session) => session.queryIn<T>(sql, values))
+  }
+
   /** Deletes a page at a time, so that no lock is held for long. */
   async prune(table: string, condition: string, lock: Lock): Promise<void> {
     while ((await this.query(`select 1 from ${table} where ${condition} limit 1`)).length > 0) {
@@ -103,7 +107,9 @@ export class Database {
     for (const sql of this.dialect.setUp(this.#timeout)) await session.query(sql)
     // No migration can reach a database that lives in this connection alone.
     if (isInMemory(this.#config)) {
-      await this.#tables.create(this.#knex.schema.connection(connection as never) as never)
+      for (const tables of [this.#tables.follows, this.#tables]) {
+        await tables?.create(this.#knex.schema.connection(connection as never) as never)
+      }
     }
     this.#prepared.add(connection)
   }

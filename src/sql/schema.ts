@@ -3,10 +3,14 @@ import { dialectOf, type Dialect } from './dialects.js'
 
 type Schema = BaseSchema['schema']
 
-/** Tables of format 1, for a migration's `up` and `down`. */
+type Table = Parameters<Parameters<Schema['createTable']>[1]>[0]
+
+/** A step of the schema, for a migration's `up` and `down`. */
 export type Tables = {
   /** What publishes their migration. */
   flag: string
+  /** The step that has to come before it. */
+  follows?: Tables
   create(schema: Schema): Schema
   drop(schema: Schema): Schema
 }
@@ -17,6 +21,16 @@ function dialectFor(schema: Schema): Dialect {
 
 function dropAll(...names: string[]): Tables['drop'] {
   return (schema) => names.reduce((builder, name) => builder.dropTableIfExists(name), schema)
+}
+
+function ownerColumns(table: Table, { ascii }: Dialect): void {
+  table.specificType('tenant', ascii(100)).notNullable()
+  table.specificType('quota', ascii(100)).notNullable()
+}
+
+/** Sums of many amounts can pass a bigint, and one failed row would stop the whole ledger. */
+function sums(table: Table, ...names: string[]): void {
+  for (const name of names) table.decimal(name, 38, 0).notNullable().defaultTo(0)
 }
 
 export const storeTablesV1: Tables = {
@@ -42,14 +56,7 @@ export const ledgerTablesV1: Tables = {
   flag: '--with=ledger',
   create(schema) {
     const { ascii, longText } = dialectFor(schema)
-    type Table = Parameters<Parameters<Schema['createTable']>[1]>[0]
-    const owned = (table: Table): void => {
-      table.specificType('tenant', ascii(100)).notNullable()
-      table.specificType('quota', ascii(100)).notNullable()
-    }
-    // Sums of many amounts can pass a bigint, and one failed row would stop the whole ledger.
-    const sums = (table: Table, ...names: string[]): void =>
-      names.forEach((name) => table.decimal(name, 38, 0).notNullable().defaultTo(0))
+    const owned = (table: Table): void => ownerColumns(table, dialectFor(schema))
     const period = (table: Table): void => {
       owned(table)
       table.bigInteger('starts_at').notNullable()
@@ -109,4 +116,45 @@ export const ledgerTablesV1: Tables = {
     'quota_backups',
     'quota_parcels'
   ),
+}
+
+/** What format 2 adds to `ledgerTablesV1`. The package moves the rows itself, when it next starts. */
+export const ledgerTablesV2: Tables = {
+  flag: '--with=ledger',
+  follows: ledgerTablesV1,
+  create(schema) {
+    const dialect = dialectFor(schema)
+    const { ascii, longText } = dialect
+    return schema
+      .alterTable('quota_statements', (table) => {
+        sums(table, 'credits')
+        table.specificType('time_zone', ascii(64))
+      })
+      .createTable('quota_totals', (table) => {
+        ownerColumns(table, dialect)
+        table.specificType('way', ascii(20)).notNullable()
+        table.bigInteger('period').notNullable()
+        table.integer('part').notNullable()
+        for (const name of ['starts_at', 'ends_at', 'latest_end', 'first_at', 'last_at']) {
+          table.bigInteger(name).notNullable()
+        }
+        table.bigInteger('plan_limit')
+        table.specificType('time_zone', ascii(64))
+        table.specificType('full_names', longText)
+        sums(table, 'included', 'credits', 'overage')
+        sums(table, 'stated_included', 'stated_credits', 'stated_overage')
+        for (const name of ['row_start', 'row_end']) table.bigInteger(name)
+        table.bigInteger('cut_at')
+        table.integer('revision').notNullable().defaultTo(0)
+        table.smallint('changed').notNullable()
+        table.primary(['tenant', 'quota', 'way', 'period', 'part'])
+        table.index(['changed', 'tenant', 'quota'])
+        table.index(['tenant', 'cut_at'])
+        table.index(['tenant', 'quota', 'latest_end'])
+      })
+  },
+  drop: (schema) =>
+    schema
+      .dropTableIfExists('quota_totals')
+      .alterTable('quota_statements', (table) => table.dropColumns('credits', 'time_zone')),
 }

@@ -2,10 +2,17 @@ import { POSTGRES, type Dialect } from './dialects.js'
 
 export type Row = Record<string, string | number | null>
 
-/** How a row that exists already is changed, by column. `unlessOlder` names a column of times. */
-export type Merge = Record<string, 'replace' | 'add' | { unlessOlder: string }>
+/**
+ * How a row that exists already is changed, by column. `unlessOlder` names a column of times, which
+ * has to come last.
+ */
+export type Merge = Record<
+  string,
+  'replace' | 'add' | 'least' | 'greatest' | { unlessOlder: string; orNull?: true }
+>
 
 const ROWS_PER_STATEMENT = 1000
+const VALUES_PER_STATEMENT = 10_000
 
 const NOT_ASCII = /[\x80-\uffff]/g
 
@@ -36,7 +43,12 @@ export class Session {
   async queryIn<T = Record<string, string>>(sql: string, values: string[]): Promise<T[]> {
     if (values.length === 0) return []
     if (this.dialect === POSTGRES) return this.query<T>(`${sql} = any(?)`, values)
-    return this.query<T>(`${sql} in (${values.map(() => '?')})`, ...values)
+    let rows: T[] = []
+    for (let from = 0; from < values.length; from += VALUES_PER_STATEMENT) {
+      const page = values.slice(from, from + VALUES_PER_STATEMENT)
+      rows = rows.concat(await this.query<T>(`${sql} in (${page.map(() => '?')})`, ...page))
+    }
+    return rows
   }
 
   async insert(table: string, rows: Row[], tail: string = ''): Promise<void> {
@@ -64,8 +76,12 @@ export class Session {
       const [before, incoming] = [`${table}.${column}`, this.dialect.incoming(column)]
       if (how === 'replace') return `${column} = ${incoming}`
       if (how === 'add') return `${column} = ${before} + ${incoming}`
-      const isOlder = `${this.dialect.incoming(how.unlessOlder)} < ${table}.${how.unlessOlder}`
-      return `${column} = case when ${isOlder} then ${before} else ${incoming} end`
+      let stays = `${incoming} ${how === 'least' ? '>' : '<'} ${before}`
+      if (typeof how === 'object') {
+        stays = `${this.dialect.incoming(how.unlessOlder)} < ${table}.${how.unlessOlder}`
+        if (how.orNull) stays += ` or ${incoming} is null`
+      }
+      return `${column} = case when ${stays} then ${before} else ${incoming} end`
     })
     return this.insert(table, rows, `${this.dialect.onConflict(key)} ${changes}`)
   }

@@ -1,17 +1,24 @@
+import type { Format1Store } from '../format1/types.js'
+
 /** A time that never comes. Unlike `Infinity`, it survives JSON. */
 export const NEVER = Number.MAX_SAFE_INTEGER
 
 /** How one counter counts right now. Times are epoch ms and lengths are ms. */
 export type Rule = {
   quota: string
-  kind: 'period' | 'trailing' | 'weighted' | 'bucket' | 'level'
+  /** `period` is a window of a day or more, or a billing period. `fixed` is a shorter one. */
+  kind: 'period' | 'fixed' | 'trailing' | 'weighted' | 'bucket' | 'level'
   /** What the plan pays for. */
   limit: number
   /** The limit plus grace. */
   ceiling: number
-  /** `period`: the window, as the client computed it. */
+  /** For `period` and `fixed`: the window, as the client computed it. Otherwise 0. */
   start: number
   end: number
+  /** The window is a continuation of the one that the app gave, whose renewal is not known yet. */
+  guessed: boolean
+  /** Usage above the limit is overage on the tenant's bill. */
+  billed: boolean
   /** The length of a time bucket, or the time in which `rate` units refill. */
   step: number
   /** How long a charge can count. */
@@ -24,8 +31,8 @@ export type Rule = {
   ledger?: string
 }
 
-/** Credits that paid for a charge. */
-export type Payment = [grant: string, amount: number, expiresAt: number]
+/** Some of a grant's credits: those that are left, or those that paid for usage. */
+export type Credits = [grant: string, amount: number, expiresAt: number, grantedAt: number]
 
 /** One counter's part in an operation. */
 export type Entry = {
@@ -33,6 +40,8 @@ export type Entry = {
   key: string
   stem: string
   name: string
+  /** With `name`, the key of the quota's holds and credits, which all of its counters share. */
+  balanceStem: string
   /** The name, under the same stem, of a counter whose resets also zero this one: the tenant's. */
   group: string | undefined
   rule: Rule
@@ -40,13 +49,27 @@ export type Entry = {
   amount: number
   /** Units held under the operation's lease. */
   held: number
+  /** Of `amount`: what the allowance or credits covered when it was reserved. Never overage. */
+  covered?: number
+  /** Of `amount`: what an enforcing call let through in an outage. Overage only within grace. */
+  unchecked?: number
+}
+
+/** For usage that is recorded some time after it was admitted. */
+export type Timing = {
+  /** When it happened, if that was earlier than now. */
+  at?: number
+  /** When the limits of its rules were looked up, if that was earlier still. */
+  limitsAt?: number
+  /** When its units were reserved. */
+  reservedAt?: number
 }
 
 type Base<E> = {
   shard: number
   entries: E[]
-  /** Journaled with each entry when the operation is applied. */
-  audit?: string
+  /** For each entry, a description of the change, which is journaled if it is applied. */
+  audit?: string[]
 }
 
 export type Lease = { key: string; duration: number }
@@ -64,44 +87,46 @@ export type Idempotency = {
 }
 
 /** Adds to all of its counters or to none. */
-export type ChargeOperation<E = Entry> = Base<E> & {
-  type: 'charge'
-  /** `force` never refuses, and `check` never writes. */
-  mode: 'enforce' | 'force' | 'check'
-  /** When it happened, if that was earlier than now. */
-  at?: number
-  lease?: Lease
-  idempotency?: Idempotency
-}
+export type ChargeOperation<E = Entry> = Base<E> &
+  Timing & {
+    type: 'charge'
+    /** `force` never refuses, and `check` never writes. */
+    mode: 'enforce' | 'force' | 'check'
+    lease?: Lease
+    idempotency?: Idempotency
+  }
 
 /** What a refund needs of the reading that its charge got. */
 export type Origin = Pick<Reading, 'used' | 'generation' | 'paid'>
 
 /** Ends a lease or corrects a charge: a commit, a release or a refund. */
-export type SettleOperation<E = Entry> = Base<E> & {
-  type: 'settle'
-  at?: number
-  /** Skipped unless this lease is unsettled. Its holds are dropped. */
-  lease?: string
-  /** Nobody else can have settled the lease, so if it is missing the store has lost it. */
-  unsettled?: boolean
-  /** Skipped if this key was used. It is remembered until then. */
-  once?: { key: string; until: number }
-  /** An idempotency key to free, if `owner` still has it. */
-  frees?: {
-    key: string
-    owner: string
-    /** Skipped unless `owner` has the key. */
-    required: boolean
-    /** A replay relies on the charge too: while there is one, only take that one off the count. */
-    shared: boolean
+export type SettleOperation<E = Entry> = Base<E> &
+  Timing & {
+    type: 'settle'
+    /** Skipped unless this lease is unsettled. Its holds are dropped. */
+    lease?: string
+    /** Nobody else can have settled the lease, so if it is missing the store has lost it. */
+    unsettled?: boolean
+    /** Skipped if this key was used. It is remembered until then. */
+    once?: { key: string; until: number }
+    /** An idempotency key to free, if `owner` still has it. */
+    frees?: {
+      key: string
+      owner: string
+      /** Skipped unless `owner` has the key. */
+      required: boolean
+      /** A replay relies on the charge too: while there is one, only take that one off the count. */
+      shared: boolean
+    }
+    /** For a refund, what each entry's reading said when it was charged. */
+    origins?: Origin[]
   }
-  /** For a refund, what each entry's reading said when it was charged. */
-  origins?: Origin[]
-}
 
-/** Replaces the usage of its counters with their amounts. */
-export type SetOperation<E = Entry> = Base<E> & { type: 'set'; unblock: boolean }
+/**
+ * `set` corrects each counter's usage to its amount, `reset` zeroes it and lifts its block, and
+ * `refresh` only records its limit and period.
+ */
+export type AdjustOperation<E = Entry> = Base<E> & { type: 'set' | 'reset' | 'refresh' }
 
 /** Moves the end of a lease. One that has lapsed is skipped or, with `revive`, held again if it fits. */
 export type ExtendOperation<E = Entry> = Base<E> & { type: 'extend'; lease: Lease; revive: boolean }
@@ -124,7 +149,7 @@ export type NoteOperation<E = Entry> = Base<E> & {
 export type Operation<E = Entry> =
   | ChargeOperation<E>
   | SettleOperation<E>
-  | SetOperation<E>
+  | AdjustOperation<E>
   | ExtendOperation<E>
   | CreditOperation<E>
   | NoteOperation<E>
@@ -136,15 +161,19 @@ export type Reading = {
   covered: number
   held: number
   credits: number
-  /** Goes up with each reset. */
+  /** Under a `billed` rule, the overage of the period or the UTC day. */
+  overage: number
+  /** Goes up whenever the usage is replaced, so that a refund can tell if its charge is gone. */
   generation: number
+  /** How many of those times were resets. */
+  resets: number
   /** When usage next falls by itself, or 0. */
   resetAt: number
   /** 0 if the entry fits. Otherwise when it will, or `NEVER`. */
   retryAt: number
   /** What a `set`, a negative amount or a credit operation really changed. */
   moved: number
-  paid: Payment[]
+  paid: Credits[]
 }
 
 /**
@@ -207,8 +236,6 @@ export interface Archive {
 export interface Journal {
   /** Set by the ledger before the first batch. */
   archive?: Archive
-  /** What the store puts before each key in its lines. */
-  readonly prefix?: string
   /** Names a partition's series of parcels in the ledger. */
   source(partition: number): string
   /** `recorded` is the highest sequence that the ledger has from this source. */
@@ -229,6 +256,8 @@ export interface QuotaStore {
   readonly queues?: number
   /** The ledger needs one. */
   readonly journal?: Journal
+  /** Opens what release 0.1 stored, so that it can be converted. */
+  format1?(): Promise<Format1Store>
 
   /** Shards of one partition can share an operation and a batch. Left out, there is one. */
   partitionOf?(shard: number): number

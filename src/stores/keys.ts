@@ -48,14 +48,22 @@ export function shardOf(tenantPart: string): number {
   return (value >>> 8) % SHARD_TAGS.length
 }
 
-/** For each shard, the start of a quota's counter keys. The tenant and the subject follow. */
-export function counterPrefixes(letter: 'c' | 'b' | 'l', quota: string): string[] {
-  return SHARD_TAGS.map((tag) => [tag, letter, ':', keyPart(quota), ':'].join(''))
+/**
+ * The start of a quota's keys on a shard. The tenant and the subject follow. `kind` is a way of
+ * counting, or what `balanceKind` gives.
+ */
+export function stemOf(shard: number, kind: string, quotaPart: string): string {
+  return [SHARD_TAGS[shard], kind, ':', quotaPart, ':'].join('')
 }
 
-export function parseCounterKey(key: string): { quota: string; tenant: string; subject?: string } {
-  const [, quota, tenant, subject] = key.split(':')
-  return { quota, tenant, subject }
+/** Ways of counting that start with the same letter share their holds and credits. */
+export function balanceKind(way: string): string {
+  return `a${way[0]}`
+}
+
+/** The quota's part of a balance's key, or nothing if it is another kind of key. */
+export function quotaOfBalance(key: string): string | undefined {
+  return /^\{..\}a.:([^:]+):/.exec(key)?.[1]
 }
 
 const RECEIPT_LETTERS = { idempotency: 'i', lease: 'r', once: 'o', grant: 'g', note: 'n' }

@@ -1,7 +1,9 @@
+import { EncryptionFactory } from '@adonisjs/core/factories/encryption'
 import { readConfig } from '../config/read_config.js'
 import { Engine } from '../engine.js'
 import { QuotaService } from '../quota_service.js'
 import { Reporter } from '../reporter.js'
+import { signerOf } from '../signer.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { QuotasConfig } from '../types.js'
 
@@ -23,6 +25,7 @@ export function createHarness(store: QuotaStore, config: QuotasConfig): Harness 
   const reporter = new Reporter({ info: log('info'), warn: log('warn'), error: log('error') }, {
     emit: async (_name: unknown, event: object) => void events.push(event),
   } as never)
-  const engine = new Engine(readConfig({ ...config, store }), store, reporter)
+  const signer = signerOf(new EncryptionFactory().create())
+  const engine = new Engine(readConfig({ ...config, store }), store, reporter, signer)
   return { quotas: new QuotaService(engine), engine, events, logs }
 }

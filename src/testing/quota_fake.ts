@@ -62,7 +62,8 @@ export class QuotaFake {
     this.#engine = new Engine(
       { ...real.settings, clock: { now }, timeout: 10 },
       this.#store,
-      real.reporter
+      real.reporter,
+      real.signer
     )
     this.#restore = restore
 

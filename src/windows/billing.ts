@@ -1,16 +1,16 @@
 import { DateTime } from 'luxon'
 import { QuotaError, show } from '../errors.js'
-import { MOMENT, timeOf } from '../plans/values.js'
+import { MOMENT, parseDate, timeOf } from '../plans/values.js'
 import { isTimeZone, windowAround, type Window } from './calendar.js'
 import { lengthOf, parseSpan, type Span } from './duration.js'
 
 /** A tenant's subscription as plain data, so that a reservation's id can carry it. */
-export type Schedule = Anchored | Window
+export type Schedule = Anchored | (Window & { timeZone?: string })
 type Anchored = { anchor: number; every: Span; timeZone: string }
 
 const MONTH = lengthOf({ count: 1, unit: 'month' })
 const CYCLES = new Map<unknown, Span | undefined>(
-  ['week', 'month', 'year'].map((unit) => [unit, parseSpan(unit)])
+  ['day', 'week', 'month', 'year'].map((unit) => [unit, parseSpan(unit)])
 )
 const MOST_CACHED = 250_000
 
@@ -26,14 +26,25 @@ function toMillis(value: unknown, field: string, zone: string): number {
 
 const knownZones = new Set(['utc'])
 
-function zoneOf({ timeZone, anchor }: Record<string, unknown>): string {
-  // A value in the system's zone must not make the period depend on where the process runs.
-  const named = DateTime.isDateTime(anchor) && anchor.zone.type === 'iana'
-  const zone = (timeZone ?? (named ? anchor.zoneName : 'utc')) as string
-  if (knownZones.has(zone)) return zone
+function checkedZone(zone: unknown): string | undefined {
+  if (zone === undefined || zone === null) return
+  if (knownZones.has(zone as string)) return zone as string
   if (!isTimeZone(zone)) throw invalid(`timeZone: ${show(zone)}. Give one like "Europe/Paris"`)
   knownZones.add(zone)
   return zone
+}
+
+/** A string that cannot be read is left as it is, for the error to show. */
+function parsed(value: unknown): DateTime | undefined {
+  const date = parseDate(value)
+  return date?.isValid ? date : undefined
+}
+
+/** Its zone or offset. The system's zone must not make a period depend on where the process runs. */
+function ownZone(value: unknown): string | undefined {
+  if (!DateTime.isDateTime(value) || !value.isValid) return
+  const { type, name } = value.zone
+  return type === 'iana' || (type === 'fixed' && value.offset !== 0) ? name : undefined
 }
 
 export function parseSchedule(period: unknown): Schedule | undefined {
@@ -43,19 +54,23 @@ export function parseSchedule(period: unknown): Schedule | undefined {
   if ('anchor' in fields) {
     const every = CYCLES.get(fields.every) ?? parseSpan(fields.every)
     if (!every || !CYCLES.has(every.unit)) {
-      throw invalid(`every: ${show(fields.every)}. Give "week", "month" or "year"`)
+      throw invalid(
+        `every: ${show(fields.every)}. Give "day", "week", "month", "year" or a multiple such as "3 months"`
+      )
     }
-    const timeZone = zoneOf(fields)
-    return { anchor: toMillis(fields.anchor, 'anchor', timeZone), every, timeZone }
+    const anchor = (fields.timeZone ? undefined : parsed(fields.anchor)) ?? fields.anchor
+    const timeZone = checkedZone(fields.timeZone) ?? ownZone(anchor) ?? 'utc'
+    return { anchor: toMillis(anchor, 'anchor', timeZone), every, timeZone }
   }
 
   if (!('start' in fields)) {
     throw invalid(`${show(period)}. Give { anchor, every }, { start, end } or null`)
   }
-  const start = toMillis(fields.start, 'start', 'utc')
+  const given = parsed(fields.start) ?? fields.start
+  const start = toMillis(given, 'start', 'utc')
   const end = toMillis(fields.end, 'end', 'utc')
   if (end <= start) throw invalid(`an end that is not after its start: ${show(period)}`)
-  return { start, end }
+  return { start, end, timeZone: ownZone(given) }
 }
 
 /** Each boundary is counted from the anchor, so 31 January leads to 28 February and 31 March. */

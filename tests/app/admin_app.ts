@@ -4,7 +4,7 @@ import { getActiveTestOrFail } from '@japa/runner'
 import { stores } from 'adonisjs-tenant-quotas'
 import { adminToken, multitenancyAdminRoutes, tenantUsage } from 'adonisjs-tenant-quotas/admin'
 import { enforceQuota } from 'adonisjs-tenant-quotas/middleware'
-import { ledgerTablesV1 } from 'adonisjs-tenant-quotas/schema'
+import { ledgerTablesV1, ledgerTablesV2 } from 'adonisjs-tenant-quotas/schema'
 import { Ajv2020 } from 'ajv/dist/2020.js'
 import formats from 'ajv-formats'
 import knex from 'knex'
@@ -64,7 +64,8 @@ function until<T extends { stop(): unknown }>(server: T) {
 export async function withLedger({ migrated = true } = {}) {
   const { config } = until(await startSqlite())
   const db = knex(config)
-  if (migrated) await ledgerTablesV1.create(db.schema)
+  for (const tables of migrated ? [ledgerTablesV1, ledgerTablesV2] : [])
+    await tables.create(db.schema)
   await db.destroy()
   return {
     multitenancy: { ledger: { flushEvery: 50 } },

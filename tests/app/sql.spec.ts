@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { test } from '@japa/runner'
 import { stores } from 'adonisjs-tenant-quotas'
-import { ledgerTablesV1, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
+import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
 import { eventually, has, startMysql, startPostgres, startSqlite } from '../helpers/servers.js'
 import { bootApp } from './boot.js'
 
@@ -24,7 +24,8 @@ async function boot(connection: object, timeout = 20_000) {
     }
   )
   const db = await booted.app.container.make('lucid.db')
-  for (const tables of [storeTablesV1, ledgerTablesV1]) await tables.create(db.connection().schema)
+  for (const tables of [storeTablesV1, ledgerTablesV1, ledgerTablesV2])
+    await tables.create(db.connection().schema)
   await db.rawQuery('create table orders (id integer)')
   return { ...booted, db }
 }

@@ -8,7 +8,15 @@ describe.skipIf(!has('redis-server') || !has('initdb')).concurrent('a short chao
   test.for(['standalone', 'cluster'] as const)('is exact on %s', async (topology) => {
     const { counts, errors, wrong } = await runChaos({ ...SHORT, topology, faults: 9 })
     expect(wrong).toEqual([])
-    expect(errors).toEqual({ storeOff: 0, ledgerOff: 0, held: 0, overLimit: 0, lost: 0 })
+    expect(errors).toEqual({
+      storeOff: 0,
+      ledgerOff: 0,
+      creditsOff: 0,
+      overageOff: 0,
+      held: 0,
+      overLimit: 0,
+      lost: 0,
+    })
     expect(Math.min(...Object.values(counts))).toBeGreaterThan(0)
   })
 
@@ -21,5 +29,6 @@ describe.skipIf(!has('redis-server') || !has('initdb')).concurrent('a short chao
     })
     expect(errors.storeOff).toBeGreaterThan(0)
     expect(errors.ledgerOff).toBeGreaterThan(0)
+    expect(errors.overageOff).toBeGreaterThan(0)
   })
 })

@@ -36,6 +36,6 @@ for (const run of RUNS) {
 
 console.table(rows)
 console.log(
-  'storeOff and ledgerOff: units by which the counters differ from what clients were told.'
+  'The …Off columns: units by which the counters and the bill differ from what clients were told.'
 )
 console.log(process.exitCode ? 'FAILED' : 'Exact on standalone and cluster.')

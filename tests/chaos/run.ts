@@ -1,11 +1,10 @@
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import knex from 'knex'
-import { ledgerTablesV1 } from '../../src/sql/schema.js'
 import { eventually, startPostgres } from '../helpers/servers.js'
+import { migrate } from '../helpers/migrate.js'
 import { TOPOLOGIES } from './topologies.js'
-import { addUnits, quotasFor, seeded, type Tally } from './workload.js'
+import { addUnits, GRANT, quotasFor, seeded, type Tally } from './workload.js'
 
 export type Options = {
   topology: keyof typeof TOPOLOGIES
@@ -38,13 +37,15 @@ function startWorker(settings: object) {
 }
 
 /** Compares what the clients were told with what Redis and the ledger hold. */
-function reconcile(tallies: Tally[], stored: Record<string, number[]>, decisions: number) {
+function reconcile(tallies: Tally[], stored: Record<string, any>, decisions: number) {
   const expected: Tally['units'] = {}
   for (const [counter, amount] of tallies.flatMap(({ units }) => Object.entries(units))) {
     expected[counter] = (expected[counter] ?? 0) + amount
   }
   const keyed: Tally['keyed'] = Object.assign({}, ...tallies.map((tally) => tally.keyed))
   for (const job of Object.values(keyed)) addUnits(expected, job)
+
+  const grants = Object.values<number>(Object.assign({}, ...tallies.map((tally) => tally.grants)))
 
   const total = (name: keyof Tally) => tallies.reduce((sum, one) => sum + Number(one[name]), 0)
   const quotas: Record<string, { limit: number; onOutage: string }> = quotasFor(decisions)
@@ -55,10 +56,14 @@ function reconcile(tallies: Tally[], stored: Record<string, number[]>, decisions
     unavailable: total('unavailable'),
     units: 0,
     atLimit: 0,
+    credits: 0,
+    overage: 0,
   }
   const errors = {
     storeOff: 0,
     ledgerOff: 0,
+    creditsOff: 0,
+    overageOff: 0,
     held: 0,
     overLimit: total('overLimit'),
     lost: total('lost'),
@@ -68,18 +73,36 @@ function reconcile(tallies: Tally[], stored: Record<string, number[]>, decisions
   for (const counter of new Set([...Object.keys(expected), ...Object.keys(stored)])) {
     const tally = expected[counter] ?? 0
     // The ledger is for tenants' usage, and has no total for a global counter.
-    const [used, held, recorded = tally] = stored[counter] ?? [0, 0, 0]
-    const { limit, onOutage } = quotas[counter.split(' ')[0]]
+    const { used = 0, held = 0, recorded = tally, row, ...status } = stored[counter] ?? {}
+    const [quota, tenant] = counter.split(' ')
+    const { limit, onOutage } = quotas[quota]
+
+    // Each credit is spent or left. What the highest plan and credits do not pay for is overage, and
+    // the other quotas have a hard limit, so nothing that an outage let through is.
+    const { usage = 0, credits = 0, overage = 0 } = row ?? {}
+    const isMetered = quota === 'metered'
+    const granted = isMetered ? GRANT * grants.filter((id) => `${id}` === tenant).length : 0
+    const owed = isMetered ? Math.max(0, tally - (granted - status.credits) - limit) : 0
+    const creditsOff = Math.abs(granted - credits - (status.credits ?? 0))
+    const overageOff = tenant ? Math.abs(overage - owed) + Math.abs(status.overage - owed) : 0
+    counts.credits += credits
+    counts.overage += overage
+    errors.creditsOff += creditsOff
+    errors.overageOff += overageOff
+    if (creditsOff + overageOff > 0) {
+      wrong.push(
+        `${counter}: owed ${owed}, billed ${overage}, status ${status.overage}; granted ${granted}, spent ${credits}, left ${status.credits}`
+      )
+    }
+
     counts.units += tally
     errors.storeOff += Math.abs(used - tally)
-    errors.ledgerOff += Math.abs(recorded - tally)
+    errors.ledgerOff += Math.max(Math.abs(recorded - tally), tenant ? Math.abs(usage - tally) : 0)
     errors.held += held
     if (onOutage === 'fail-closed' && Math.max(used, tally) > limit) errors.overLimit++
     if (onOutage === 'fail-closed' && used === limit) counts.atLimit++
     if (used !== tally || recorded !== tally || held > 0) {
-      wrong.push(
-        `${counter}: tally ${tally}, store ${used}, ledger ${stored[counter]?.[2] ?? 'none'}, held ${held}`
-      )
+      wrong.push(`${counter}: tally ${tally}, store ${used}, ledger ${recorded}, held ${held}`)
     }
   }
   return { counts, errors, wrong }
@@ -91,8 +114,7 @@ export async function runChaos(options: Options) {
     startPostgres(),
     TOPOLOGIES[options.topology](processes),
   ])
-  const db = knex(postgres.config)
-  await ledgerTablesV1.create(db.schema as never).finally(() => db.destroy())
+  await migrate(postgres.config)
 
   const workers = topology.configs.map((redis, index) =>
     startWorker({

@@ -6,6 +6,13 @@ export const POLICIES = {
   'fail-closed': { own: 'closed', shared: 'allClosed' },
 } as const
 
+export const GRANT = 5
+
+/** The limits of `metered`, lowest first. */
+export function plansFor(decisions: number) {
+  return [8, 4, 2].map((share) => Math.ceil(decisions / TENANTS / share))
+}
+
 /** The busy tenants reach their limits early, and the global fail-closed one is reached late. */
 export function quotasFor(decisions: number) {
   const year = { mode: 'fixed-window', window: 'year' }
@@ -13,6 +20,8 @@ export function quotasFor(decisions: number) {
   return {
     open: { ...year, limit, onOutage: 'fail-open' },
     closed: { ...year, limit, onOutage: 'fail-closed' },
+    // It admits everything. Its tenants change plans, and are granted credits, as the run goes on.
+    metered: { ...year, limit: plansFor(decisions).at(-1)!, grace: 100_000, onOutage: 'fail-open' },
     allOpen: { ...year, per: 'global', limit: Number.MAX_SAFE_INTEGER, onOutage: 'fail-open' },
     allClosed: { ...year, per: 'global', limit: Math.ceil(decisions / 8), onOutage: 'fail-closed' },
   }
@@ -35,6 +44,8 @@ export type Tally = {
   units: Record<string, number>
   /** Admitted jobs by key. Processes share keys, and each counts once. */
   keyed: Record<string, Job>
+  /** The tenant of each grant, by its id. Processes share these too. */
+  grants: Record<string, number>
   decisions: number
   refused: number
   degraded: number

@@ -1,17 +1,12 @@
-import knex from 'knex'
 import { afterAll, beforeAll, describe } from 'vitest'
-import { ledgerTablesV1, storeTablesV1 } from '../../src/sql/schema.js'
 import type { QuotaStore } from '../../src/stores/contract.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
 import { MemoryStore } from '../../src/stores/memory/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
+import { migrate } from './migrate.js'
 import { has, startCluster, startMysql, startPostgres, startRedis, startSqlite } from './servers.js'
 
-export async function migrate(config: any) {
-  const db = knex(config)
-  for (const tables of [storeTablesV1, ledgerTablesV1]) await tables.create(db.schema)
-  await db.destroy()
-}
+export { migrate }
 
 /** Generous, since the tests share two cores and are not about deadlines. */
 export const PATIENT = { timeout: 20_000 }

@@ -4,7 +4,7 @@ import { formatExport } from '../../src/ledger/export_formats.js'
 import { eventually, has, startRedis } from '../helpers/servers.js'
 import { onStores } from '../helpers/stores.js'
 import { proxyTo, start } from './scenes.js'
-import { EVER, UNAVAILABLE, countRows, newTenant, withKnex } from './setup.js'
+import { EVER, UNAVAILABLE, countRows, newTenant } from './setup.js'
 
 let redis: Awaited<ReturnType<typeof startRedis>>
 beforeAll(async () => void (has('redis-server') && (redis = await startRedis())))
@@ -107,9 +107,9 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
           [145, 15, (t) => [() => quotas.grant(t, 'calls', 30, { id: 1 }), () => use(t, 145)]],
           [230, 10, (t) => [() => use(t, 120), () => quotas.reset(t), () => use(t, 110)]],
           [121, 0, (t) => [() => use(t, 120), () => moveTo(t, 200), () => use(t, 1)]],
-          [51, 26, (t) => [() => use(t, 50), () => moveTo(t, 25), () => use(t, 1)]],
+          [51, 1, (t) => [() => use(t, 50), () => moveTo(t, 25), () => use(t, 1)]],
           [
-            130,
+            15,
             0,
             (t) => [() => use(t, 120), () => quotas.setUsage(t, 'calls', 5), () => use(t, 10)],
           ],
@@ -224,14 +224,15 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         ]
         const tenants = ids.map((id) => ({ id: id + tenant.id }))
         const decisions = await Promise.all(tenants.map((one) => quotas.attempt(one, { calls: 3 })))
-        await ledger.flush()
-        await withKnex(sql, (db) => db('quota_periods').del())
+        setTime('2031-02-01T00:00Z')
+        await rows(tenant)
 
         for (const [index, one] of tenants.entries())
           await quotas.refund(decisions[index], { actor: one.id })
-        setTime('2031-02-01T00:00Z')
         for (const one of tenants) {
-          expect(await rows(one)).toMatchObject([{ tenantId: one.id, usage: -3 }])
+          expect(await rows(one)).toMatchObject(
+            [3, -3].map((usage) => ({ tenantId: one.id, usage }))
+          )
           expect(await ledger.changes(one)).toMatchObject([{ actor: one.id }])
         }
       })
@@ -338,7 +339,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     await quotas.refund(decisions[0])
     const csv = await text(formatExport(await ledger.export(range), 'csv'))
     expect(csv).toMatch(
-      /^id,tenantId,quota,periodStart,periodEnd,revision,usage,overage,limit,closedAt\n/
+      /^id,tenantId,quota,periodStart,periodEnd,revision,usage,overage,limit,closedAt,included,credits\n/
     )
     for (const cell of [",'=1+1,", ",'@cmd,", ",'-2,", ',"a,""b""",', ',1,-2,0,100,'])
       expect(csv).toContain(cell)
@@ -364,7 +365,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     await app.ledger.flush()
 
     setTime('2035-09-01T00:00Z')
-    await eventually(async () => (await countRows(sql, 'quota_periods')) === 1)
+    await eventually(async () => (await countRows(sql, 'quota_totals')) === 1)
     expect([await recorded(billed), await rows(billed), await app.ledger.changes(billed)]).toEqual([
       0,
       [],

@@ -34,7 +34,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         const steps = [
           'seal',
           'insert into quota_usage',
-          'insert into quota_periods',
+          'insert into quota_totals',
           'commit',
           'drop',
         ]

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import knex from 'knex'
 import { Ledger } from '../../src/ledger/ledger.js'
 import { Database } from '../../src/sql/database.js'
-import { ledgerTablesV1 } from '../../src/sql/schema.js'
+import { ledgerTablesV2 } from '../../src/sql/schema.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
 import { MemoryStore } from '../../src/stores/memory/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
@@ -13,7 +13,7 @@ export const EVER = { from: '2030-01-01', to: '2040-01-01', step: 'month' } as c
 export const UNAVAILABLE = { code: 'E_DEPENDENCY_UNAVAILABLE', status: 503 }
 
 export type Options = {
-  /** A Redis or SQL connection. Left out, the memory store. */
+  /** A Redis or SQL connection, or a store to share. Left out, a memory store. */
   store?: any
   /** The ledger's connection. Left out, it is off. */
   sql?: any
@@ -23,6 +23,7 @@ export type Options = {
   resilience?: object
   /** More than the usual ones. */
   quotas?: object
+  find?: (id: string) => any
   /** Of each of the ledger's statements. */
   timeout?: number
 }
@@ -38,15 +39,17 @@ export async function open({
   const now = () => clock.time
   const resilience = { timeout: 20_000, ...rest.resilience }
   const { timeout } = resilience
-  const store = !config
-    ? new MemoryStore(now)
-    : config.client
-      ? new DatabaseStore(config, { timeout, now })
-      : await RedisStore.create(config, { timeout, prefix })
+  const store: any =
+    !config || config instanceof MemoryStore
+      ? (config ?? new MemoryStore(now))
+      : config.client
+        ? new DatabaseStore(config, { timeout, now })
+        : await RedisStore.create(config, { timeout, prefix })
 
   const harness = createHarness(store, {
     clock: { now },
     resilience,
+    tenants: { find: rest.find },
     ledger: sql && { flushEvery: '1 day', ...rest.ledger },
     plans: {
       defaultPlan: 'only',
@@ -65,7 +68,7 @@ export async function open({
   })
   const { engine, quotas } = harness
   if (sql) {
-    const database = new Database(sql, ledgerTablesV1, rest.timeout ?? 20_000)
+    const database = new Database(sql, ledgerTablesV2, rest.timeout ?? 20_000)
     engine.ledger = new Ledger(engine, database, true)
   }
 

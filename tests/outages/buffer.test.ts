@@ -226,7 +226,7 @@ describe.skipIf(!has('redis-server'))('a large outage buffer', () => {
       await Promise.all(tenants.map((tenant) => quotas.consume(tenant, 'api')))
     }
     proxy.heal()
-    await proxy.dropNextReply(/c:api:/)
+    await proxy.dropNextReply(/:api:/)
     expect(await quotas.attempt(acme, { api: 1 })).toMatchObject({ degraded: true })
     expect(degraded().at(-1)!.errorCode).toBe('EAGAIN')
     proxy.stall('replies')

@@ -28,7 +28,7 @@ describe.skipIf(!has('redis-server')).concurrent('Redis Cluster', () => {
       const tenants = Array.from({ length: 60 }, (_, id) => ({ id }))
       const round = () => Promise.all(tenants.map((tenant) => quotas.attempt(tenant, { api: 1 })))
       await round()
-      for (const node of cluster.nodes) expect(await node.call('keys', '*c:api:*')).not.toEqual([])
+      for (const node of cluster.nodes) expect(await node.call('keys', '*:api:*')).not.toEqual([])
 
       cluster.proxies[1][fault]()
       for (let turn = 0; turn < 10; turn++, await sleep(250)) {
@@ -196,7 +196,7 @@ describe.skipIf(!has('redis-server')).concurrent('Redis Cluster', () => {
 
     const { quotas, state } = await startService(t, cluster.config)
     await quotas.consume(acme, 'api', 5)
-    await eventually(async () => (await replica.call('keys', '*c:api:*')).length === 1)
+    await eventually(async () => (await replica.call('keys', '*:api:*')).length === 1)
     await master.kill()
     expect(await quotas.attempt(acme, { api: 2 })).toMatchObject({ degraded: true })
     expect(await state(acme, 'api')).toEqual([7, 0])

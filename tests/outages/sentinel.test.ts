@@ -8,7 +8,7 @@ async function startScene(t: any) {
   const servers = await stopping(t, startSentinel())
   const service = await startService(t, servers.config)
   await service.quotas.consume(acme, 'api', 5)
-  await eventually(async () => (await servers.replica.call('keys', '*c:api:*')).length === 1)
+  await eventually(async () => (await servers.replica.call('keys', '*:api:*')).length === 1)
   return { ...servers, ...service }
 }
 

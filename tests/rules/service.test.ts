@@ -59,7 +59,6 @@ test('a mistake is named, and never means unlimited', async () => {
     [quotas.consume(acme, 'constructor'), /Unknown quota 'constructor'/],
     [quotas.consume({ id: 1, plan: 'toString' }, 'api'), /"plans.getPlan" returned 'toString'/],
     [quotas.consume({ id: 1, limits: { api: null } }, 'api'), /"plans.getLimits".*"api".*not null/],
-    [quotas.consume({ id: 1, limits: { apj: 5 } }, 'api'), /Unknown quota 'apj'/],
     [quotas.consume({ id: 1, limits: { login: 5 } }, 'api'), /counts across tenants/],
     [quotas.consume({} as any, 'api'), /must be an object with an id/],
     [quotas.consume(undefined as any, 'api'), /must be an object with an id/],

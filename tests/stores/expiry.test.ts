@@ -34,7 +34,8 @@ onStores(['memory', 'redis'], (backend) => {
       quotas.consume(tenant, 'visit', 1, { subjects: { user } })
     )
     expect(new Set(await Promise.all(visits))).toEqual(new Set([1]))
-    await eventually(async () => (await size()) <= store.lanes)
+    // Besides its lanes, Redis keeps the mark of its format.
+    await eventually(async () => (await size()) <= store.lanes + Number(!!backend.server))
   })
 
   test('thousands of leases that lapse together give their capacity back at once', async () => {
@@ -85,7 +86,7 @@ onStores(['memory', 'redis'], (backend) => {
 })
 
 onStores(['redis'], (backend) => {
-  test('only a snapshot is left without an expiry, and a rolling day has 48 hours', async () => {
+  test('of a tenant’s keys, only a snapshot is left without an expiry, and a rolling day has 48 hours', async () => {
     let now = Date.now()
     const { quotas } = await setUp(backend, () => now)
     const decision = await quotas.attempt(tenant, { minute: 1 }, { idempotencyKey: 'k' })
@@ -98,8 +99,15 @@ onStores(['redis'], (backend) => {
     const lives = new Map<string, number>()
     for (const key of await backend.server.call('keys', '*'))
       lives.set(key, await backend.server.call('pttl', key))
-    expect([...lives].filter(([, ttl]) => ttl === -1).map(([key]) => key)).toEqual([
+    expect(
+      [...lives]
+        .filter(([, ttl]) => ttl === -1)
+        .map(([key]) => key)
+        .sort()
+    ).toEqual([
       expect.stringContaining(':seats:'),
+      expect.stringMatching(/balances$/),
+      expect.stringMatching(/format$/),
     ])
     const [, daily] = [...lives].find(([key]) => key.includes(':daily:'))!
     expect(daily / HOUR).toBeCloseTo(48, 1)
@@ -126,7 +134,7 @@ onStores(['redis'], (backend) => {
     await before.quotas.consume(tenant, 'daily')
     await before.engine.close()
     await quotas.consume(tenant, 'daily')
-    const [key] = await backend.server.call('keys', '*:daily:*')
+    const [key] = await backend.server.call('keys', '*cr:daily:*')
     expect((await backend.server.call('pttl', key)) / HOUR).toBeCloseTo(48, 1)
   })
 

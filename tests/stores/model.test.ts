@@ -61,6 +61,7 @@ async function play(backend: Backend, steps: Step[]) {
     resilience: PATIENT,
     quotas: QUOTAS,
     subjects: { user: () => null },
+    tenants: { find: () => tenant },
     plans: {
       defaultPlan: 'small',
       definitions: { small: { limits: limitsOf('small') }, large: { limits: limitsOf('large') } },
@@ -72,36 +73,35 @@ async function play(backend: Backend, steps: Step[]) {
   const meters = new Map<string, Meter>()
   const meter = (name: Name, user: string) => {
     const key = name === 'login' ? user : name
-    return meters.get(key) ?? meters.set(key, new Meter(name, () => tenant.plan)).get(key)!
+    return meters.get(key) ?? meters.set(key, new Meter(name, () => tenant)).get(key)!
   }
   const decisions: { id: string; at: number; parts: [Meter, ReturnType<Meter['add']>][] }[] = []
   const reservations: {
     id: string
     until: number
     open: boolean
-    plan: typeof tenant.plan
-    holds: [Meter, Hold][]
+    at: number
+    holds: [Meter, Hold, covered: number][]
   }[] = []
 
   /** Waiting `retryAfter` has to succeed, and a second less must not. */
   function expectRuling(decision: any, all: Meter[], amount: number, writes: boolean) {
     const violated = all.filter((one) => !one.fits(amount, now))
     expect(decision?.violated ?? []).toEqual(violated.map(({ name }) => name))
-    const blockOf = (one: Meter) =>
-      one.name === 'login' && one.blockedUntil <= now ? now + 90_000 : one.blockedUntil
     const passes = (seconds: number) =>
-      violated.every((one) => one.fits(amount, now + seconds * 1000, blockOf(one)))
+      violated.every((one) => one.fits(amount, now + seconds * 1000, one.blockAfterRefusal(now)))
 
     // Credits that expire can make an amount fit, and then not fit again.
     const steady = violated.every((one) =>
-      [...one.grants.values()].every(({ expiresAt }) => expiresAt > now + 9 * DAY)
+      [...one.balance.grants.values()].every(({ expiresAt }) => expiresAt > now + 9 * DAY)
     )
     if (violated.length > 0 && steady) {
       const { retryAfter } = decision
       if (retryAfter === undefined) expect(passes(8 * 86_400)).toBe(false)
       else expect([passes(retryAfter - 1), passes(retryAfter)]).toEqual([false, true])
     }
-    if (writes) for (const one of violated) one.blockedUntil = blockOf(one)
+    if (writes) for (const one of violated) one.refuse(now)
+    if (writes) for (const one of all) one.learn(now)
     return violated.length === 0
   }
 
@@ -128,6 +128,7 @@ async function play(backend: Backend, steps: Step[]) {
         })
       }
     } else if (type === 'track' && first) {
+      first.learn(now)
       first.add(amount, now)
       expect(await quotas.track(tenant, first.name, amount, options)).toBe(first.status(now).used)
     } else if (type === 'refund' && decisions.length > 0) {
@@ -144,9 +145,13 @@ async function play(backend: Backend, steps: Step[]) {
         .reserve(tenant, charges, { ...options, lease })
         .catch((error) => error)
       if (!expectRuling(result.decision, all, amount, true)) return
-      const holds = all.map((one): [Meter, Hold] => [one, { amount, until: now + lease }])
-      for (const [one, hold] of holds) one.holds.add(hold)
-      reservations.push({ id: result.id, until: now + lease, open: true, plan: tenant.plan, holds })
+      const holds = all.map((one): [Meter, Hold, number] => [
+        one,
+        { amount, until: now + lease },
+        Math.min(amount, one.status(now).remaining),
+      ])
+      for (const [one, hold] of holds) one.balance.holds.add(hold)
+      reservations.push({ id: result.id, until: now + lease, open: true, at: now, holds })
     } else if (type === 'extend' && reservation) {
       const alive = reservation.open && reservation.until > now
       expect(await quotas.extend(reservation.id, time)).toBe(alive)
@@ -160,14 +165,11 @@ async function play(backend: Backend, steps: Step[]) {
         type === 'commit' ? quotas.commit(reservation.id, actual) : quotas.release(reservation.id)
       expect(await result).toBe(settles)
       reservation.open = false
-      // A commit follows the plan that the reservation was made under.
-      const { plan } = tenant
-      tenant.plan = reservation.plan
-      for (const [one, hold] of reservation.holds) {
-        one.holds.delete(hold)
-        if (settles && type === 'commit' && one.name !== 'jobs') one.add(amount, now)
+      for (const [one, hold, covered] of reservation.holds) {
+        one.balance.holds.delete(hold)
+        if (!settles || type === 'release' || one.name === 'jobs') continue
+        one.add(amount, now, { reservedAt: reservation.at, covered })
       }
-      tenant.plan = plan
     } else if (type === 'reset') {
       const whole = pick % 2 === 0
       await quotas.reset(
@@ -175,8 +177,7 @@ async function play(backend: Backend, steps: Step[]) {
         whole ? undefined : first.name,
         !whole && first.name === 'login' ? options : {}
       )
-      for (const one of whole ? meters.values() : [first])
-        Object.assign(one, { events: [], blockedUntil: 0 })
+      for (const one of whole ? meters.values() : [first]) one.reset(now)
     } else if (type === 'set' && first) {
       await quotas.setUsage(tenant, first.name, amount, options)
       first.set(amount, now)
@@ -189,17 +190,19 @@ async function play(backend: Backend, steps: Step[]) {
         `g${pick % 4}`,
         now + (pick % 3 ? 1000 * DAY : time * 7) + (pick % 4) + 1,
       ]
-      if ([...first.grants.values()].some((grant) => grant.expiresAt === expiresAt)) return
-      const fresh = !first.grants.has(id)
+      if ([...first.balance.grants.values()].some((grant) => grant.expiresAt === expiresAt)) return
+      const fresh = !first.balance.grants.has(id)
       expect(
         await quotas.grant(tenant, first.name, amount, { id, expiresAt: new Date(expiresAt) })
       ).toBe(fresh)
-      if (fresh) first.grants.set(id, { left: amount, expiresAt })
+      if (fresh) first.balance.grants.set(id, { left: amount, expiresAt, grantedAt: now })
+      if (fresh) first.learn(now)
     } else if (type === 'revoke' && creditable) {
-      const grant = first.grants.get(`g${pick % 4}`)
+      const grant = first.balance.grants.get(`g${pick % 4}`)
       expect(await quotas.revoke(tenant, first.name, `g${pick % 4}`)).toBe(
         !!grant && !grant.revoked
       )
+      if (grant && !grant.revoked) first.learn(now)
       if (grant) grant.revoked = true
     }
   }
@@ -209,7 +212,9 @@ async function play(backend: Backend, steps: Step[]) {
       await run(step)
       if (step.pick % 2 === 0 && step !== steps.at(-1)) continue
       const { statuses } = await quotas.snapshot(tenant, { subjects: { user: step.user } })
-      expect(statuses).toMatchObject(NAMES.map((name) => meter(name, step.user).status(now)))
+      expect(statuses).toMatchObject(
+        NAMES.map((quota) => ({ quota, ...meter(quota, step.user).status(now) }))
+      )
     }
   } finally {
     await engine.close()

@@ -9,10 +9,21 @@ export type Lane = { expiresAt: number; sequence: number; result: Packed | null 
  */
 type Packed = [now: number, outcomes: (number[] | Outcome)[]]
 
-const BLANK = { covered: 0, held: 0, credits: 0, generation: 0, retryAt: 0, moved: 0, paid: [] }
+const BLANK = {
+  covered: 0,
+  held: 0,
+  credits: 0,
+  overage: 0,
+  generation: 0,
+  resets: 0,
+  retryAt: 0,
+  moved: 0,
+  paid: [],
+}
 
-function isPlain({ covered, held, credits, generation, retryAt, moved }: Reading): boolean {
-  return !(covered || held || credits || generation || retryAt || moved)
+function isPlain(reading: Reading): boolean {
+  const { covered, held, credits, overage, generation, retryAt, moved } = reading
+  return !(covered || held || credits || overage || generation || retryAt || moved)
 }
 
 export function packResult({ now, outcomes }: BatchResult): Packed {

@@ -1,17 +1,38 @@
-import { emptyCounter, type CounterState, type Stored } from '../../counters/state.js'
+import { emptyPeriod } from '../../counters/periods.js'
+import { emptyCounter, type CounterState, type Period, type Stored } from '../../counters/state.js'
 
 // A row's cost, in the server and here, follows its length. So a counter is an array that leaves
 // out what is blank, with each bucket's time counted from the one before.
 
 type Refill = [at: number, spare: number, emptyAt: number]
-type More = Partial<Omit<CounterState, 'expiresAt' | 'plan'>>
+type More = Partial<Omit<CounterState, 'expiresAt' | 'plan' | 'periods'>>
+type PackedPeriod =
+  | Period
+  | [start: number, length: number, used: number, limit: number, firstAt: number, changedAt: number]
 type PackedCounter = [
   expiresAt: number,
   used: number,
   buckets: number[],
   refill?: Refill | 0,
+  periods?: PackedPeriod[] | 0,
   more?: More,
 ]
+
+function packPeriod(period: Period): PackedPeriod {
+  const { id, start, end, used, limit, firstAt, changedAt, overage, generation } = period
+  const isPlain = id === start && period.aliases.length + period.payments.length === 0
+  if (!isPlain || overage || generation) return period
+  return [start, end - start, used, limit, firstAt - start, changedAt - start]
+}
+
+function unpackPeriod(packed: PackedPeriod): Period {
+  if (!Array.isArray(packed)) return packed
+  const [start, length, used, limit, firstAt, changedAt] = packed
+  const period = emptyPeriod(start, start + length, limit, start + changedAt)
+  period.used = used
+  period.firstAt = start + firstAt
+  return period
+}
 
 function packCounter(state: CounterState): PackedCounter {
   const { used, buckets, at, spare, emptyAt } = state.plan
@@ -19,20 +40,17 @@ function packCounter(state: CounterState): PackedCounter {
     index > 0 && index % 2 === 0 ? value - buckets[index - 2] : value
   )
   const refill: Refill | 0 = at || spare || emptyAt ? [at, spare, emptyAt] : 0
-  const { expiresAt, generation, resetAt, seen, blockedUntil, held, paid, holds, grants } = state
-  if (generation || blockedUntil || held || paid || grants) {
-    return [
-      expiresAt,
-      used,
-      gaps,
-      refill,
-      { generation, resetAt, seen, blockedUntil, held, paid, holds, grants },
-    ]
+  const periods = state.periods?.length ? state.periods.map(packPeriod) : 0
+  const { expiresAt, generation, resets, resetAt, seen, blockedUntil, blockedCeiling, paid } = state
+  if (generation || blockedUntil || paid) {
+    const more = { generation, resets, resetAt, seen, blockedUntil, blockedCeiling, paid }
+    return [expiresAt, used, gaps, refill, periods, more]
   }
-  return refill ? [expiresAt, used, gaps, refill] : [expiresAt, used, gaps]
+  return refill || periods ? [expiresAt, used, gaps, refill, periods] : [expiresAt, used, gaps]
 }
 
-function unpackCounter([expiresAt, used, buckets, refill, more]: PackedCounter): CounterState {
+function unpackCounter(packed: PackedCounter): CounterState {
+  const [expiresAt, used, buckets, refill, periods, more] = packed
   for (let index = 2; index < buckets.length; index += 2) buckets[index] += buckets[index - 2]
   const state = emptyCounter()
   const { plan } = state
@@ -40,6 +58,7 @@ function unpackCounter([expiresAt, used, buckets, refill, more]: PackedCounter):
   plan.used = used
   plan.buckets = buckets
   if (refill) [plan.at, plan.spare, plan.emptyAt] = refill
+  if (periods) state.periods = periods.map(unpackPeriod)
   return more ? Object.assign(state, more) : state
 }
 

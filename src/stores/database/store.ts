@@ -1,6 +1,7 @@
 import { applyOperation, keysOf } from '../../counters/operations.js'
 import type { Records } from '../../counters/state.js'
 import { StoreFault } from '../../errors.js'
+import type { Format1Store } from '../../format1/types.js'
 import { Database } from '../../sql/database.js'
 import { SQLITE } from '../../sql/dialects.js'
 import type { SqlConfig } from '../../sql/pool.js'
@@ -75,6 +76,11 @@ export class DatabaseStore implements QuotaStore {
 
   cancel(batch: Batch): Promise<BatchResult | null> {
     return this.#once(batch, [], () => null)
+  }
+
+  async format1(): Promise<Format1Store> {
+    const { DatabaseFormat1 } = await import('../../format1/database.js')
+    return new DatabaseFormat1(this.#database)
   }
 
   /** Deletes what had expired by `now`, or by the server's clock. */

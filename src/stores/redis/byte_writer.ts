@@ -38,6 +38,20 @@ export class ByteWriter {
     return this
   }
 
+  /** `I3`, `I4` or `i6` in Lua. It must not be negative. */
+  integer(value: number, size: number): this {
+    const offset = this.#take(size)
+    this.#buffer.writeUIntLE(value, offset, size)
+    return this
+  }
+
+  /** `c0` in Lua. */
+  raw(bytes: Uint8Array): this {
+    const offset = this.#take(bytes.length)
+    this.#buffer.set(bytes, offset)
+    return this
+  }
+
   /** `I4c0` in Lua. */
   text(value: string = ''): this {
     const offset = this.#take(4 + 3 * value.length)

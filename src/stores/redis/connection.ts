@@ -1,6 +1,7 @@
 import { RedisClusterConnection, RedisConnection, RedisManager } from '@adonisjs/redis'
 import type { RedisClusterConnectionConfig, RedisConnectionConfig } from '@adonisjs/redis/types'
 import { StoreFault } from '../../errors.js'
+import { SHARD_TAGS } from '../keys.js'
 import type { Script } from './scripts.js'
 import { evalshaBytes } from './wire.js'
 
@@ -110,15 +111,26 @@ export class Connection {
     return this.#client.isCluster
   }
 
-  async run(script: Script, keys: string[], args: (string | Buffer)[]): Promise<unknown> {
+  /** For `SCAN`: the keys of a partition that start with `prefix`, and match `rest` after the tag. */
+  pattern(prefix: string, partition: number, rest: string): string {
+    const tag = this.isCluster ? SHARD_TAGS[partition] : '{??}'
+    return prefix.replace(/[*?[\]\\]/g, '\\$&') + tag + rest
+  }
+
+  async run(
+    script: Script,
+    keys: string[],
+    args: (string | Buffer)[],
+    prefix: string = this.prefix
+  ): Promise<unknown> {
     if (this.#client.status !== 'ready') await this.#ready()
     // The first key is enough for a cluster to find the node.
-    const command = new Command('evalsha', [script.sha, 1, this.prefix + keys[0]])
-    command.toWritable = () => evalshaBytes(script.sha, this.prefix, keys, args)
+    const command = new Command('evalsha', [script.sha, 1, prefix + keys[0]])
+    command.toWritable = () => evalshaBytes(script.sha, prefix, keys, args)
     try {
       return await (this.#client.sendCommand(command) as Promise<unknown>).catch((error: Error) => {
         if (!error.message.startsWith('NOSCRIPT')) throw error
-        const named = keys.map((key) => this.prefix + key)
+        const named = keys.map((key) => prefix + key)
         return this.#client.callBuffer('eval', script.source, keys.length, ...named, ...args)
       })
     } catch (error) {

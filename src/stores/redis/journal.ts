@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { NEVER, type Archive, type Backup, type Journal, type Parcel } from '../contract.js'
-import { SHARD_TAGS } from '../keys.js'
+import { SHARD_TAGS, quotaOfBalance } from '../keys.js'
+import { balanceListKey } from './balance_list.js'
 import type { Connection } from './connection.js'
 import { PARCELS_SCRIPT } from './scripts.js'
 
@@ -22,10 +23,6 @@ export class RedisJournal implements Journal {
 
   constructor(connection: Connection) {
     this.#connection = connection
-  }
-
-  get prefix(): string {
-    return this.#connection.prefix
   }
 
   keys(partition: number): string[] {
@@ -55,9 +52,12 @@ export class RedisJournal implements Journal {
   }
 
   async seal(partition: number, recorded: number): Promise<Parcel | null> {
-    const tag = this.#connection.isCluster ? SHARD_TAGS[partition] : '{??}'
-    const pattern = `${this.#connection.prefix.replace(/[*?[\]\\]/g, '\\$&')}${tag}[clg]:*`
-    const reply = await this.#step(partition, [], 'seal', String(recorded), pattern)
+    const { prefix } = this.#connection
+    const scan = [
+      this.#connection.pattern(prefix, partition, '[aclg]*'),
+      `${Buffer.byteLength(prefix)}`,
+    ]
+    const reply = await this.#step(partition, [], 'seal', String(recorded), ...scan)
     if (reply === null) return null
     if (reply === 0) {
       await this.verify(partition)
@@ -140,7 +140,10 @@ export class RedisJournal implements Journal {
   /** False if another process finished first, or if Redis lost its data once more. */
   async #rebuild(partition: number, rebuild: Buffer, recorded: number): Promise<boolean> {
     const shards = this.#connection.isCluster ? [partition] : [...SHARD_TAGS.keys()]
+    const balanced = new Set<string>()
     for await (const backups of this.archive!.backups(shards)) {
+      for (const quota of backups.map(({ key }) => quotaOfBalance(key)))
+        if (quota) balanced.add(quota)
       const keys = backups.flatMap(({ key }) => [key, `${key}/holds`])
       const args = backups.flatMap(({ value, expiresAt }) => {
         const ttl = expiresAt - Date.now()
@@ -150,7 +153,8 @@ export class RedisJournal implements Journal {
       if (!(await this.#step(partition, keys, 'restore', rebuild, ...args))) return false
     }
     const [sequence, adopt] = [String(recorded + SEQUENCE_GAP), recorded === 0 ? '1' : '0']
-    return (await this.#step(partition, [], 'open', rebuild, sequence, adopt)) === 1
+    const list = [balanceListKey(partition)]
+    return (await this.#step(partition, list, 'open', rebuild, sequence, adopt, ...balanced)) === 1
   }
 
   #name(partition: number): string {

@@ -20,7 +20,7 @@ export class KeyList {
     return index
   }
 
-  /** The set of holds that belongs to the counter at an index. */
+  /** The set of holds that belongs to the balance at an index. */
   holdsOf(index: number): number {
     return (this.#holds[index] ??= this.keys.push(`${this.keys[index - 1]}/holds`))
   }

@@ -2,58 +2,37 @@ import {
   VERDICTS,
   type Batch,
   type BatchResult,
+  type Credits,
   type Outcome,
-  type Payment,
   type Reading,
 } from '../contract.js'
+import { ByteReader } from './byte_reader.js'
 
 const BARE = 128
-const NOTHING_PAID: Payment[] = []
+const NOTHING_PAID: Credits[] = []
 
 /** Reads what `lua/reply.lua` describes. */
-class ReplyReader {
-  #buffer: Buffer
-  #view: DataView
-  #offset = 8
-
-  constructor(buffer: Buffer) {
-    this.#buffer = buffer
-    this.#view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length)
-  }
-
-  /** Adding 0 turns Lua's -0 into 0. */
-  number(): number {
-    return this.#view.getFloat64((this.#offset += 8) - 8, true) + 0
-  }
-
+class ReplyReader extends ByteReader {
   outcome(entries: number, now: number): Outcome {
-    if (this.#view.getFloat64(this.#offset, true) >= 0) {
+    if (this.peek() >= 0) {
       const readings = new Array<Reading>(entries)
       for (let index = 0; index < entries; index++) readings[index] = this.#reading(false)
       return { verdict: 'applied', at: now, readings, text: '' }
     }
 
-    this.#offset += 8
-    const mark = this.#length(1)
+    this.number()
+    const mark = this.integer(1)
     let at = now
     let text = ''
     if (mark >= BARE) {
       at = this.number()
-      text = this.#text(this.#length(4))
-      if (this.#length(4) === 0) entries = 0
+      text = this.text(4)
+      if (this.integer(4) === 0) entries = 0
     }
     const readings = new Array<Reading>(entries)
     for (let index = 0; index < entries; index++)
-      readings[index] = this.#reading(this.#length(1) === 1)
+      readings[index] = this.#reading(this.integer(1) === 1)
     return { verdict: VERDICTS[mark % BARE], at, readings, text }
-  }
-
-  #length(bytes: number): number {
-    return this.#buffer.readUIntLE((this.#offset += bytes) - bytes, bytes)
-  }
-
-  #text(length: number): string {
-    return this.#buffer.toString('utf8', this.#offset, (this.#offset += length))
   }
 
   #reading(full: boolean): Reading {
@@ -64,7 +43,9 @@ class ReplyReader {
       covered: full ? this.number() : 0,
       held: full ? this.number() : 0,
       credits: full ? this.number() : 0,
+      overage: full ? this.number() : 0,
       generation: full ? this.number() : 0,
+      resets: full ? this.number() : 0,
       resetAt,
       retryAt: full ? this.number() : 0,
       moved: full ? this.number() : 0,
@@ -72,10 +53,10 @@ class ReplyReader {
     }
   }
 
-  #payments(): Payment[] {
-    const paid: Payment[] = []
-    for (let count = this.#length(2); count > 0; count--) {
-      paid.push([this.#text(this.#length(1)), this.number(), this.number()])
+  #payments(): Credits[] {
+    const paid: Credits[] = []
+    for (let count = this.integer(2); count > 0; count--) {
+      paid.push([this.text(1), this.number(), this.number(), this.number()])
     }
     return paid
   }
@@ -85,7 +66,7 @@ class ReplyReader {
 export function readReply(batch: Batch, reply: Buffer): BatchResult | null {
   if (reply.length === 8) return null
   const reader = new ReplyReader(reply)
-  const now = reader.number()
+  const [, now] = [reader.number(), reader.number()]
   const outcomes = batch.operations.map(({ entries }) => reader.outcome(entries.length, now))
   return { now, outcomes }
 }

@@ -8,16 +8,17 @@ import type {
   NoteOperation,
   Operation,
   Rule,
-  SetOperation,
   SettleOperation,
+  Timing,
 } from '../contract.js'
+import type { BalanceList } from './balance_list.js'
 import { ByteWriter } from './byte_writer.js'
 import { KeyList } from './key_list.js'
 
 // The script knows each of these by its position.
 const PURPOSES = ['apply', 'journaled', 'cancel'] as const
-const KINDS: Rule['kind'][] = ['period', 'trailing', 'weighted', 'bucket', 'level']
-const ACTIONS = 'enforce force check settle set extend grant revoke note'.split(' ')
+const KINDS: Rule['kind'][] = ['period', 'fixed', 'trailing', 'weighted', 'bucket', 'level']
+const ACTIONS = 'enforce force check settle set reset refresh extend grant revoke note'.split(' ')
 
 /** Added to an action that is followed by an idempotency key, or by other fields. */
 const KEYED = 16
@@ -25,13 +26,27 @@ const DESCRIBED = 32
 
 /** Any operation's fields. */
 type Fields = Partial<
-  Pick<ChargeOperation, 'at' | 'idempotency' | 'audit'> &
+  Timing &
+    Pick<ChargeOperation, 'idempotency' | 'audit'> &
     Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled'> &
     Pick<ExtendOperation, 'revive'> &
-    Pick<SetOperation, 'unblock'> &
     Pick<CreditOperation, 'key' | 'id' | 'expiresAt'> &
     Pick<NoteOperation, 'write'> & { lease: Lease | string }
 >
+
+/** Credits that paid for other usage have put their quota on the list of balances already. */
+function movesCredits({ id, origins }: Fields): boolean {
+  return id !== undefined || !!origins?.some(({ paid }) => paid.length > 0)
+}
+
+/** What a store knows about its keys, beyond any one batch. */
+export type KeyContext = {
+  /** In bytes. */
+  prefixLength: number
+  balances: BalanceList
+  /** The quotas whose sets of holds go along even without a lease. */
+  holding: Set<string>
+}
 
 /** A batch as the script takes it: `lua/request.lua` describes the form. */
 export class ScriptRequest {
@@ -39,37 +54,42 @@ export class ScriptRequest {
   readonly bytes: Buffer
 
   #keys: KeyList
-  #holding: Set<string>
+  #context: KeyContext
   #rules = new Map<Rule, number>()
+  #stemLengths: number[] = []
   #out: ByteWriter
 
-  /** `holding` names the quotas whose sets of holds go along even without a lease. */
   constructor(
     batch: Batch,
     purpose: (typeof PURPOSES)[number],
     keys: string[],
-    holding: Set<string>
+    context: KeyContext
   ) {
     this.keys = keys
     this.#keys = new KeyList(keys)
-    this.#holding = holding
-    this.#out = new ByteWriter(200 + 20 * batch.operations.length)
+    this.#context = context
+    this.#out = new ByteWriter(200 + 22 * batch.operations.length)
     this.#out
       .number(batch.sequence)
       .number(batch.now ?? -1)
       .index(PURPOSES.indexOf(purpose))
+      .index(context.prefixLength)
 
     if (purpose !== 'cancel') for (const operation of batch.operations) this.#writeCall(operation)
     // A blank call ends them. It has room for an entry, which the script reads with each call.
-    this.#out.byte(0).index(0).number(0).number(0)
-    const rulesAt = this.#out.length + 1
-    for (const rule of this.#rules.keys()) this.#writeRule(rule)
-    this.bytes = this.#out.number(rulesAt).bytes
+    this.#out.byte(0).index(0).index(0).number(0).number(0)
+    const tailAt = this.#out.length + 1
+    this.#out.text(context.balances.text)
+    for (const [rule, index] of this.#rules) this.#writeRule(rule, this.#stemLengths[index - 1])
+    this.bytes = this.#out.number(tailAt).bytes
   }
 
-  #writeRule(rule: Rule): void {
+  #writeRule(rule: Rule, stemLength: number): void {
     const { limit, ceiling, start, end, step, life, rate, blockFor, keep } = rule
-    this.#out.index(KINDS.indexOf(rule.kind) + 1)
+    this.#out
+      .byte(KINDS.indexOf(rule.kind) + 1)
+      .byte(Number(rule.billed) + 2 * Number(rule.guessed))
+      .index(stemLength)
     for (const value of [limit, ceiling, start, end, step, life, rate, blockFor, keep]) {
       this.#out.number(value)
     }
@@ -77,11 +97,12 @@ export class ScriptRequest {
   }
 
   #writeCall(operation: Operation): void {
-    const { at, lease, idempotency, audit }: Fields = operation
+    const { at, limitsAt, reservedAt, lease, idempotency, audit }: Fields = operation
     const { type, entries } = operation
     const described =
       type !== 'charge' ||
       at !== undefined ||
+      reservedAt !== undefined ||
       !!lease ||
       !!audit ||
       entries.some(({ held }) => held > 0)
@@ -89,7 +110,12 @@ export class ScriptRequest {
     this.#out
       .byte(action + (idempotency ? KEYED : 0) + (described ? DESCRIBED : 0))
       .index(entries.length)
-    for (const entry of entries) this.#writeEntry(entry)
+    for (const entry of entries) {
+      if (entry.held > 0 || (described && movesCredits(operation))) {
+        this.#context.balances.add(entry.rule.quota)
+      }
+      this.#writeEntry(entry)
+    }
 
     if (idempotency) {
       const { key, ttl, freeReplays, fingerprint, owner, memo } = idempotency
@@ -102,28 +128,35 @@ export class ScriptRequest {
     if (!described) return
     this.#out
       .number(at ?? -1)
+      .number(limitsAt ?? -1)
+      .number(reservedAt ?? -1)
       .index(this.#keys.indexOf(typeof lease === 'string' ? lease : lease?.key))
       .number(typeof lease === 'object' ? lease.duration : 0)
       .text(this.#rareFields(operation))
-    for (const { held } of entries) this.#out.number(held)
+    for (const { held, covered = 0, unchecked = 0 } of entries) {
+      this.#out.number(held).number(covered).number(unchecked)
+    }
   }
 
-  #writeEntry({ stem, name, group, rule, amount, held }: Entry): void {
-    const holding = this.#holding
+  #writeEntry({ stem, name, balanceStem, group, rule, amount, held }: Entry): void {
+    const { balances, holding } = this.#context
     if (held > 0) holding.add(rule.quota)
-    const index = this.#keys.indexOf(name, stem)
+    const balance = balances.has(rule.quota) ? this.#keys.indexOf(name, balanceStem) : 0
+    let ruleIndex = this.#rules.get(rule)
+    if (!ruleIndex) this.#rules.set(rule, (ruleIndex = this.#stemLengths.push(stem.length)))
     this.#out
-      .index(index)
-      .index(this.#rules.get(rule) ?? this.#rules.set(rule, this.#rules.size + 1).size)
+      .index(this.#keys.indexOf(name, stem))
+      .index(ruleIndex)
       .index(this.#keys.indexOf(group, stem))
-      .index(holding.size > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(index) : 0)
+      .index(balance)
+      .index(balance > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(balance) : 0)
       .number(amount)
   }
 
   /** As JSON, with indexes in place of keys. */
   #rareFields(fields: Fields): string {
-    const { key, once, frees, origins, audit, unblock, revive } = fields
-    if (!(key || once || frees || origins || audit || unblock || revive)) {
+    const { key, once, frees, origins, audit, revive } = fields
+    if (!(key || once || frees || origins || audit || revive)) {
       return fields.unsettled ? '{"unsettled":true}' : ''
     }
     const { id, expiresAt, write, unsettled } = fields
@@ -131,7 +164,7 @@ export class ScriptRequest {
       key: this.#keys.indexOf(key),
       once: once && { ...once, key: this.#keys.indexOf(once.key) },
       frees: frees && { ...frees, key: this.#keys.indexOf(frees.key) },
-      ...{ id, expiresAt, write, origins, audit, unblock, revive, unsettled },
+      ...{ id, expiresAt, write, origins, audit, revive, unsettled },
     })
   }
 }

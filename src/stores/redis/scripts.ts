@@ -7,7 +7,7 @@ function read(...names: string[]): string {
   return names.map((name) => readFileSync(new URL(`lua/${name}.lua`, import.meta.url))).join('\n')
 }
 
-function script(...parts: string[]): Script {
+export function script(...parts: string[]): Script {
   const source = parts.join('\n')
   return { source, sha: hash('sha1', source) }
 }
@@ -21,7 +21,8 @@ export const BATCH_SCRIPT = script(
   read('names', 'request', 'reply', 'storage', 'journal'),
   'local full',
   'local function load_operations()',
-  read('names', 'meters', 'records', 'holds', 'credits', 'counter', 'operations', 'calls'),
+  read('names', 'meters', 'records', 'holds', 'credits', 'periods', 'counter'),
+  read('charges', 'corrections', 'operations', 'calls'),
   'end',
   read('shortcut', 'batch', 'commit')
 )

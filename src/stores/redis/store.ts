@@ -1,12 +1,14 @@
+import type { Format1Store } from '../../format1/types.js'
 import type { Batch, BatchResult, QuotaStore } from '../contract.js'
 import { SHARD_TAGS } from '../keys.js'
+import { BalanceList, balanceListKey } from './balance_list.js'
 import { Connection, type ConnectionConfig } from './connection.js'
 import { RedisJournal } from './journal.js'
 import { readReply } from './reply.js'
-import { ScriptRequest } from './request.js'
+import { ScriptRequest, type KeyContext } from './request.js'
 import { BATCH_SCRIPT } from './scripts.js'
 
-const FORMAT_VERSION = 1
+const FORMAT_VERSION = 2
 
 /** Decides a whole batch in one script call. */
 export class RedisStore implements QuotaStore {
@@ -17,10 +19,12 @@ export class RedisStore implements QuotaStore {
   readonly journal: RedisJournal
 
   #connection: Connection
-  #holding = new Set<string>()
+  #context: KeyContext
 
   private constructor(connection: Connection) {
     this.#connection = connection
+    const prefixLength = Buffer.byteLength(connection.prefix)
+    this.#context = { prefixLength, balances: new BalanceList(), holding: new Set() }
     this.journal = new RedisJournal(connection)
   }
 
@@ -40,14 +44,14 @@ export class RedisStore implements QuotaStore {
   }
 
   async apply(batch: Batch): Promise<BatchResult> {
-    const fixedKeys = [this.#laneKey(batch)]
+    const fixedKeys = this.#fixedKeys(batch)
     if (this.journal.archive) {
       while (!this.journal.isVerified(batch.partition)) await this.journal.verify(batch.partition)
       fixedKeys.push(...this.journal.keys(batch.partition))
     }
 
     const purpose = this.journal.archive ? 'journaled' : 'apply'
-    const { keys, bytes } = new ScriptRequest(batch, purpose, fixedKeys, this.#holding)
+    const { keys, bytes } = new ScriptRequest(batch, purpose, fixedKeys, this.#context)
     let reply: unknown
     try {
       reply = await this.#connection.run(BATCH_SCRIPT, keys, [bytes])
@@ -56,12 +60,16 @@ export class RedisStore implements QuotaStore {
       throw error
     }
 
+    if (Array.isArray(reply)) {
+      this.#context.balances.merge(String(reply[0]))
+      return this.apply(batch)
+    }
     const result = readReply(batch, reply as Buffer)
     if (!result) throw new Error('The batch was cancelled')
     result.outcomes.forEach(({ verdict, text }, index) => {
       // Another process holds units of these quotas, so the script needs their sets of holds.
       if (verdict !== 'again' || text !== 'holds') return
-      for (const { rule } of batch.operations[index].entries) this.#holding.add(rule.quota)
+      for (const { rule } of batch.operations[index].entries) this.#context.holding.add(rule.quota)
     })
     return result
   }
@@ -71,11 +79,16 @@ export class RedisStore implements QuotaStore {
     const { keys, bytes } = new ScriptRequest(
       batch,
       'cancel',
-      [this.#laneKey(batch)],
-      this.#holding
+      this.#fixedKeys(batch),
+      this.#context
     )
     const reply = await this.#connection.run(BATCH_SCRIPT, keys, [bytes])
     return readReply(batch, reply as Buffer)
+  }
+
+  async format1(): Promise<Format1Store> {
+    const { RedisFormat1 } = await import('../../format1/redis.js')
+    return new RedisFormat1(this.#connection, this.journal)
   }
 
   async diagnose(): Promise<string[]> {
@@ -96,7 +109,7 @@ export class RedisStore implements QuotaStore {
     this.#connection.close()
   }
 
-  #laneKey({ partition, lane }: Batch): string {
-    return `${SHARD_TAGS[partition]}w:${lane}`
+  #fixedKeys({ partition, lane }: Batch): string[] {
+    return [`${SHARD_TAGS[partition]}w:${lane}`, balanceListKey(partition)]
   }
 }

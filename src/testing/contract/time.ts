@@ -96,7 +96,8 @@ export const TIME: Case[] = [
       equal(await quotas.consume({ ...tenant, period: renewed }, 'api', 1), 4)
 
       // An upgrade starts a period, while one caller still has the tenant as it was.
-      const upgraded = { ...tenant, period: { start: '2031-01-16T06:00Z', end: '2031-02-16' } }
+      advance(HOUR)
+      const upgraded = { ...tenant, period: { start: '2031-01-16T12:30Z', end: '2031-02-16' } }
       equal(await quotas.consume(upgraded, 'api', 2), 2)
       await quotas.consume(tenant, 'api')
       equal(await quotas.consume(upgraded, 'api', 2), 4)

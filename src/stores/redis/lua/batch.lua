@@ -11,14 +11,14 @@ local function keyed_shortcut(count, ...)
 end
 
 while true do
-  local action, count, index, rule, group, amount = unpack_struct(HEAD_AND_ENTRY, calls, position)
+  local action, count, index, rule, group, balance, amount = unpack_struct(HEAD_AND_ENTRY, calls, position)
   local after
   if action <= CHECK then
     if action == 0 then break end
-    after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, group, amount)
+    after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, group, balance, amount)
       and position + HEAD_SIZE + count * ENTRY_SIZE
   elseif action > KEYED and action < KEYED + CHECK then
-    after = count > 0 and keyed_shortcut(count, index, rule, group, amount)
+    after = count > 0 and keyed_shortcut(count, index, rule, group, balance, amount)
   end
 
   if after then

@@ -6,31 +6,35 @@ local function open_rule(rule)
   return rule
 end
 
-local TYPES = { 'charge', 'charge', 'charge', 'settle', 'set', 'extend', 'grant', 'revoke', 'note' }
+local TYPES = { 'charge', 'charge', 'charge', 'settle', 'set', 'reset', 'refresh', 'extend', 'grant', 'revoke', 'note' }
 local MODES, NO_MORE = { 'enforce', 'force', 'check' }, {}
 
--- What a DESCRIBED call adds: its time or -1, its lease's key and duration, and `more` as JSON. Then
--- comes a double for each entry: what it holds.
-local FIELDS = '<dHdI4c0'
+-- What a DESCRIBED call adds: its three times, each -1 if it has none; its lease's key and duration;
+-- and `more`, the fields that few operations use, as JSON. Then come three doubles for each entry:
+-- held, covered and unchecked.
+local FIELDS = '<dddHdI4c0'
 
--- One table serves each call in turn. `more` has the fields that few operations use.
-local op, decoded = {}, { [''] = NO_MORE }
+local parsed = { [''] = NO_MORE }
 
 -- Returns whether the call is DESCRIBED.
 local function read_operation(action)
   local described = action > DESCRIBED
   action = action % DESCRIBED
   op.type, op.mode = TYPES[action % KEYED], MODES[action % KEYED]
-  op.at, op.lease, op.keyed, op.more = false, false, false, NO_MORE
+  op.at, op.limits_at, op.reserved_at, op.is_late, op.is_present = now, now, now, false, true
+  op.lease, op.keyed, op.more = false, false, NO_MORE
   if action > KEYED then
     op.keyed, op.ttl, op.free_replays, op.claim, position = unpack_struct(KEY_FIELDS, calls, position)
   end
   if not described then return end
 
-  local at, lease, more
-  at, lease, op.duration, more, position = unpack_struct(FIELDS, calls, position)
-  decoded[more] = decoded[more] or cjson.decode(more)
-  op.at, op.lease, op.more = at >= 0 and at, lease > 0 and lease, decoded[more]
+  local at, limits_at, reserved_at, lease, more
+  at, limits_at, reserved_at, lease, op.duration, more, position = unpack_struct(FIELDS, calls, position)
+  parsed[more] = parsed[more] or cjson.decode(more)
+  op.lease, op.more, op.is_late, op.is_present = lease > 0 and lease, parsed[more], at >= 0, at < 0 and limits_at < 0
+  op.at = at >= 0 and min(now, at) or now
+  op.limits_at = limits_at >= 0 and min(op.at, limits_at) or op.at
+  op.reserved_at = reserved_at >= 0 and min(op.at, reserved_at) or op.at
   return true
 end
 
@@ -42,18 +46,18 @@ local function open_entries(count, offset, described)
   for i = 1, count do
     -- Entry tables are used again by each call, which spares the collector.
     local entry = entries[i] or {}
-    entry.index, rule, group, entry.holds, entry.amount, offset = unpack_struct(ENTRY, calls, offset)
-    if described then entry.held, position = unpack_struct('<d', calls, position) else entry.held = 0 end
-    local counter = counters[entry.index] or counter_at(entry.index)
+    entry.index, rule, group, entry.balance_index, entry.holds, entry.amount, offset =
+      unpack_struct(ENTRY, calls, offset)
+    entry.held, entry.covered, entry.unchecked = 0, 0, 0
+    if described then entry.held, entry.covered, entry.unchecked, position = unpack_struct('<ddd', calls, position) end
     rule = open_rule(rules[rule])
-    entries[i], entry.counter, entry.rule, entry.meter, entry.result = entry, counter, rule, rule.meter, false
+    entries[i], entry.rule = entry, rule
 
-    if rule.kind == 'period' and (now < rule.start or (now >= rule.finish and not op.at)) then
+    if rule.finish > 0 and (now < rule.start or (now >= rule.finish and not op.is_late)) then
       missing = missing or ''
     else
-      if group > 0 and (values[group] or counters[group]) then follow_group(counter, group) end
-      if counter.extra and not bring_up_to_date(entry, counter.extra) then missing = 'holds' end
-      entry.used = rule.meter.usage(counter)
+      open_counter(entry, group)
+      if not open_balance(entry) then missing = 'holds' end
     end
   end
   return missing
@@ -75,13 +79,13 @@ local function run(action, count)
   local missing = open_entries(count, offset, described)
   if missing then return add_outcome(select(2, bare(AGAIN, now, missing))) end
 
-  local verdict, outcome = operations[op.type](op, count)
+  local verdict, outcome = operations[op.type](count)
   if outcome then return add_outcome(outcome) end
   outcome = MARKS[verdict]
   for i = 1, count do
     outcome = outcome .. reading(entries[i])
     if op.more.audit and verdict == APPLIED then
-      new_line('!' .. op.more.audit, now, result_of(entries[i]).moved, 0)[2] = KEYS[entries[i].index]
+      new_line('c\t' .. op.more.audit[i] .. format('\t%d\t%d', now, result_of(entries[i]).moved))
     end
   end
   add_outcome(outcome)
@@ -89,8 +93,9 @@ end
 
 -- For shortcut.lua: a counter that needs nothing but its meter, and a charge to one.
 local function plain_counter(index, rule)
-  local counter = counters[index] or counter_at(index)
-  if counter.extra or rule.kind == 'period' and not rule.current then return end
+  if rule.kind == 'period' or rule.kind == 'fixed' and not rule.current then return end
+  local counter = decoded[index] or counter_at(index)
+  if counter.extra or counter.periods then return end
   open_rule(rule)
   return counter
 end
@@ -100,5 +105,5 @@ local function add(index, counter, rule, amount)
   save_counter(index, counter, rule)
 end
 
-full = { run = run, plain_counter = plain_counter, add = add, write_counters = write_counters }
+full = { run = run, plain_counter = plain_counter, add = add, write_changed = write_changed }
 return full

@@ -1,9 +1,10 @@
 -- Writes each changed key once, and then the journal's entry and the reply.
 
-if full then full.write_counters() end
+if full then full.write_changed() end
 
-for index = 2, #KEYS do
-  if lasts[index] then call('SETRANGE', KEYS[index], '0', pack('<d', lasts[index])) end
+for index = 3, #KEYS do
+  local last = lasts[index]
+  if last then call('SETRANGE', KEYS[index], '0', timed[index] and pack('<di6', last, now) or pack('<d', last)) end
 end
 
 -- Keys that expire together are written together. Expiry is relative, so that a test's clock does
@@ -36,7 +37,7 @@ end
 
 if lines[1] then
   for i = 1, #lines do lines[i] = table.concat(lines[i], '\t') end
-  call('RPUSH', KEYS[3], lines[2] and table.concat(lines, '\n') or lines[1])
+  call('RPUSH', KEYS[4], lines[2] and table.concat(lines, '\n') or lines[1])
 end
 
 pack_numbers()

@@ -1,16 +1,22 @@
--- One counter during one operation. The twin of counters/counter.ts.
+-- One counter and its balance during one operation. The twin of counters/counter.ts.
 --
--- An entry has: index, counter, rule, meter, amount, held, holds, used (against the plan, when the
--- operation began) and, once there is more to report than usage, `result`.
+-- An entry has what the request gave: index, rule, amount, held, covered, unchecked, and the indexes
+-- balance_index and holds. Opening it adds: counter, balance, meter, period, clock and, once there is
+-- more to report than usage, `result`. The operation's times are in `op`.
 
 local MOST_HOLDS_WALKED = 100
 
-local NO_EXTRA, NO_RESULT = extra_of({}), { retry_at = 0, moved = 0, paid = {} }
-local changed = {}
+local NO_EXTRA, NO_BALANCE = extra_of({}), decode_balance()
+local NO_RESULT = { retry_at = 0, moved = 0, paid = {} }
+
+-- One table serves each call in turn. calls.lua fills it.
+local op = {}
+local changed, changed_balances = {}, {}
 
 local function counter_at(index)
   local counter = decode_counter(values[index])
-  counters[index], counter.last = counter, lasts[index] or counter.last
+  if lasts[index] then counter.last, counter.at = lasts[index], timed[index] and now or counter.at end
+  decoded[index] = counter
   return counter
 end
 
@@ -20,16 +26,24 @@ local function save_counter(index, counter, rule)
 end
 
 local function save(entry)
+  local x = entry.counter.extra
+  if x and x.paid and entry.meter.usage(x.paid, entry.clock) == 0 then x.paid = false end
   save_counter(entry.index, entry.counter, entry.rule)
+end
+
+-- The balance, which will be saved. `backs_up` is for a change to its credits.
+local function edit_balance(entry, backs_up)
+  local index = entry.balance_index
+  local balance = decoded[index] or decode_balance()
+  if not balance.is_changed then changed_balances[#changed_balances + 1] = index end
+  decoded[index], entry.balance, balance.is_changed = balance, balance, true
+  if backs_up and entry.rule.ledger then new_line('b\t' .. sub(KEYS[index], prefix_length + 1)) end
+  return balance
 end
 
 local function result_of(entry)
   entry.result = entry.result or { retry_at = 0, moved = 0, paid = {} }
   return entry.result
-end
-
-local function record(entry, at, amount, covered)
-  if entry.rule.ledger then journal(entry.rule, entry.index, at, amount, covered) end
 end
 
 local function clear(counter, at)
@@ -38,54 +52,104 @@ local function clear(counter, at)
   x.paid, x.generation, x.reset_at = false, x.generation + 1, max(x.reset_at, at)
 end
 
+local function reset_counter(counter, at, periods)
+  clear(counter, at)
+  local x = counter.extra
+  x.resets, x.blocked_until = x.resets + 1, 0
+  for _, period in ipairs(periods) do
+    add_payments(period.cleared_payments, period.payments)
+    period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, {}
+    period.reset_at, period.generation = at, x.generation
+  end
+end
+
 local function follow_group(counter, index)
-  local group = (counters[index] or counter_at(index)).extra
+  local group = (decoded[index] or counter_at(index)).extra
   if not group or group.generation + group.reset_at <= extra_of(counter).seen then return end
-  counter.extra.seen, counter.extra.blocked_until = group.generation + group.reset_at, 0
-  clear(counter, group.reset_at)
+  local running = {}
+  for _, period in ipairs(counter.periods or running) do
+    if period.finish > group.reset_at then running[#running + 1] = period end
+  end
+  counter.extra.seen = group.generation + group.reset_at
+  reset_counter(counter, group.reset_at, running)
 end
 
 -- Returns false if the operation has to be sent again.
-local function bring_up_to_date(entry, x)
-  if x.grants[1] then drop_dead_grants(x) end
-  if x.held == 0 then return true end
-  if entry.holds == 0 and not x.lone then return false end
-  if x.next_lapse > now then return true end
-  save(entry)
+local function open_balance(entry)
+  local index = entry.balance_index
+  local balance = decoded[index] or values[index] and decode_balance(values[index])
+  entry.balance = balance or NO_BALANCE
+  if not balance then return true end
+  decoded[index] = balance
+  drop_dead_grants(balance)
+  if balance.held == 0 then return true end
+  if entry.holds == 0 and not balance.lone then return false end
+  if balance.next_lapse > now then return true end
+  edit_balance(entry)
   return drop_lapsed_holds(entry)
 end
 
-local function covered_of(entry, x)
-  return x.paid and entry.meter.usage(x.paid) or 0
+local function open_counter(entry, group)
+  local rule, counter = entry.rule, decoded[entry.index] or counter_at(entry.index)
+  entry.counter, entry.meter, entry.clock, entry.result = counter, rule.meter, now, false
+  entry.period = (counter.periods or counter.packed ~= '') and find_period(periods_of(counter, rule), rule, op.at)
+  if op.at < now and rule.billed and entry.amount > 0 then
+    local paid = counter.extra and counter.extra.paid
+    entry.clock = min(now, max(op.at, counter.at, paid and paid.at or 0))
+  end
+  if group > 0 and (values[group] or decoded[group]) then follow_group(counter, group) end
+end
+
+local function paid_usage(entry)
+  if entry.rule.kind == 'period' then return entry.period and total_of(entry.period.payments) or 0 end
+  local x = entry.counter.extra
+  return x and x.paid and entry.meter.usage(x.paid, entry.clock) or 0
+end
+
+local function plan_usage(entry)
+  if entry.rule.kind == 'period' then return entry.period and entry.period.used - paid_usage(entry) or 0 end
+  return (entry.meter.usage(entry.counter, entry.clock))
+end
+
+local function forgivable(entry)
+  local period, rule = entry.period, entry.rule
+  if not period or period.overage == 0 then return 0 end
+  if rule.kind ~= 'period' and min(rule.limit, NEVER) <= period.limit then return 0 end
+  return min(period.overage, max(0, rule.limit - (plan_usage(entry) - period.overage)))
+end
+
+local function block_of(entry)
+  local x = entry.counter.extra
+  return x and min(entry.rule.ceiling, NEVER) <= x.blocked_ceiling and x.blocked_until or 0
+end
+
+local function joined_end(entry)
+  return entry.rule.guessed and entry.period and entry.period.finish > now and entry.period.finish
 end
 
 local function fits(entry, amount)
-  local room, x = entry.rule.ceiling - entry.used, entry.counter.extra
-  if x then
-    if x.blocked_until > now then return false end
-    room = max(0, room) - x.held + credits_of(x)
-  end
-  return amount <= room or amount == 0
+  if block_of(entry) > now then return false end
+  local allowance = max(0, entry.rule.ceiling - plan_usage(entry))
+  return amount == 0 or amount <= allowance - entry.balance.held + open_credits(entry.balance)
 end
 
 local function overflows(entry, amount)
-  local x = entry.counter.extra
-  return amount > NEVER - entry.used - (x and covered_of(entry, x) + x.held or 0)
+  return amount > NEVER - plan_usage(entry) - paid_usage(entry) - entry.balance.held
 end
 
 local function fits_at(entry, amount)
-  local x = entry.counter.extra
-  local held, credits = x and x.held or 0, x and credits_of(x) or 0
-  local from, hold, grant = now, 0, 1
+  local used, held, grants = plan_usage(entry), entry.balance.held, entry.balance.grants
+  local credits, from, hold, grant = open_credits(entry.balance), now, 0, 1
+  while grants[grant] and grants[grant][3] <= now do grant = grant + 1 end
   while true do
     local lapse, freed
     if held > 0 then lapse, freed = hold_at(entry, hold < MOST_HOLDS_WALKED and hold or -1) end
-    local expiring = x and x.grants[grant]
+    local expiring = grants[grant]
     local till = min(lapse or NEVER, expiring and expiring[3] or NEVER)
     local target = entry.rule.ceiling - held - amount + credits
-    if credits - held >= amount or entry.used <= target then return from end
+    if credits - held >= amount or used <= target then return from end
     if target >= 0 then
-      local time = max(from, entry.meter.falls_to(entry.counter, target))
+      local time = max(from, joined_end(entry) or entry.meter.falls_to(entry.counter, target))
       if time < till then return time end
     end
     if till == NEVER then return NEVER end
@@ -99,116 +163,53 @@ local function fits_at(entry, amount)
 end
 
 local function refuse(entry, amount, writes)
-  local x = entry.counter.extra
-  local blocked_until = x and x.blocked_until or 0
+  local blocked_until = block_of(entry)
   if entry.rule.block_for > 0 and blocked_until <= now then
     blocked_until = now + entry.rule.block_for
     if writes then
-      extra_of(entry.counter).blocked_until = blocked_until
+      local x = extra_of(entry.counter)
+      x.blocked_until, x.blocked_ceiling = blocked_until, min(entry.rule.ceiling, NEVER)
       save(entry)
     end
   end
   result_of(entry).retry_at = max(blocked_until, amount > 0 and fits_at(entry, amount) or 0, now + 1)
 end
 
-local function forgives(entry, at)
-  local reset_at = entry.counter.extra.reset_at
-  return at <= reset_at and (entry.rule.kind ~= 'period' or reset_at < entry.rule.finish)
-end
-
-local function charge(entry, amount, at)
-  local meter, x, covered = entry.meter, entry.counter.extra, 0
-  if at < now then
-    local before_reset = x and at < x.reset_at
-    if before_reset or not meter.counts(at) then
-      return record(entry, at, amount, before_reset and forgives(entry, at) and amount or 0)
-    end
-  end
-  if x and #x.grants > 0 then
-    local excess = amount - max(0, entry.rule.limit - entry.used)
-    if excess > 0 then result_of(entry).paid, covered = spend_credits(x, excess) end
-    if covered > 0 then
-      x.paid = x.paid or new_tally()
-      meter.add(x.paid, at, covered)
-    end
-  end
-  if amount > covered then meter.add(entry.counter, at, amount - covered) end
-  record(entry, at, amount, covered)
-  save(entry)
-end
-
-local function refund(entry, amount, at, origin)
-  local meter, x, covered = entry.meter, extra_of(entry.counter), 0
-  local was_reset = origin.generation ~= x.generation
-  if origin.generation < 0 then was_reset = at < x.reset_at end
-  local counts = not was_reset and meter.counts(at)
-
-  for _, payment in ipairs(origin.paid) do
-    covered = covered + payment[2]
-    if payment[3] > now then add_credits(x, payment[1], payment[2], payment[3]) end
-  end
-  if counts and entry.rule.kind == 'bucket' then
-    local left = origin.used - floor((now - at) * entry.rule.rate / entry.rule.step)
-    meter.add(entry.counter, at, -max(0, min(amount, left)))
-  elseif counts then
-    local rest = amount + meter.add(entry.counter, at, covered - amount)
-    local unowned = x.paid and -meter.add(x.paid, at, -rest) - covered or 0
-    if unowned > 0 then
-      local idle_at, id = meter.idle_at(entry.counter), nil
-      for _, grant in ipairs(x.grants) do id = id or (grant[2] >= 0 and grant[1]) end
-      add_credits(x, id or RETURNED .. whole(idle_at), unowned, idle_at)
-      covered = covered + unowned
-    end
-  end
-  result_of(entry).moved = -amount
-  record(entry, at, -amount, was_reset and forgives(entry, at) and -amount or -covered)
-  if counts or covered > 0 then save(entry) end
-end
-
-local function lower(entry, amount)
-  result_of(entry).moved = entry.meter.add(entry.counter, now, -amount)
-  record(entry, now, 0, 0)
-  save(entry)
-end
-
-local function set(entry, value)
-  result_of(entry).moved = value - entry.used - covered_of(entry, extra_of(entry.counter))
-  clear(entry.counter, now)
-  if value > 0 then entry.meter.add(entry.counter, now, value) end
-  record(entry, now, 0, entry.used - value)
-  save(entry)
-end
-
 -- A mark, the usage and the reset time. Mark 1 is followed by the rest of a reading.
 local function reading(entry)
-  local counter, meter = entry.counter, entry.meter
-  local used, reset_at = meter.usage(counter), meter.reset_at(counter)
-  if not counter.extra and not entry.result then return pack(PLAIN_READING, used, reset_at) end
+  local counter, balance, covered = entry.counter, entry.balance, paid_usage(entry)
+  local used, reset_at = plan_usage(entry) + covered, joined_end(entry) or entry.meter.reset_at(counter)
+  local overage = entry.period and entry.period.overage - forgivable(entry) or 0
+  if covered + overage + balance.held == 0 and not (counter.extra or entry.result or balance.grants[1]) then
+    return pack(PLAIN_READING, used, reset_at)
+  end
 
   local x, result = counter.extra or NO_EXTRA, entry.result or NO_RESULT
-  local covered = covered_of(entry, x)
-  local text = pack('<BddddddddH', 1, used + covered, reset_at, covered, x.held, credits_of(x),
-    x.generation, result.retry_at, result.moved, #result.paid)
-  for i = 1, #result.paid do
-    local payment = result.paid[i]
-    text = text .. pack('<Bc0dd', #payment[1], payment[1], payment[2], payment[3])
+  local text = pack('<BddddddddddH', 1, used, reset_at, covered, balance.held, (open_credits(balance)), overage,
+    x.generation, x.resets, result.retry_at, result.moved, #result.paid)
+  for _, payment in ipairs(result.paid) do
+    text = text .. pack('<Bc0ddd', #payment[1], unpack(payment))
   end
   return text
 end
 
-local function write_counters()
-  for i = 1, #changed do
-    local index = changed[i]
-    local counter = counters[index]
+local function write_changed()
+  for _, index in ipairs(changed) do
+    local counter = decoded[index]
     local rule, x = counter.rule, counter.extra
+    local is_special = counter.periods and pack_periods(counter, rule)
     local expires_at = rule.meter.idle_at(counter)
     if rule.kind ~= 'level' or (x and x.generation > 0) then expires_at = expires_at + rule.keep end
-    if x then
-      expires_at = max(expires_at, x.blocked_until,
-        x.paid and rule.meter.idle_at(x.paid) + rule.keep or 0,
-        x.held > 0 and x.last_lapse + HOLD_MARGIN or 0,
-        #x.grants > 0 and x.grants[#x.grants][3] or 0)
-    end
-    write(index, encode_counter(counter, expires_at), expires_at)
+    if counter.packed ~= '' then expires_at = max(expires_at, (unpack_struct('<d', counter.packed))) end
+    expires_at = min(NEVER, max(expires_at, x and x.blocked_until or 0))
+    write(index, encode_counter(counter, expires_at, is_special), expires_at)
+  end
+  for _, index in ipairs(changed_balances) do
+    local balance = decoded[index]
+    drop_dead_grants(balance)
+    local last = balance.grants[#balance.grants]
+    local expires_at = max(balance.held > 0 and balance.last_lapse + HOLD_MARGIN or 0,
+      last and min(NEVER, last[3] + SETTLING_TIME) or 0)
+    write(index, expires_at > 0 and encode_balance(balance, expires_at), expires_at)
   end
 end

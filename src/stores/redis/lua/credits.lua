@@ -1,55 +1,92 @@
--- A counter's grants, each { id, left, expires at }. The twin of counters/credits.ts.
+-- Grants, and the payments made from them. The twin of counters/credits.ts.
+-- Each is { grant, amount, expires at, granted at }.
 
-local MOST_GRANTS, REVOKED_FOR, RETURNED = 1000, 800 * DAY, '#returned'
+local MOST_GRANTS, SETTLING_TIME, REVOKED_FOR = 1000, 36 * DAY, 800 * DAY
 
-local function credits_of(x)
-  local credits = 0
-  for i = 1, #x.grants do credits = credits + max(0, x.grants[i][2]) end
-  return credits
+local function total_of(payments)
+  local total = 0
+  for i = 1, #payments do total = total + payments[i][2] end
+  return total
 end
 
-local function drop_dead_grants(x)
-  for i = #x.grants, 1, -1 do
-    local grant = x.grants[i]
-    if grant[2] == 0 or grant[3] <= now then table.remove(x.grants, i) end
+local function position_of(list, id)
+  for i = 1, #list do
+    if list[i][1] == id then return i end
   end
 end
 
-local function add_credits(x, id, amount, expires_at)
-  local position = 1
-  for i, grant in ipairs(x.grants) do
+-- Their total, and how many grants they are.
+local function open_credits(balance)
+  local credits, count, grants = 0, 0, balance.grants
+  for i = 1, #grants do
+    local grant = grants[i]
+    if grant[2] > 0 and grant[3] > now then credits, count = credits + grant[2], count + 1 end
+  end
+  return credits, count
+end
+
+local function drop_dead_grants(balance)
+  local grants = balance.grants
+  for i = #grants, 1, -1 do
+    if grants[i][2] == 0 or grants[i][3] + SETTLING_TIME <= now then table.remove(grants, i) end
+  end
+end
+
+local function add_credits(balance, id, amount, expires_at, granted_at)
+  local place = 1
+  for i, grant in ipairs(balance.grants) do
     if grant[1] == id then
       if grant[2] >= 0 then grant[2] = grant[2] + amount end
       return
     end
-    if grant[3] <= expires_at then position = i + 1 end
+    if grant[3] < expires_at or grant[3] == expires_at and grant[4] <= granted_at then place = i + 1 end
   end
-  if x.grants == NO_GRANTS then x.grants = {} end
-  table.insert(x.grants, position, { id, amount, expires_at })
+  table.insert(balance.grants, place, { id, amount, expires_at, granted_at })
 end
 
-local function spend_credits(x, amount)
-  local paid, covered = {}, 0
-  for _, grant in ipairs(x.grants) do
-    local part = min(grant[2], amount - covered)
+local function spend_credits(balance, amount, at, reserved_at, reserved)
+  local paid = {}
+  for _, grant in ipairs(balance.grants) do
+    if grant[3] > reserved_at and not (at < now and grant[4] > at) then
+      local part = min(grant[2], amount, grant[3] <= at and reserved or amount)
+      if part > 0 then
+        grant[2], amount, reserved = grant[2] - part, amount - part, reserved - part
+        paid[#paid + 1] = { grant[1], part, grant[3], grant[4] }
+      end
+    end
+  end
+  return paid
+end
+
+local function revoke_credits(balance, id)
+  local left, expires_at, place = 0, NEVER, position_of(balance.grants, id)
+  if place then
+    left, expires_at = unpack(balance.grants[place], 2, 3)
+    if left < 0 then return left end
+    table.remove(balance.grants, place)
+  end
+  add_credits(balance, id, -1, min(expires_at, now + REVOKED_FOR), 0)
+  return expires_at > now and left or 0
+end
+
+local function add_payments(payments, more)
+  for _, payment in ipairs(more) do
+    local place = position_of(payments, payment[1])
+    local before = place and table.remove(payments, place)[2] or 0
+    payments[#payments + 1] = { payment[1], before + payment[2], payment[3], payment[4] }
+  end
+end
+
+local function take_payments(payments, amount, own)
+  local taken = {}
+  for i = #payments + #own, 1, -1 do
+    local wanted = own[i - #payments] or payments[i]
+    local payment = payments[i] or payments[position_of(payments, wanted[1]) or 0]
+    local part = payment and min(amount, wanted[2], payment[2]) or 0
     if part > 0 then
-      grant[2], covered = grant[2] - part, covered + part
-      paid[#paid + 1] = { grant[1], part, grant[3] }
+      payment[2], amount = payment[2] - part, amount - part
+      taken[#taken + 1] = { payment[1], part, payment[3], payment[4] }
     end
   end
-  return paid, covered
-end
-
-local function revoke_credits(x, id)
-  local left, expires_at = 0, NEVER
-  for i, grant in ipairs(x.grants) do
-    if grant[1] == id then
-      left, expires_at = grant[2], grant[3]
-      if left < 0 then return left end
-      table.remove(x.grants, i)
-      break
-    end
-  end
-  add_credits(x, id, -1, min(expires_at, now + REVOKED_FOR))
-  return left
+  return taken
 end

@@ -1,4 +1,4 @@
--- A counter's holds: a sorted set of "<amount> <lease>" by the time each lapses. The counter keeps
+-- A balance's holds: a sorted set of "<amount> <lease>" by the time each lapses. The balance keeps
 -- their total, and times that no hold lapses before (next_lapse) or after (last_lapse).
 --
 -- Those three say all there is about a `lone` hold, which therefore needs no set. When a second
@@ -27,14 +27,14 @@ local function nameless(held, lapses_at)
 end
 
 local function hold_at(entry, rank)
-  local x = entry.counter.extra
+  local x = entry.balance
   if x.lone then return x.next_lapse, x.held end
   local found = call('ZRANGE', KEYS[entry.holds], rank, rank, 'WITHSCORES')
   if found[1] then return tonumber(found[2]), tonumber(found[1]:match('^%d+')) end
 end
 
 local function add_hold(entry, lease, lapses_at)
-  local x, key = extra_of(entry.counter), KEYS[entry.holds]
+  local x, key = entry.balance, KEYS[entry.holds]
   if x.held == 0 then
     x.held, x.next_lapse, x.last_lapse, x.lone = entry.held, lapses_at, lapses_at, true
     return
@@ -52,8 +52,8 @@ local function add_hold(entry, lease, lapses_at)
 end
 
 local function drop_hold(entry, lease, lapses_at)
-  local x, key = entry.counter.extra, KEYS[entry.holds]
-  if not x or x.held == 0 or entry.held == 0 then return false end
+  local x, key = entry.balance, KEYS[entry.holds]
+  if x.held == 0 or entry.held == 0 then return false end
   if x.lone then
     if x.held ~= entry.held or x.next_lapse ~= lapses_at then return false end
   elseif call('ZREM', key, hold_name(entry, lease)) == 0
@@ -66,7 +66,7 @@ end
 
 -- Returns false if more have lapsed than one call should clear.
 local function drop_lapsed_holds(entry)
-  local x, key = entry.counter.extra, KEYS[entry.holds]
+  local x, key = entry.balance, KEYS[entry.holds]
   if x.last_lapse <= now then
     if not x.lone then call('UNLINK', key) end
     x.held = 0

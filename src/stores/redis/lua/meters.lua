@@ -1,12 +1,13 @@
 -- How usage falls with time. The twin of counters/meters.ts, which describes the functions.
 
-local function amount_in(tally, start)
-  if tally.at == start then return tally.last end
+-- `newest` is the start of the tally's newest window.
+local function amount_in(tally, newest, start)
+  if newest == start then return tally.last end
   return tally.first == start and tally.sum or 0
 end
 
-local function add_to_window(tally, start, amount)
-  if tally.at == start then
+local function add_to_window(tally, newest, start, amount)
+  if newest == start then
     if amount < -tally.last then amount = -tally.last end
     tally.last = tally.last + amount
   elseif tally.first == start then
@@ -14,50 +15,73 @@ local function add_to_window(tally, start, amount)
     tally.sum = tally.sum + amount
   elseif amount <= 0 then
     return 0
-  elseif tally.at < start then
-    tally.first, tally.sum, tally.older, tally.count = tally.at, tally.last, '', 0
-    tally.at, tally.last = start, amount
+  elseif newest < start then
+    tally.first, tally.sum, tally.at, tally.last = newest, tally.last, start, amount
   else
-    tally.first, tally.sum, tally.older, tally.count = start, amount, '', 0
+    tally.first, tally.sum = start, amount
   end
   return amount
 end
 
+local function clear_tally(tally)
+  tally.last, tally.at, tally.first, tally.sum, tally.older, tally.count = 0, 0, 0, 0, '', 0
+end
+
 local meters = {}
 
-function meters.period(rule)
+function meters.fixed(rule)
   local start, finish = rule.start, rule.finish
+  local function ending() return finish end
   return {
-    usage = function(tally) return amount_in(tally, start) end,
+    usage = function(tally) return amount_in(tally, tally.at, start) end,
     counts = function(at) return at >= start and now < finish end,
-    add = function(tally, _, amount) return add_to_window(tally, start, amount) end,
-    falls_to = function() return finish end,
-    reset_at = function() return finish end,
-    idle_at = function(tally) return tally.at > start and max(finish, now + 400 * DAY) or finish end,
+    add = function(tally, _, amount) return add_to_window(tally, tally.at, start, amount) end,
+    lower_by = function(tally, amount) add_to_window(tally, tally.at, start, -amount) end,
+    falls_to = ending,
+    reset_at = ending,
+    idle_at = function() return max(finish, now) end,
   }
 end
 
+meters.period = meters.fixed
+
+-- Here `at` is the time of the last charge.
 function meters.weighted(rule)
   local step = rule.step
   local start = now - now % step
+
+  local function amount_at(tally, time) return amount_in(tally, tally.at - tally.at % step, time) end
+  local function add_at(tally, time, amount) return add_to_window(tally, tally.at - tally.at % step, time, amount) end
+
+  local function usage(tally)
+    if now - tally.at >= step then return 0 end
+    return amount_at(tally, start) + ceil(amount_at(tally, start - step) * (start + step - now) / step)
+  end
+
   return {
-    usage = function(tally)
-      return amount_in(tally, start) + ceil(amount_in(tally, start - step) * (start + step - now) / step)
-    end,
+    usage = usage,
     counts = function(at) return now < at - at % step + 2 * step end,
-    add = function(tally, at, amount) return add_to_window(tally, at - at % step, amount) end,
+    add = function(tally, at, amount)
+      if amount > 0 and at - tally.at >= step then clear_tally(tally) end
+      local moved = add_at(tally, at - at % step, amount)
+      if amount > 0 then tally.at = max(tally.at, at) end
+      return moved
+    end,
+    lower_by = function(tally, amount)
+      local target = usage(tally) - amount
+      if amount + add_at(tally, start, -amount) == 0 then return end
+      local kept = floor(target * step / (start + step - now))
+      add_at(tally, start - step, min(0, kept - amount_at(tally, start - step)))
+    end,
     falls_to = function(tally, target)
-      local current = amount_in(tally, start)
-      if current > target then return start + 2 * step - floor(target * step / current) end
-      return start + step - floor((target - current) * step / amount_in(tally, start - step))
+      local current = amount_at(tally, start)
+      local time = current > target and start + 2 * step - floor(target * step / current)
+        or start + step - floor((target - current) * step / amount_at(tally, start - step))
+      return min(time, tally.at + step)
     end,
     reset_at = function() return start + step end,
     idle_at = function() return start + 2 * step end,
   }
-end
-
-local function clear_tally(tally)
-  tally.last, tally.at, tally.first, tally.sum, tally.older, tally.count = 0, 0, 0, 0, '', 0
 end
 
 -- An older bucket is its amount and the gap to the next one, in MessagePack. A day's buckets are
@@ -122,16 +146,38 @@ local function rewrite_buckets(tally, time, amount)
   return amount - left
 end
 
+-- What a trailing window's buckets have from `time` on.
+local function amount_since(tally, time)
+  if tally.at < time then return 0 end
+  local since, offset, at = tally.last + tally.sum, 0, tally.first
+  for _ = 1, tally.count do
+    if at >= time then break end
+    local amount
+    offset, amount, at = read_bucket(tally, offset, at)
+    since = since - amount
+  end
+  return since
+end
+
 function meters.trailing(rule)
   local step, life = rule.step, rule.life
-  local oldest = now - life
   local capacity = min(max(rule.ceiling, 1000), 100000)
+
+  local function falls_to(tally, target)
+    local used, offset, time = tally.last + tally.sum, 0, tally.first
+    for _ = 1, tally.count do
+      local amount, next_time
+      offset, amount, next_time = read_bucket(tally, offset, time)
+      used = used - amount
+      if used <= target then return time + life end
+      time = next_time
+    end
+    return tally.at + life
+  end
+
   return {
-    usage = function(tally)
-      if tally.count == 0 and tally.sum > 0 then
-        -- The quota had another mode, and this is its earlier window.
-        tally.older, tally.count = encode_bucket(tally.sum, tally.at - tally.first), 1
-      end
+    usage = function(tally, clock)
+      local oldest = clock - life
       if tally.at <= oldest then
         if tally.last + tally.sum > 0 then clear_tally(tally) end
       elseif tally.count > 0 and tally.first <= oldest then
@@ -145,7 +191,7 @@ function meters.trailing(rule)
       end
       return tally.last + tally.sum
     end,
-    counts = function(at) return at - at % step > oldest end,
+    counts = function(at, clock) return at - at % step > clock - life end,
     add = function(tally, at, amount)
       local time = at - at % step
       if amount <= 0 then
@@ -163,17 +209,11 @@ function meters.trailing(rule)
       end
       return amount
     end,
-    falls_to = function(tally, target)
-      local used, offset, time = tally.last + tally.sum, 0, tally.first
-      for _ = 1, tally.count do
-        local amount, next_time
-        offset, amount, next_time = read_bucket(tally, offset, time)
-        used = used - amount
-        if used <= target then return time + life end
-        time = next_time
-      end
-      return tally.at + life
+    lower_by = function(tally, amount)
+      local last = falls_to(tally, amount) - life
+      rewrite_buckets(tally, last, -amount - rewrite_buckets(tally, last + step, -amount))
     end,
+    falls_to = falls_to,
     reset_at = function(tally)
       if tally.last == 0 then return 0 end
       return (tally.count > 0 and tally.first or tally.at) + life

@@ -6,8 +6,8 @@ local floor, ceil, max, min, format = math.floor, math.ceil, math.max, math.min,
 local sub, unpack = string.sub, unpack
 
 local NEVER, HOUR, DAY = 9007199254740991, 3600000, 86400000
-local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHHHd', 16
-local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHHxxd', '<BHHHHxxd'
+local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHHHHd', 18
+local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHHHxxd', '<BHHHHHxxd'
 -- The key, its ttl, its free replays, and the claim: the receipt's tag, owner and text.
 local KEY_FIELDS = '<HddI4c0'
 local CHECK, KEYED, DESCRIBED = 3, 16, 32

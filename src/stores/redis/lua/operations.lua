@@ -1,6 +1,6 @@
 -- The operations. The twin of counters/operations.ts.
 --
--- Each takes its fields and the number of its entries, and returns a verdict. An outcome is one
+-- Each finds its fields in `op`, takes the number of its entries, and returns a verdict. An outcome is one
 -- byte, the verdict's position in VERDICTS, then a reading for each entry. With 128 added, the
 -- byte is followed instead by a time, a text and any stored readings, both after their lengths.
 
@@ -18,15 +18,15 @@ local function start_lease(count, lease, lapses_at)
   put_receipt(lease, { time = lapses_at, expiry = lapses_at + LATE_COMMIT })
   for i = 1, count do
     if entries[i].held > 0 then
+      edit_balance(entries[i])
       add_hold(entries[i], lease, lapses_at)
-      save(entries[i])
     end
   end
 end
 
 local function drop_holds(count, lease, lapses_at)
   for i = 1, count do
-    if drop_hold(entries[i], lease, lapses_at) then save(entries[i]) end
+    if drop_hold(entries[i], lease, lapses_at) then edit_balance(entries[i]) end
   end
 end
 
@@ -45,11 +45,11 @@ local function judge(count, mode)
   return verdict
 end
 
-function operations.charge(op, count)
+function operations.charge(count)
   local mode, keyed = op.mode, op.keyed
   local first = keyed and receipt_at(keyed)
   if first and first.tag ~= unpack_struct('<I4c0', op.claim) then
-    if not op.at then return bare(CONFLICT) end
+    if not op.is_late then return bare(CONFLICT) end
   elseif first and first.replays < op.free_replays then
     first.replays = first.replays + 1
     put_receipt(keyed, first)
@@ -57,25 +57,30 @@ function operations.charge(op, count)
   end
 
   local verdict = judge(count, mode)
-  if verdict ~= APPLIED or mode == 'check' then return verdict end
+  if mode == 'check' then return verdict end
+  if verdict ~= APPLIED then
+    for i = 1, count do learn_terms(entries[i]) end
+    return verdict
+  end
 
-  local at = op.at and min(now, op.at) or now
   for i = 1, count do
     local entry = entries[i]
-    if entry.amount > 0 then charge(entry, entry.amount, at)
-    elseif entry.amount < 0 then lower(entry, -entry.amount) end
+    if entry.amount > 0 then charge(entry, entry.amount)
+    elseif entry.amount < 0 then lower(entry, -entry.amount)
+    else learn_terms(entry) end
+    if entry.held > 0 and entry.rule.billed and entry.rule.kind ~= 'period' then journal(entry, now, 0, 0, 0, true) end
   end
   if op.lease then start_lease(count, op.lease, now + op.duration) end
 
   if keyed and not first then
     local readings = {}
     for i = 1, count do readings[i] = reading(entries[i]) end
-    take_key(keyed, now + op.ttl, at, op.claim, table.concat(readings))
+    take_key(keyed, now + op.ttl, op.at, op.claim, table.concat(readings))
   end
   return APPLIED
 end
 
-function operations.settle(op, count)
+function operations.settle(count)
   local frees, once = op.more.frees, op.more.once
   local keyed = frees and receipt_at(frees.key)
   local owned = keyed and keyed.owner == frees.owner and keyed
@@ -99,26 +104,26 @@ function operations.settle(op, count)
     put_receipt(once.key, { expiry = once['until'] })
   end
 
-  local at = min(now, op.at or now)
   for i = 1, count do
     local entry = entries[i]
     if entry.amount > 0 and op.more.origins then lower(entry, -entry.amount)
-    elseif entry.amount > 0 then charge(entry, entry.amount, at)
-    elseif entry.amount < 0 then refund(entry, -entry.amount, at, op.more.origins[i]) end
+    elseif entry.amount > 0 then charge(entry, entry.amount)
+    elseif entry.amount < 0 then refund(entry, -entry.amount, op.more.origins[i]) end
   end
   if owned then delete_receipt(frees.key) end
   return APPLIED
 end
 
-function operations.set(op, count)
-  for i = 1, count do
-    if op.more.unblock then extra_of(entries[i].counter).blocked_until = 0 end
-    set(entries[i], entries[i].amount)
-  end
+local ADJUSTMENTS = { set = set_usage, reset = reset, refresh = refresh }
+
+function operations.set(count)
+  for i = 1, count do ADJUSTMENTS[op.type](entries[i], entries[i].amount) end
   return APPLIED
 end
 
-function operations.extend(op, count)
+operations.reset, operations.refresh = operations.set, operations.set
+
+function operations.extend(count)
   local lease = receipt_at(op.lease)
   if not lease or (lease.time <= now and not op.more.revive) then return bare(SKIPPED) end
   local verdict = lease.time <= now and judge(count, 'enforce') or APPLIED
@@ -128,33 +133,30 @@ function operations.extend(op, count)
   return APPLIED
 end
 
-function operations.grant(op)
-  local entry, granted = entries[1], receipt_at(op.more.key)
-  local x = extra_of(entry.counter)
-  for _, grant in ipairs(x.grants) do granted = granted or grant[1] == op.more.id end
+function operations.grant()
+  local entry, id = entries[1], op.more.id
+  local granted = receipt_at(op.more.key) or position_of(entry.balance.grants, id)
   if op.type == 'revoke' then
-    local left = granted and revoke_credits(x, op.more.id) or -1
+    local left = granted and revoke_credits(edit_balance(entry, true), id) or -1
     if left < 0 then return bare(SKIPPED) end
     result_of(entry).moved = -left
   else
     if granted then return bare(SKIPPED) end
-    local open = 0
-    for _, grant in ipairs(x.grants) do open = open + (grant[2] > 0 and 1 or 0) end
+    local credits, open = open_credits(entry.balance)
     if open >= MOST_GRANTS then return bare(FULL) end
-    if entry.amount > NEVER - credits_of(x) then return bare(OVERFLOW) end
+    if entry.amount > NEVER - credits then return bare(OVERFLOW) end
     put_receipt(op.more.key, { expiry = NEVER })
-    if entry.rule.ledger then new_line('{"b":1,"s":1}', 0, 0, 0)[2] = KEYS[op.more.key] end
-    if op.more.expiresAt > now then add_credits(x, op.more.id, entry.amount, op.more.expiresAt) end
+    if entry.rule.ledger then new_line('b\t' .. sub(KEYS[op.more.key], prefix_length + 1)) end
+    add_credits(edit_balance(entry, true), id, entry.amount, op.more.expiresAt, now)
     result_of(entry).moved = entry.amount
   end
-  record(entry, now, 0, 0)
-  save(entry)
+  learn_terms(entry)
   return APPLIED
 end
 
 operations.revoke = operations.grant
 
-function operations.note(op)
+function operations.note()
   local current, change = receipt_at(op.more.key), op.more.write
   if not change or change.expect ~= (current and current.tag or '') then
     return bare(SKIPPED, now, current and current.text)

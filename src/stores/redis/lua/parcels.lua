@@ -47,13 +47,10 @@ local function rebuild_id()
   return type(id) == 'string' and id .. server()
 end
 
--- Leases are not backed up, so nothing would ever end a restored counter's holds. Their total
--- is the first number of its `extra`.
+-- Leases are not backed up, so nothing would ever end a restored balance's holds. Their total is
+-- its first number.
 local function without_holds(value)
-  if #value == struct.size('<di6d') then return value end
-  local front, length, offset = struct.unpack('<c' .. struct.size('<di6ddd') .. 'I3', value)
-  if length == 0 then return value end
-  return struct.pack('<c0I3d', front, length, 0) .. value:sub(offset + 8)
+  return struct.pack('<d', 0) .. value:sub(9)
 end
 
 local steps = {}
@@ -82,16 +79,18 @@ function steps.restore(rebuild)
     local value, ttl = ARGV[i], ARGV[i + 1]
     redis.call('UNLINK', KEYS[i], KEYS[i + 1])
     if value ~= '' then
-      redis.call('SET', KEYS[i], KEYS[i]:find('}g:') and value or without_holds(value))
+      redis.call('SET', KEYS[i], KEYS[i]:find('}a%a:') and without_holds(value) or value)
       if ttl ~= '' then redis.call('PEXPIRE', KEYS[i], ttl) end
     end
   end
   return 1
 end
 
--- `adopt` is 1 if the ledger has never seen this partition.
-function steps.open(rebuild, sequence, adopt)
+-- `adopt` is 1 if the ledger has never seen this partition. KEYS[3] is the list of the quotas that have
+-- balances, and ARGV goes on with those that were restored.
+function steps.open(rebuild, sequence, adopt, ...)
   if rebuild ~= rebuild_id() then return 0 end
+  if ... then redis.call('SET', KEYS[3], (redis.call('GET', KEYS[3]) or '') .. ' ' .. table.concat({ ... }, ' ')) end
   head = {
     era = rebuild:sub(1, 36), sequence = tonumber(sequence), server = server(), count = 0, edits = 0,
     cursor = adopt == '1' and '0' or nil,
@@ -102,11 +101,12 @@ function steps.open(rebuild, sequence, adopt)
 end
 
 -- Journals, for a backup, some of the tenants' keys that are older than the ledger.
-local function adopt(pattern)
+local function adopt(pattern, prefix_length)
   local found = redis.call('SCAN', head.cursor, 'MATCH', pattern, 'COUNT', 5000)
-  local line = { '{"b":1,"s":1}\t0\t0\t0' }
+  local line = { 'b' }
   for _, key in ipairs(found[2]) do
-    if key:find('}[cl]:[^:]+:[^:/]+$') or key:find('}g:') then line[#line + 1] = key end
+    key = key:sub(prefix_length + 1)
+    if key:find('^....[acl]%w*:[^:]+:[^:/]+$') or key:find('^....g:') then line[#line + 1] = key end
   end
   redis.call('RPUSH', KEYS[2], table.concat(line, '\t'))
   head.cursor = found[1] ~= '0' and found[1] or nil
@@ -115,9 +115,9 @@ end
 -- 0 if a rebuild is needed, and nothing if the journal is empty. Otherwise the parcel's id, its
 -- sequence, and 1 if nothing is left behind it. Lines that an old dump brings back are sealed under
 -- the id that they had before, so the ledger never takes them twice.
-function steps.seal(recorded, pattern)
+function steps.seal(recorded, pattern, prefix_length)
   if not is_current(recorded) then return 0 end
-  if head.cursor and head.count == 0 then adopt(pattern) end
+  if head.cursor and head.count == 0 then adopt(pattern, prefix_length) end
   local length = redis.call('LLEN', KEYS[2])
   if length == 0 then return false end
   if head.count == 0 then

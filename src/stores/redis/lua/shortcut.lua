@@ -1,7 +1,7 @@
--- Most calls are plain charges that fit, to counters with no holds, credits, block or reset. They
--- are decided here. Anything else is left untouched, for the full operations.
+-- Most calls are plain charges that the plan includes, to counters with no holds, credits, overage,
+-- block or reset. They are decided here. Anything else is left untouched, for the full operations.
 --
--- If such a counter is new, or in its current bucket already, only its first number changes, and
+-- If such a counter is new, or in its current bucket already, only its first numbers change, and
 -- no table is made. Any other is left to its meter.
 
 -- What holds for a rule throughout the batch: the most that a counter may reach, the time of the
@@ -9,7 +9,7 @@
 for i = 1, #rules do
   local rule = rules[i]
   local kind, step = rule.kind, rule.step
-  rule.most = min(rule.ceiling, NEVER)
+  rule.most = min(rule.billed and rule.limit or rule.ceiling, NEVER)
   -- A test's clock may stand still while a short TTL runs out.
   rule.renews = has_own_clock and rule.keep < HOUR
   if kind == 'trailing' then
@@ -20,19 +20,20 @@ for i = 1, #rules do
     rule.reset, rule.expiry = rule.current + step, rule.current + 2 * step + rule.keep
   elseif kind == 'level' then
     rule.current, rule.reset, rule.expiry = 0, 0, NEVER
-  elseif kind == 'period' and rule.start <= now and now < rule.finish then
+  elseif rule.start <= now and now < rule.finish then
     rule.current, rule.reset, rule.expiry = rule.start, rule.finish, rule.finish + rule.keep
   end
 end
 
 -- Takes the call's entries from the `nth` on, and changes nothing unless all of them qualify.
-local function shortcut(writes, count, nth, index, rule_index, group, amount)
-  if writes and amount <= 0 or group > 0 and (values[group] or counters[group]) then return end
+local function shortcut(writes, count, nth, index, rule_index, group, balance, amount)
+  if writes and amount <= 0 or group > 0 and (values[group] or decoded[group])
+    or balance > 0 and (values[balance] or decoded[balance]) then return end
   local rule = rules[rule_index]
-  local value, current, reset_at = values[index], rule.current, rule.reset
+  local value, kind, current, reset_at = values[index], rule.kind, rule.current, rule.reset
   local used, last, at, expiry, first, sum, extra = nil, 0, current, 0, 0, 0, 0
 
-  if current and not counters[index] then
+  if current and not decoded[index] then
     if value and #value == SHORT_SIZE then
       last, at, expiry = unpack_struct(SHORT, value)
     elseif value then
@@ -40,17 +41,26 @@ local function shortcut(writes, count, nth, index, rule_index, group, amount)
     end
     last = lasts[index] or last
 
-    if at ~= current or extra > 0 then
-      -- For its meter, or for the full operations.
-    elseif reset_at then
-      local overlaps = sum > 0 and rule.kind == 'weighted' and first == at - rule.step
-      used = overlaps and last + ceil(sum * (reset_at - now) / rule.step) or last
-    elseif not value then
-      used, reset_at = 0, writes and at + rule.life or 0
-    elseif last > 0 and sum == 0 then
-      used, reset_at = last, at + rule.life
-    elseif last > 0 and first + rule.life > now then
-      used, reset_at = last + sum, first + rule.life
+    if extra > 0 then
+      return
+    elseif kind == 'weighted' then
+      if at >= current and at <= now then
+        used = first == current - rule.step and last + ceil(sum * (reset_at - now) / rule.step) or last
+        at = now
+      end
+    elseif at == current then
+      if kind == 'period' then
+        -- Here `first` and `sum` are the running period's end and limit.
+        used = (first == reset_at and sum == min(rule.limit, NEVER) or not (value or writes)) and last
+      elseif reset_at then
+        used = last
+      elseif not value then
+        used, reset_at = 0, writes and at + rule.life or 0
+      elseif last > 0 and sum == 0 then
+        used, reset_at = last, at + rule.life
+      elseif last > 0 and first + rule.life > now then
+        used, reset_at = last + sum, first + rule.life
+      end
     end
   end
 
@@ -58,7 +68,7 @@ local function shortcut(writes, count, nth, index, rule_index, group, amount)
   if not used then
     counter = (full or load_operations()).plain_counter(index, rule)
     if not counter then return end
-    used = rule.meter.usage(counter)
+    used = rule.meter.usage(counter, now)
   end
   if amount > rule.most - used then return end
   if nth < count and not shortcut(writes, count, nth + 1,
@@ -70,11 +80,12 @@ local function shortcut(writes, count, nth, index, rule_index, group, amount)
       full.add(index, counter, rule, amount)
     elseif expiry >= rule.expiry and not (expiries[index] or rule.renews) then
       lasts[index] = last
+      if kind == 'weighted' then timed[index] = true end
     else
-      expiry = rule.reset and rule.expiry or now + rule.life + rule.keep
+      expiry = max(expiry, rule.reset and rule.expiry or now + rule.life + rule.keep)
       write(index, pack(SHORT, last, at, expiry) .. (value and sub(value, SHORT_SIZE + 1) or ''), expiry)
     end
-    if rule.ledger then journal(rule, index, now, amount, 0) end
+    if rule.ledger then journal_plain(rule, index, amount) end
   end
   local slot = size + 2 * nth
   numbers[slot - 1], numbers[slot] = used, counter and rule.meter.reset_at(counter) or reset_at

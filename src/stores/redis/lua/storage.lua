@@ -1,13 +1,16 @@
 -- What the batch has changed. commit.lua writes it.
 
--- Counters that have been decoded into tables. For these, `values` is out of date.
-local counters = {}
+-- Counters and balances that have been decoded into tables. For these, `values` is out of date.
+local decoded = {}
 
 local written, expiries = {}, {}
 
 -- For a counter in which nothing else has changed, its first number: the newest bucket's amount.
 -- It starts empty, with room for each key.
 local lasts = { unpack(written, 1, #KEYS) }
+
+-- Those of them that are sliding windows, whose second number is the time of the last charge.
+local timed = {}
 
 local function write(index, value, expires_at)
   if not expiries[index] then written[#written + 1] = index end

@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto'
+import { emptyCounter, emptyTally, type Receipt } from '../counters/state.js'
+import type { Database } from '../sql/database.js'
+import type { Session } from '../sql/session.js'
+import { NEVER } from '../stores/contract.js'
+import { lockOn } from '../stores/database/journal.js'
+import { contentOf } from '../stores/database/row_content.js'
+import { SHARD_TAGS } from '../stores/keys.js'
+import { DAY } from '../windows/duration.js'
+import { parseCounterKey } from './records.js'
+import type { Format1Store, OldCounter, OldParcel, OldRecord, Progress, Step } from './types.js'
+
+const ROWS_PER_STEP = 500
+const PROGRESS = 'format'
+const OLD_LINES = "(content like '{%' or content like '!%')"
+const REPLACE = { content: 'replace', expires_at: 'replace' } as const
+
+type OldRow = [
+  expiresAt: number,
+  used: number,
+  buckets: number[],
+  refill?: number[] | 0,
+  more?: object,
+]
+
+function readOldCounter(content: string): OldCounter {
+  const [expiresAt, used, buckets, refill, more] = JSON.parse(content) as OldRow
+  for (let index = 2; index < buckets.length; index += 2) buckets[index] += buckets[index - 2]
+  const plan = { ...emptyTally(), used, buckets }
+  if (refill) [plan.at, plan.spare, plan.emptyAt] = refill
+  return { ...emptyCounter(), expiresAt, plan, ...more }
+}
+
+async function readProgress(queries: Pick<Session, 'query'>): Promise<Progress> {
+  const [row] = await queries.query('select content from quota_records where id = ?', PROGRESS)
+  return row ? JSON.parse(row.content) : { convertedAt: 0, idsUntil: 0 }
+}
+
+/** Converts `quota_records` in place: no counter of format 2 has the id of one of format 1. */
+export class DatabaseFormat1 implements Format1Store {
+  #database: Database
+
+  constructor(database: Database) {
+    this.#database = database
+  }
+
+  progress(): Promise<Progress> {
+    return readProgress(this.#database)
+  }
+
+  /** Lanes look the same in both formats, so after the conversion it is counters that tell. */
+  async lanes(_partition: number, { convertedAt }: Progress): Promise<string[]> {
+    const where = convertedAt
+      ? "id like '{__}_:%' and content like '[%' limit 1"
+      : `id > 'lane:' and id < 'lane;' and expires_at > ${Date.now() + DAY}`
+    const rows = await this.#database.query(`select id, content from quota_records where ${where}`)
+    return rows.map(({ id, content }) => `${id} ${content.slice(0, 60)}`)
+  }
+
+  async *parcels(): AsyncIterable<OldParcel> {
+    const database = this.#database
+    if (
+      (await database.query(`select 1 from quota_journal where ${OLD_LINES} limit 1`)).length === 0
+    )
+      return
+    const parcels = await database.transaction(lockOn(['journal:']), async (session) => {
+      await session.query(
+        `update quota_journal set parcel = ? where parcel is null and ${OLD_LINES}`,
+        randomUUID()
+      )
+      return session.query(
+        `select parcel from quota_journal where ${OLD_LINES} group by parcel order by min(id)`
+      )
+    })
+
+    async function* pages(parcel: string): AsyncIterable<string> {
+      const sql = `select id, content from quota_journal where parcel = ? and id > ? order by id limit ${ROWS_PER_STEP}`
+      for (let after = '0'; ;) {
+        const rows = await database.query(sql, parcel, after)
+        if (rows.length === 0) return
+        yield rows.map(({ content }) => content).join('\n')
+        after = rows.at(-1)!.id
+      }
+    }
+    for (const { parcel: id } of parcels) {
+      const drop = (): Promise<unknown> =>
+        database.transaction(lockOn(['journal:']), (session) =>
+          session.query('delete from quota_journal where parcel = ?', id)
+        )
+      yield { id, pages: pages(id), drop }
+    }
+  }
+
+  /** Leases, marks and notes are the same in both formats. A lease is listed for its time alone. */
+  async *records(): AsyncIterable<OldRecord[]> {
+    const sql = `select id, content from quota_records where id > ? order by id limit ${ROWS_PER_STEP}`
+    for (let after = '{'; ;) {
+      const rows = await this.#database.query(sql, after)
+      if (rows.length === 0) return
+      const records = rows.flatMap(({ id: key, content }): OldRecord[] => {
+        if (parseCounterKey(key)) return [{ key, value: readOldCounter(content) }]
+        return /^\{..\}[ir]:/.test(key) ? [{ key, value: JSON.parse(content) as Receipt }] : []
+      })
+      if (records.length > 0) yield records
+      after = rows.at(-1)!.id
+    }
+  }
+
+  apply(_partition: number, { remove, write, keepsExisting, idsUntil, now }: Step): Promise<void> {
+    const rows = write
+      .filter(({ value }) => value.expiresAt > now)
+      .map(({ key, value }) => ({
+        id: key,
+        content: contentOf(value),
+        expires_at: value.expiresAt,
+      }))
+    return this.#advance({ convertedAt: 0, idsUntil }, async (session) => {
+      await session.queryIn('delete from quota_records where id', remove)
+      await session.upsert(
+        'quota_records',
+        ['id'],
+        rows,
+        keepsExisting ? { expires_at: 'greatest' } : REPLACE
+      )
+    })
+  }
+
+  finish(_partition: number, progress: Progress): Promise<void> {
+    return this.#advance(progress, async () => {})
+  }
+
+  #advance(
+    { convertedAt, idsUntil }: Progress,
+    work: (session: Session) => Promise<void>
+  ): Promise<void> {
+    return this.#database.transaction(lockOn(SHARD_TAGS.slice(0, 1)), async (session) => {
+      const before = await readProgress(session)
+      if (before.convertedAt) return
+      await work(session)
+      const content = JSON.stringify({ convertedAt, idsUntil: Math.max(idsUntil, before.idsUntil) })
+      await session.upsert(
+        'quota_records',
+        ['id'],
+        [{ id: PROGRESS, content, expires_at: NEVER }],
+        REPLACE
+      )
+    })
+  }
+}

@@ -1,0 +1,74 @@
+import {
+  unpackTicket,
+  type PackedCharge,
+  type PackedLine,
+  type Ticket,
+  type TicketKind,
+} from '../accounting/ticket.js'
+import { invalidArgument, show } from '../errors.js'
+import type { Plans } from '../plans/plans.js'
+import { digest } from '../stores/keys.js'
+import type { TenantId } from '../types.js'
+
+export const OLD_PREFIXES = { decision: 'qd1_', reservation: 'qr1_' }
+const CHECK_LENGTH = 8
+
+type OldLine = [
+  PackedCharge,
+  at: number,
+  generation: number,
+  paid: [string, number, number][],
+  used: number,
+]
+export type OldId = [nonce: string, tenant: TenantId | null, key: string | null, OldLine[]]
+
+const isWhole = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0
+
+/** Anyone can write such an id, so nothing in it may name another key or take usage below zero. */
+function isWellFormed([nonce, , key, lines]: OldId): boolean {
+  const isSound = ([
+    [, subject, amount, held, limit],
+    at,
+    generation,
+    paid,
+    used,
+  ]: OldLine): boolean =>
+    typeof subject === 'string' &&
+    [
+      amount,
+      held,
+      limit ?? 0,
+      at,
+      generation + 1,
+      used,
+      ...paid.flatMap((one) => one.slice(1)),
+    ].every(isWhole) &&
+    paid.every(([grant]) => /^[\w.@%#-]{1,100}$/.test(grant)) &&
+    paid.reduce((total, one) => total + one[1], 0) <= amount
+  return (
+    /^[\w.-]{1,64}$/.test(nonce) &&
+    /^\{..\}i:[\w.@%#:-]+$/.test(key ?? '{..}i:-') &&
+    lines.every(isSound)
+  )
+}
+
+export function decodeOldId(kind: TicketKind, id: string): OldId {
+  const text = id.trim()
+  const body = text.slice(OLD_PREFIXES[kind].length, -CHECK_LENGTH)
+  try {
+    const old = JSON.parse(Buffer.from(body, 'base64url').toString()) as OldId
+    if (text.endsWith(digest(body).slice(0, CHECK_LENGTH)) && isWellFormed(old)) return old
+  } catch {}
+  throw invalidArgument(`${show(id)} is not the whole id of a ${kind}`)
+}
+
+export function ticketOfOldId([nonce, tenant, key, lines]: OldId, plans: Plans): Ticket {
+  const packed = lines.map(([charge, at, generation, paid, used]): PackedLine => {
+    const [, , , held, limit, terms] = charge
+    // With no grace, a hold was admitted only if the allowance or credits covered all of it.
+    const room = terms?.grace ? Math.max(0, (limit ?? Infinity) - used) : held
+    const covered = generation < 0 ? 0 : Math.min(held, room)
+    return [charge, at, generation, paid.map((one) => [...one, 0]), used, covered]
+  })
+  return unpackTicket([nonce, tenant, key, packed], plans)
+}

@@ -1,0 +1,189 @@
+import { randomUUID } from 'node:crypto'
+import { readFileSync } from 'node:fs'
+import { StoreFault } from '../errors.js'
+import { NEVER } from '../stores/contract.js'
+import { SHARD_TAGS, quotaOfBalance } from '../stores/keys.js'
+import { balanceListKey } from '../stores/redis/balance_list.js'
+import type { Connection } from '../stores/redis/connection.js'
+import type { RedisJournal } from '../stores/redis/journal.js'
+import { script } from '../stores/redis/scripts.js'
+import { writeValue } from '../stores/redis/values.js'
+import { parseCounterKey } from './records.js'
+import { readOldCounter, readOldReceipt } from './redis_values.js'
+import type { Format1Store, OldParcel, OldRecord, Progress, Recorded, Step } from './types.js'
+
+const SCRIPT = script(readFileSync(new URL('redis.lua', import.meta.url), 'utf8'))
+
+const KEYS_PER_STEP = 250
+
+/** The dashboard's lists, which most apps on release 0.1 have. */
+const WATCHLIST = `${SHARD_TAGS[0]}n:watchlist`
+
+/** Moves the keys under `prefix:1:` to `prefix:2:`. A key and its successors share a hash tag. */
+export class RedisFormat1 implements Format1Store {
+  #connection: Connection
+  #journal: RedisJournal
+  /** What the keys of both formats start with. */
+  #base: string
+
+  constructor(connection: Connection, journal: RedisJournal) {
+    this.#connection = connection
+    this.#journal = journal
+    this.#base = connection.prefix.slice(0, -'2:'.length)
+  }
+
+  async progress(partition: number): Promise<Progress> {
+    const [convertedAt, idsUntil] = await this.#step<Buffer[]>(partition, [], 'progress')
+    return { convertedAt: Number(`${convertedAt}`), idsUntil: Number(`${idsUntil}`) }
+  }
+
+  async lanes(partition: number): Promise<string[]> {
+    const lanes: string[] = []
+    for await (const keys of this.#scan(partition, 'w:*')) {
+      const found = await this.#read(partition, keys)
+      lanes.push(...found.map(([key, value]) => `${key} ${value.toString('hex', 0, 8)}`))
+    }
+    return lanes
+  }
+
+  async *parcels(partition: number, recorded: Recorded): AsyncIterable<OldParcel> {
+    const keys = this.#journal.keys(partition).map((key) => `1:${key}`)
+    const step = <T>(...args: string[]): Promise<T> => this.#step(partition, keys, ...args)
+    async function* pages(id: string): AsyncIterable<string> {
+      for (let from = 0; ;) {
+        const entries = await step<Buffer[]>('lines', id, `${from}`)
+        if (entries.length === 0) return
+        from += entries.length
+        yield entries.join('\n')
+      }
+    }
+
+    while (await step('waiting')) {
+      const id = await step<Buffer | null>('seal', `${await recorded(this.#source(partition))}`)
+      if (!id) return
+      yield { id: `${id}`, pages: pages(`${id}`), drop: () => step('drop', `${id}`) }
+    }
+  }
+
+  async *records(partition: number): AsyncIterable<OldRecord[]> {
+    for await (const keys of this.#scan(partition, '[cblirognw]:*')) {
+      const found = await this.#read(
+        partition,
+        keys.filter((key) => !key.endsWith('/holds'))
+      )
+      if (found.length === 0) continue
+      yield found.map(([key, bytes, holds]) => {
+        if (parseCounterKey(key)) return { key, value: readOldCounter(key, bytes, holds) }
+        return { key, value: key.includes('}w:') ? undefined : readOldReceipt(bytes) }
+      })
+    }
+  }
+
+  async apply(
+    partition: number,
+    { remove, write, keepsExisting, idsUntil, now }: Step
+  ): Promise<void> {
+    const removed = remove.flatMap((key) => [`1:${key}`, `1:${key}/holds`])
+    const [keys, values]: [string[], (string | Buffer)[]] = [[], []]
+    const live = write.filter(({ value }) => value.expiresAt > now)
+    for (const { key, value, kind } of live) {
+      const ttl = value.expiresAt >= NEVER ? '' : String(value.expiresAt - now)
+      keys.push(`2:${key}`)
+      values.push(writeValue(value, kind), ttl)
+      if (!('holds' in value) || value.holds.length < 2) continue
+      keys.push(`2:${key}/holds`)
+      values.push(
+        JSON.stringify(value.holds.map(([at, lease, amount]) => [`${at}`, `${amount} ${lease}`])),
+        ttl
+      )
+    }
+    const quotas = [...new Set(live.map(({ key }) => quotaOfBalance(key)))].join(' ')
+    const head = [`${idsUntil}`, quotas, `${Number(keepsExisting)}`, `${removed.length}`]
+    await this.#step(
+      partition,
+      [`2:${balanceListKey(partition)}`, ...removed, ...keys],
+      'apply',
+      ...head,
+      ...values
+    )
+  }
+
+  /** Data that is as new as the ledger gets a head, and is backed up. Any other will be rebuilt. */
+  async finish(partition: number, progress: Progress, recorded?: Recorded): Promise<void> {
+    const isCurrent =
+      recorded &&
+      (await this.#isCurrent(partition, recorded)) &&
+      (await recorded(this.#journal.source(partition))) === 0
+    const head = { era: randomUUID(), sequence: 0, server: '', count: 0, edits: 0, cursor: '0' }
+    const [headKey] = this.#journal.keys(partition)
+    const keys = recorded ? [`1:${headKey}`, `2:${headKey}`] : []
+    await this.#step(
+      partition,
+      keys,
+      'finish',
+      `${progress.convertedAt}`,
+      `${progress.idsUntil}`,
+      isCurrent ? JSON.stringify(head) : ''
+    )
+  }
+
+  /** False if the old journal's head is missing, or the ledger is ahead of it. */
+  async #isCurrent(partition: number, recorded: Recorded): Promise<boolean> {
+    const [found] = await this.#read(partition, this.#journal.keys(partition).slice(0, 1))
+    const head = found && (JSON.parse(`${found[1]}`) as { sequence: number })
+    return !!head && head.sequence >= (await recorded(this.#source(partition)))
+  }
+
+  /** The old journal's name in the ledger. */
+  #source(partition: number): string {
+    return `${this.#base}1:${this.#journal.keys(partition)[0].slice(0, -':head'.length)}`
+  }
+
+  async *#scan(partition: number, rest: string): AsyncIterable<string[]> {
+    const prefix = `${this.#base}1:`
+    const pattern = this.#connection.pattern(prefix, partition, rest)
+    let cursor = '0'
+    do {
+      const reply = await this.#step<[Buffer, Buffer[]] | null>(
+        partition,
+        [],
+        'scan',
+        cursor,
+        pattern
+      )
+      if (!reply) return await this.#requireNothingToScan(partition)
+      const keys = reply[1].map((key) => `${key}`.slice(prefix.length))
+      for (let from = 0; from < keys.length; from += KEYS_PER_STEP)
+        yield keys.slice(from, from + KEYS_PER_STEP)
+      cursor = `${reply[0]}`
+    } while (cursor !== '0')
+  }
+
+  /** A new app must work on a host that denies SCAN, so old data is told by its usual keys. */
+  async #requireNothingToScan(partition: number): Promise<void> {
+    const found = await Promise.all([
+      this.#read(0, [WATCHLIST]),
+      this.#read(partition, this.#journal.keys(partition).slice(0, 1)),
+    ])
+    if (found.flat().length === 0) return
+    throw new StoreFault(
+      'Redis has quota data of release 0.1. To convert it, allow SCAN in scripts'
+    )
+  }
+
+  /** Those of the keys that exist, each with its value and its set of holds. */
+  async #read(partition: number, keys: string[]): Promise<[string, Buffer, string[]][]> {
+    const pairs = keys.flatMap((key) => [`1:${key}`, `1:${key}/holds`])
+    const reply = await this.#step<(Buffer & Buffer[])[]>(partition, pairs, 'read')
+    return keys.flatMap((key, index) =>
+      reply[2 * index]
+        ? [[key, reply[2 * index], Array.from<Buffer, string>(reply[2 * index + 1], String)]]
+        : []
+    )
+  }
+
+  #step<T>(partition: number, keys: string[], ...args: (string | Buffer)[]): Promise<T> {
+    const all = [`2:${SHARD_TAGS[partition]}format`, ...keys]
+    return this.#connection.run(SCRIPT, all, args, this.#base) as Promise<T>
+  }
+}

@@ -1,0 +1,66 @@
+import type { Hold, Receipt, Stored, Tally } from '../counters/state.js'
+import type { StoredTotal } from '../ledger/timeline.js'
+import type { Row } from '../sql/session.js'
+import type { Rule } from '../stores/contract.js'
+
+/** A counter as release 0.1 stored it, with its holds and credits inside. */
+export type OldCounter = {
+  expiresAt: number
+  plan: Tally
+  paid?: Tally
+  generation: number
+  resetAt: number
+  seen: number
+  blockedUntil: number
+  holds?: Hold[]
+  grants?: [id: string, left: number, expiresAt: number][]
+}
+
+/** A value of `undefined` is one that format 2 has no use for. */
+export type OldRecord = { key: string; value: OldCounter | Receipt | undefined }
+
+/** `kind` is set for a counter. */
+export type NewRecord = { key: string; value: Stored; kind?: Rule['kind'] }
+
+/** What the ledger knows of some tenants, by tenant and quota. */
+export type Recent = {
+  /** Those that a refund or late usage can still reach. They alone have limits and overage. */
+  totals: Map<string, StoredTotal[]>
+  /** The grants and revocations among `quota_changes`. */
+  grants: Map<string, Row[]>
+}
+
+export type Progress = {
+  /** When the conversion ended, or 0. */
+  convertedAt: number
+  /** Until when an id of format 1 could still be settled. 0 if the store never had that format. */
+  idsUntil: number
+}
+
+/** One atomic step of a conversion. It is skipped if the conversion has ended. */
+export type Step = {
+  remove: string[]
+  write: NewRecord[]
+  /** Leaves a key that exists already as it is. */
+  keepsExisting: boolean
+  idsUntil: number
+  now: number
+}
+
+/** Journal lines of format 1. The ledger takes one id once. */
+export type OldParcel = { id: string; pages: AsyncIterable<string>; drop(): Promise<unknown> }
+
+/** The highest parcel that the ledger has from a source. */
+export type Recorded = (source: string) => Promise<number>
+
+/** What a store does for the conversion. Any number of processes may call it at once. */
+export interface Format1Store {
+  progress(partition: number): Promise<Progress>
+  /** A text for each lane of a 0.1 process, which changes with each of its batches. */
+  lanes(partition: number, progress: Progress): Promise<string[]>
+  parcels(partition: number, recorded: Recorded): AsyncIterable<OldParcel>
+  records(partition: number): AsyncIterable<OldRecord[]>
+  apply(partition: number, step: Step): Promise<void>
+  /** `recorded` is left out when the ledger is off. */
+  finish(partition: number, progress: Progress, recorded?: Recorded): Promise<void>
+}

@@ -1,0 +1,75 @@
+import type { Merge, Session } from '../sql/session.js'
+import type { Split } from '../stores/journal_records.js'
+
+export const TOTAL_KEY = ['tenant', 'quota', 'way', 'period', 'part']
+
+/** A row of `quota_totals`, as a flush writes it. docs/storage.md describes the columns. */
+export type TotalRow = Split & {
+  tenant: string
+  quota: string
+  way: string
+  period: number
+  part: number
+  starts_at: number
+  ends_at: number
+  latest_end: number
+  first_at: number
+  last_at: number
+  plan_limit: number | null
+  time_zone: string | null
+  full_names: string | null
+  changed: 0 | 1
+}
+
+/** Usage on its way into a total. Its time decides the part, where its period has been cut. */
+export type Addition = { row: TotalRow; at: number; isNegative: boolean; order: number }
+
+// Late usage and corrections carry terms that may be out of date.
+const TERM = { unlessOlder: 'last_at' }
+
+export const ADD_TO_TOTAL: Merge = {
+  included: 'add',
+  credits: 'add',
+  overage: 'add',
+  changed: 'replace',
+  first_at: 'least',
+  latest_end: 'greatest',
+  starts_at: TERM,
+  ends_at: TERM,
+  plan_limit: TERM,
+  time_zone: { ...TERM, orNull: true },
+  last_at: TERM,
+}
+
+function keyOf({ tenant, quota, way, period, part }: Record<string, unknown>): string {
+  return `${tenant} ${quota} ${way} ${period} ${part}`
+}
+
+/** Two additions to one total, as `ADD_TO_TOTAL` would leave them. */
+function combine(older: TotalRow, newer: TotalRow): void {
+  newer.included += older.included
+  newer.credits += older.credits
+  newer.overage += older.overage
+  newer.first_at = Math.min(older.first_at, newer.first_at)
+  newer.latest_end = Math.max(older.latest_end, newer.latest_end)
+  newer.time_zone ??= older.time_zone
+}
+
+export async function addToTotals(session: Session, additions: Addition[]): Promise<void> {
+  const tenants = [...new Set(additions.map(({ row }) => row.tenant))]
+  const sql = `select ${TOTAL_KEY}, cut_at from quota_totals where cut_at >= 0 and tenant`
+  const found = await session.queryIn(sql, tenants)
+  const cuts = new Map(found.map((row) => [keyOf(row), Number(row.cut_at)]))
+
+  const totals = new Map<string, TotalRow>()
+  additions.sort((a, b) => a.row.last_at - b.row.last_at || a.order - b.order)
+  for (const { row, at, isNegative } of additions) {
+    // At the very moment of a cut, a charge is later than it and a refund is of an earlier charge.
+    while (cuts.size > 0 && cuts.get(keyOf(row))! + Number(isNegative) <= at) row.part++
+    const key = keyOf(row)
+    const older = totals.get(key)
+    if (older) combine(older, row)
+    totals.set(key, row)
+  }
+  await session.upsert('quota_totals', TOTAL_KEY, [...totals.values()], ADD_TO_TOTAL)
+}

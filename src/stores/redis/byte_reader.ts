@@ -1,0 +1,39 @@
+/** Reads what `ByteWriter` and Lua's `struct.pack` write. */
+export class ByteReader {
+  #buffer: Buffer
+  #view: DataView
+  #offset = 0
+
+  constructor(buffer: Buffer) {
+    this.#buffer = buffer
+    this.#view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length)
+  }
+
+  /** How many bytes are still unread. */
+  get left(): number {
+    return this.#buffer.length - this.#offset
+  }
+
+  /** The next number, which stays unread. */
+  peek(): number {
+    return this.#view.getFloat64(this.#offset, true)
+  }
+
+  /** Adding 0 turns Lua's -0 into 0. */
+  number(): number {
+    return this.#view.getFloat64((this.#offset += 8) - 8, true) + 0
+  }
+
+  integer(size: number): number {
+    return this.#buffer.readUIntLE((this.#offset += size) - size, size)
+  }
+
+  raw(length: number): Buffer {
+    return this.#buffer.subarray(this.#offset, (this.#offset += length))
+  }
+
+  /** A text after its length, which takes `size` bytes. */
+  text(size: number): string {
+    return this.raw(this.integer(size)).toString()
+  }
+}

@@ -1,0 +1,107 @@
+-- Who pays for a charge. The twin of counters/charges.ts.
+
+local function journal(entry, at, included, credits, overage, current)
+  local rule, period = entry.rule, entry.period
+  if not rule.ledger then return end
+  local terms = current and '' or '?'
+  if rule.kind == 'period' and rule.billed and period then
+    terms = format('%d,%d,%d,%d', period.id, period.start, period.finish, period.limit)
+  end
+  if terms == '' and at == now and credits == 0 and overage == 0 then
+    return journal_plain(rule, entry.index, included)
+  end
+  -- The counter's next plain charge has to come after this line.
+  labels[entry.index] = true
+  new_line('u\t' .. rule.ledger .. format('\t%d\t%d\t%d\t%d\t', at, included, credits, overage)
+    .. terms .. '\t' .. sub(KEYS[entry.index], rule.name_at))
+end
+
+local function open_period(entry)
+  entry.period = entry.period or add_period(entry.counter, entry.rule, op.at, op.limits_at)
+  return entry.period
+end
+
+local function learn_terms(entry, insists)
+  local rule, period = entry.rule, entry.period
+  if not period then return rule.limit end
+  local limit = min(rule.limit, NEVER)
+  if not op.is_present and op.limits_at <= period.changed_at then return max(limit, period.limit) end
+
+  local moved = rule.kind == 'period' and move_window(period, rule, op.at, insists)
+  local forgiven = forgivable(entry)
+  if moved or forgiven > 0 or limit ~= period.limit then
+    period.overage, period.limit, period.changed_at = period.overage - forgiven, limit, op.limits_at
+    if rule.billed then journal(entry, op.at, forgiven, 0, -forgiven, true) end
+    save(entry)
+  end
+  return limit
+end
+
+local function is_before_reset(entry, at)
+  local period, x = entry.period, entry.counter.extra or NO_EXTRA
+  local reset_at = period and period.reset_at or x.reset_at
+  return at < now and at < reset_at and (period or reset_at < select(2, period_around(entry.rule, at)))
+end
+
+-- Returns what credits pay for, and the overage.
+local function split_charge(entry, amount, limit, used)
+  local rule, allowed, credits = entry.rule, min(amount, max(0, limit - used)), 0
+  if allowed == amount then return 0, 0 end
+
+  if entry.balance.grants[1] then
+    local balance = edit_balance(entry, true)
+    local paid = spend_credits(balance, amount - allowed, op.at, op.reserved_at, entry.covered - allowed)
+    result_of(entry).paid, credits = paid, total_of(paid)
+  end
+  local grace = max(0, rule.ceiling - rule.limit - max(0, used - limit))
+  local past_hard_limit = max(0, entry.unchecked - allowed - credits - grace)
+  local excess = amount - allowed - credits - past_hard_limit
+  return credits, rule.billed and min(excess, amount - entry.covered) or 0
+end
+
+local function charge(entry, amount)
+  local counter, rule, meter, at = entry.counter, entry.rule, entry.meter, op.at
+  local is_long, is_current = rule.kind == 'period', op.limits_at == at
+  if is_long then
+    local period = open_period(entry)
+    period.first_at = min(period.first_at, max(at, rule.guessed and rule.start + RENEWAL_GAP or 0))
+  end
+
+  local counts = is_long or at == now or at >= (counter.extra or NO_EXTRA).reset_at and meter.counts(at, entry.clock)
+  if is_before_reset(entry, at) or not (counts or rule.billed) then
+    journal(entry, at, amount, 0, 0, is_current)
+    if not is_long then return end
+    entry.period.cleared = entry.period.cleared + amount
+    return save(entry)
+  end
+
+  local used = counts and plan_usage(entry) or open_period(entry).used
+  local credits, overage = split_charge(entry, amount, learn_terms(entry), used)
+  if credits + overage > 0 then
+    local period = open_period(entry)
+    period.overage = period.overage + overage
+    if credits > 0 then add_payments(period.payments, entry.result.paid) end
+  end
+
+  if is_long then
+    entry.period.used = entry.period.used + amount
+  elseif not counts then
+    entry.period.used = entry.period.used + amount - credits
+  else
+    if credits > 0 then
+      local x = extra_of(counter)
+      x.paid = x.paid or new_tally()
+      meter.add(x.paid, at, credits)
+    end
+    if amount > credits then meter.add(counter, at, amount - credits) end
+  end
+  journal(entry, at, amount - credits - overage, credits, overage, is_current)
+  save(entry)
+end
+
+local function refresh(entry)
+  if entry.rule.kind == 'period' then open_period(entry) end
+  learn_terms(entry, true)
+  journal(entry, now, 0, 0, 0, true)
+  if entry.period then save(entry) end
+end

@@ -1,0 +1,97 @@
+-- Which period a call belongs to. The twin of counters/periods.ts.
+
+local MOST_PERIODS, MOST_ALIASES, RENEWAL_GAP = 100, 8, 1000
+
+local function kept_until(period, rule)
+  local is_long = rule.kind == 'period'
+  local settles = period.payments[1] or period.cleared_payments[1] or rule.ledger and not is_long
+  return period.finish + max(settles and SETTLING_TIME or 0, is_long and rule.keep or 0)
+end
+
+local function periods_of(counter, rule)
+  if not counter.periods then
+    local periods = decode_periods(counter)
+    for i = #periods, 1, -1 do
+      if kept_until(periods[i], rule) <= now then table.remove(periods, i) end
+    end
+    counter.periods = periods
+  end
+  return counter.periods
+end
+
+local function is_known_by(period, start)
+  if period.start == start or period.id == start then return true end
+  for _, alias in ipairs(period.aliases) do
+    if alias == start then return true end
+  end
+end
+
+-- The position of the last period that had started by then, or 0.
+local function started_by(periods, at)
+  local place = #periods
+  while place > 0 and periods[place].start > at do place = place - 1 end
+  return place
+end
+
+local function find_period(periods, rule, at)
+  local is_long = rule.kind == 'period'
+  for i = #periods, 1, -1 do
+    if is_known_by(periods[i], is_long and rule.start or at - at % DAY) then return periods[i] end
+  end
+  local running = is_long and periods[started_by(periods, at)]
+  return running and at < running.finish and (rule.guessed or rule.start <= running.first_at) and running
+end
+
+local function period_around(rule, at)
+  if rule.kind == 'period' then return rule.start, rule.finish end
+  return at - at % DAY, at - at % DAY + DAY
+end
+
+local function add_period(counter, rule, at, limits_at)
+  local start, finish = period_around(rule, at)
+  local period = {
+    id = start, start = start, finish = finish, aliases = {}, first_at = NEVER, limit = min(rule.limit, NEVER),
+    changed_at = limits_at, used = 0, overage = 0, payments = {}, reset_at = 0, generation = 0, cleared = 0,
+    cleared_payments = {},
+  }
+  local x, periods = counter.extra, periods_of(counter, rule)
+  if x and x.reset_at >= start and x.reset_at < finish then
+    period.reset_at, period.generation = x.reset_at, x.generation
+  end
+  if #periods >= MOST_PERIODS then table.remove(periods, 1) end
+  table.insert(periods, started_by(periods, at) + 1, period)
+  return period
+end
+
+local function add_alias(period, start)
+  if is_known_by(period, start) then return end
+  if #period.aliases >= MOST_ALIASES then table.remove(period.aliases, 1) end
+  table.insert(period.aliases, start)
+end
+
+local function move_window(period, rule, at, insists)
+  local start, finish = period.start, period.finish
+  if not rule.guessed and (insists or start == rule.start or not is_known_by(period, rule.start)) then
+    period.start, period.finish = rule.start, rule.finish
+    add_alias(period, start)
+  elseif at >= finish then
+    period.finish = rule.finish
+  end
+  return period.start ~= start or period.finish ~= finish
+end
+
+-- Packs the counter's periods again. Returns true if a charge may need more than its first number.
+local function pack_periods(counter, rule)
+  local periods, is_long, till = counter.periods, rule.kind == 'period', 0
+  local last = periods[#periods]
+  if is_long then clear_tally(counter) end
+  if not last then
+    counter.packed = ''
+    return false
+  end
+  for _, period in ipairs(periods) do till = max(till, kept_until(period, rule)) end
+  counter.packed = encode_periods(periods, till, is_long)
+  if not is_long then return last.finish > now end
+  counter.last, counter.at, counter.first, counter.sum = last.used, last.start, last.finish, last.limit
+  return last.overage > 0 or #last.payments > 0 or last.id ~= last.start or last.first_at > now
+end

@@ -1,0 +1,184 @@
+// Seeded operations of every kind, as a store gets them, on a few counters that they all share.
+import { Charge } from '../../src/accounting/charge.js'
+import { Owner } from '../../src/accounting/owner.js'
+import { readConfig } from '../../src/config/read_config.js'
+import { NEVER, type Outcome } from '../../src/stores/contract.js'
+import { receiptKey } from '../../src/stores/keys.js'
+import { seeded } from '../chaos/workload.js'
+
+const [HOUR, DAY] = [3_600_000, 86_400_000]
+
+const WAYS = {
+  rolling: {},
+  minute: { mode: 'fixed-window', window: 'minute', blockFor: 5000 },
+  day: { mode: 'fixed-window', window: 'day' },
+  billing: { mode: 'billing-period' },
+  sliding: { mode: 'sliding-window', window: 'minute' },
+  log: { mode: 'sliding-log', window: 'minute' },
+  bucket: { mode: 'token-bucket', window: 'minute' },
+  level: { mode: 'snapshot' },
+  userRolling: { per: 'user', blockFor: 90_000 },
+  userBilling: { mode: 'billing-period', per: 'user' },
+}
+const STEPS = [0, 0, 0, 1, 999, 8571, 30_000, 60_000, HOUR, 5 * HOUR, 13 * HOUR, DAY, 9 * DAY]
+
+export function operationsFor(seed: number, tenant: string) {
+  const random = seeded(seed)
+  const pick = <T>(items: readonly T[]) => items[random(items.length)]
+  const owner = new Owner(tenant)
+  const { shard } = owner
+  let now = Date.parse('2031-01-07T22:59:30Z')
+
+  // Each config has two quotas. Those of a run differ in how they count, as in a deploy.
+  const ledger = seed % 4 ? {} : undefined
+  const other = pick(Object.values(WAYS))
+  const first = Object.values(WAYS)[seed % 3 ? pick([0, 3]) : random(10)]
+  const configs = [first, first, first, first, pick(Object.values(WAYS))].map(
+    (way) =>
+      readConfig({
+        ledger,
+        subjects: { user: () => null },
+        plans: { defaultPlan: 'only', definitions: { only: { limits: { a: 1, b: 1 } } } },
+        quotas: { a: way, b: other },
+      }).plans
+  )
+  // Plain runs stay within what the script's shortcut takes.
+  const isPlain = seed % 5 === 0
+  let terms: any[] = []
+  function changeTerms() {
+    const limit = isPlain ? pick([40, 100]) : pick([0, 6, 6, 14, 14, 40, Infinity])
+    const start = now - pick([0, 1000, HOUR, 3 * DAY, 20 * DAY])
+    const schedule = pick([undefined, { start, end: start + pick([DAY, 7 * DAY, 30 * DAY]) }])
+    const kept = random(2) ? terms[0]?.schedule : schedule
+    terms = [{ limit, grace: pick([0, 0.5]), rate: limit, schedule: kept }, ...terms.slice(0, 2)]
+  }
+  changeTerms()
+
+  function entry(name: string, amount: number, held: number, at: number) {
+    const plans = pick(configs)
+    const quota = plans.quota(name)
+    const allowance = plans.variant(quota, random(8) ? terms[0] : pick(terms))
+    return new Charge(allowance, owner, quota.subject && pick(['x', 'y']), amount, held, at)
+  }
+
+  let serial = 0
+  const key = (kind: any, name: unknown = ++serial) => receiptKey(shard, kind, `${tenant}.${name}`)
+  const names = () => pick([['a'], ['a'], ['a'], ['b'], ['a', 'b']])
+  const amount = () => pick([1, 1, 1, 2, 3, 5, 8, 30])
+  const charged: { operation: any; outcome: Outcome }[] = []
+  const leased: typeof charged = []
+
+  const charge = (mode: string) => ({
+    type: 'charge',
+    mode,
+    entries: names().map((name) => entry(name, random(12) && amount(), 0, now)),
+  })
+  const KINDS: Record<string, () => any> = {
+    enforce: () => charge('enforce'),
+    force: () => charge('force'),
+    check: () => charge('check'),
+    keyed() {
+      const operation = charge('enforce')
+      const claim = {
+        fingerprint: `${operation.entries.length}`,
+        owner: `${++serial}`,
+        memo: 'memo',
+      }
+      const idempotency = {
+        key: key('idempotency', random(4)),
+        ttl: HOUR,
+        freeReplays: 2,
+        ...claim,
+      }
+      return { ...operation, idempotency }
+    },
+    late() {
+      const at = now - pick(STEPS)
+      const entries = names().map((name) => entry(name, amount(), 0, at))
+      const unchecked = entries.map((one) => one.asUnchecked(at))
+      return { type: 'charge', mode: 'force', at, entries: pick([entries, unchecked]) }
+    },
+    reserve: () => ({
+      type: 'charge',
+      mode: 'enforce',
+      lease: { key: key('lease'), duration: pick([1000, 60_000, DAY]) },
+      entries: names().map((name) => entry(name, 0, amount(), now)),
+    }),
+    commit() {
+      const { operation, outcome } = pick(leased) ?? {}
+      if (!operation) return
+      const entries = operation.entries.map((one: Charge) => {
+        const cost = random(4) && amount()
+        return Object.assign(one.with(cost, one.held, now), { covered: Math.min(cost, one.held) })
+      })
+      const timing = { reservedAt: outcome.at, limitsAt: pick([undefined, outcome.at]) }
+      return { type: 'settle', lease: operation.lease.key, entries, ...timing }
+    },
+    extend() {
+      const { operation } = pick(leased) ?? {}
+      const entries = operation?.entries.map((one: Charge) => one.with(0, one.held, now))
+      return operation && { type: 'extend', lease: operation.lease, revive: !random(2), entries }
+    },
+    refund() {
+      const { operation, outcome } = charged.splice(random(charged.length), 1)[0] ?? {}
+      if (!operation) return
+      const at = operation.at ?? outcome.at
+      // A charge that was made in an outage has no reading.
+      const unseen = operation.at !== undefined || !random(4)
+      const { idempotency } = operation
+      return {
+        type: 'settle',
+        at,
+        entries: operation.entries.map((one: Charge) => one.with(0 - one.amount, 0, at)),
+        origins: outcome.readings.map(({ used, generation, paid }) =>
+          unseen ? { used, generation: -1, paid: [] } : { used, generation, paid }
+        ),
+        once: { key: key('once'), until: now + DAY },
+        frees: idempotency && {
+          key: idempotency.key,
+          owner: idempotency.owner,
+          shared: !random(2),
+        },
+      }
+    },
+    set: () => ({ type: 'set', entries: [entry(pick(names()), amount() - 1, 0, now)] }),
+    reset() {
+      let one = entry(pick(names()), 0, 0, now)
+      if (one.subject && random(2)) {
+        one = new Charge(one.allowance, owner, undefined, 0, 0, now)
+        one.rule = { ...one.rule, kind: 'level', start: 0, end: 0, guessed: false, keep: 800 * DAY }
+      }
+      return { type: 'reset', entries: [one], audit: ledger && ['{"tenantId":"t","quota":"a"}'] }
+    },
+    refresh() {
+      const entries = names().map((name) => entry(name, 0, 0, now))
+      return entries.every(({ rule }) => rule.billed) ? { type: 'refresh', entries } : undefined
+    },
+    grant() {
+      const [one, id] = [entry(pick(names()), amount(), 0, now), `g${random(6)}`]
+      const expiresAt = pick([NEVER, NEVER, now + 1 + pick(STEPS)])
+      const grant = { id, expiresAt, key: key('grant', one.quota.name + id), entries: [one] }
+      const takesCredits = one.quota.way[0] === 'c' && !one.subject
+      return takesCredits ? { type: random(5) ? 'grant' : 'revoke', ...grant } : undefined
+    },
+  }
+  const common = 'enforce enforce force force check keyed'
+  const all = `${common} late late reserve commit commit extend refund refund refund set reset refresh grant grant`
+  const kinds = (isPlain ? `${common} ${common} ${common} refund` : all).split(' ')
+
+  return {
+    nextBatch() {
+      now += pick(isPlain ? [...STEPS.slice(0, 8), ...STEPS] : STEPS)
+      const operations = Array.from({ length: 1 + random(5) }, () => {
+        if (!random(isPlain ? 30 : 8)) changeTerms()
+        return KINDS[pick(kinds)]()
+      })
+      return { now, operations: operations.filter(Boolean).map((one) => ({ ...one, shard })) }
+    },
+    saw(operation: any, outcome: Outcome) {
+      if (operation.type !== 'charge' || operation.mode === 'check') return
+      if (outcome.verdict === 'applied')
+        (operation.lease ? leased : charged).push({ operation, outcome })
+    },
+  }
+}

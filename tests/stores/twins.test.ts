@@ -1,0 +1,159 @@
+// The counting rules stand twice. Here the same operations go to the TypeScript and to the Lua.
+import { Redis } from 'ioredis'
+import { expect, onTestFinished, test } from 'vitest'
+import { SETTLING_TIME } from '../../src/counters/credits.js'
+import { applyOperation, keysOf } from '../../src/counters/operations.js'
+import { keptUntil } from '../../src/counters/periods.js'
+import { emptyBalance, emptyCounter } from '../../src/counters/state.js'
+import { Fold } from '../../src/ledger/fold.js'
+import { rowsOf } from '../../src/ledger/rows.js'
+import type { Rule } from '../../src/stores/contract.js'
+import { LoadedRecords } from '../../src/stores/database/records.js'
+import { contentOf, valueOf } from '../../src/stores/database/row_content.js'
+import { onStores, type Backend } from '../helpers/stores.js'
+import { operationsFor } from './raw_operations.js'
+import { readBalance, readCounter, readReceipt } from './redis_state.js'
+
+const PREFIX = 'quotas:2:'
+const RUNS = Number(process.env.TWIN_RUNS ?? 150)
+
+// Either side may keep what can no longer matter, and each drops it at its own moment.
+function liveTally(tally: any, rule: Rule, now: number) {
+  if (rule.kind === 'bucket') return tally.emptyAt > now ? tally : null
+  if (rule.kind === 'level') return tally.used
+  const life = rule.life || rule.end - rule.start
+  const pairs = (tally?.buckets ?? []).flatMap((time: number, index: number, all: number[]) =>
+    index % 2 === 0 && all[index + 1] > 0 && time + life > now ? [[time, all[index + 1]]] : []
+  )
+  return { pairs, at: pairs.length > 0 ? tally.at : 0 }
+}
+
+function liveCounter(state: any = emptyCounter(), rule: Rule, now: number) {
+  const { generation, resets, resetAt, seen, blockedUntil, blockedCeiling } = state
+  return {
+    ...{ generation, resets, resetAt, seen },
+    block: blockedUntil > now && [blockedUntil, blockedCeiling],
+    plan: liveTally(state.plan, rule, now),
+    paid: rule.kind !== 'bucket' && rule.kind !== 'level' && liveTally(state.paid, rule, now),
+    periods: (state.periods ?? []).filter((period: any) => keptUntil(period, rule) > now),
+  }
+}
+
+function liveBalance({ holds, grants }: any = emptyBalance(), now: number) {
+  return {
+    holds: holds.flatMap(([at, , amount]: any) => (at > now ? [`${at} ${amount}`] : [])).sort(),
+    grants: grants.filter((grant: any) => grant[2] + SETTLING_TIME > now),
+  }
+}
+
+function liveReceipt(receipt: any, now: number) {
+  const { expiresAt = 0, time = 0, replays = 0, tag = '', owner = '', text = '' } = receipt ?? {}
+  return expiresAt > now && { expiresAt, time, replays, tag, owner, text }
+}
+
+/** What the lines come to in the ledger. Lines that say the same may be grouped differently. */
+function booked(lines: string[]) {
+  const { usage, additions, backedUp } = rowsOf(new Fold().add(lines.join('\n')))
+  const totals: Record<string, any> = {}
+  additions.sort((a, b) => a.row.last_at - b.row.last_at || a.order - b.order)
+  for (const { row } of additions) {
+    const name = [row.quota, row.way, row.period].join()
+    const before = totals[name]
+    totals[name] = { ...row, first_at: Math.min(row.first_at, before?.first_at ?? Infinity) }
+    for (const part of ['included', 'credits', 'overage'] as const)
+      totals[name][part] += before?.[part] ?? 0
+  }
+  return {
+    totals,
+    usage: usage
+      .filter(({ amount }) => amount)
+      .map((row) => JSON.stringify(row))
+      .sort(),
+    backedUp: backedUp.sort(),
+    changes: lines.filter((line) => line.startsWith('c')),
+  }
+}
+
+async function compare(backend: Backend, takesShortcut: boolean) {
+  const store: any = await backend.create()
+  const redis = new Redis(backend.server.config)
+  onTestFinished(() => (redis.disconnect(), store.close()))
+  await redis.flushall()
+  store.journal.archive = { sequence: async () => 0, backups: async function* () {} }
+
+  let sequence = 0
+  const verdicts = new Set<string>()
+  for (let seed = 1; seed <= RUNS; seed++) {
+    const source = operationsFor(seed, `t${seed}`)
+    const rows = new Map<string, string>()
+    for (let turn = 0; turn < 30; turn++) {
+      const { now, operations } = source.nextBatch()
+      const where = `seed ${seed}, batch ${turn}`
+      const records = new LoadedRecords(Array.from(rows, ([id, content]) => ({ id, content })))
+      const outcomes = operations.map((operation) => applyOperation(records, operation, now))
+      for (const [key, value] of records.changes) {
+        if (value) rows.set(key, contentOf(value))
+        else rows.delete(key)
+      }
+
+      // Any call that says when it was reserved takes the full rules, and "now" changes nothing.
+      const sent = takesShortcut
+        ? operations
+        : operations.map((one) => ({ reservedAt: now, ...one }))
+      const batch = { lane: 'lane', sequence: ++sequence, partition: 0, now, operations: sent }
+      expect((await store.apply(batch)).outcomes, where).toEqual(
+        JSON.parse(JSON.stringify(outcomes))
+      )
+
+      const entries = (await redis.lpop(`${PREFIX}j:lines`, 10)) ?? []
+      expect(booked(entries.flatMap((one) => one.split('\n'))), where).toEqual(
+        booked(records.lines)
+      )
+
+      const rules = new Map(
+        operations.flatMap((one) => one.entries.map((entry: any) => [entry.key, entry.rule]))
+      )
+      const keys = [...new Set(operations.flatMap(keysOf))]
+      const values = keys.length > 0 ? await redis.mgetBuffer(keys.map((key) => PREFIX + key)) : []
+      for (const [index, key] of keys.entries()) {
+        const [bytes, ours] = [
+          values[index] ?? undefined,
+          rows.has(key) ? (valueOf(rows.get(key)!) as any) : undefined,
+        ]
+        const rule = rules.get(key) as Rule | undefined
+        if (rule) {
+          const theirs = bytes && readCounter(bytes, rule.kind, rule.step)
+          expect(liveCounter(theirs, rule, now), `${where}, ${key}`).toEqual(
+            liveCounter(ours, rule, now)
+          )
+          // The shortcut leaves an expiry alone within a bucket, and what is kept to spare covers that.
+          if (ours)
+            expect(theirs.expiresAt, `${where}, ${key}`).toBeGreaterThanOrEqual(
+              ours.expiresAt - rule.step
+            )
+        } else if (key[4] === 'a') {
+          const theirs =
+            bytes &&
+            readBalance(bytes, await redis.zrange(`${PREFIX}${key}/holds`, 0, -1, 'WITHSCORES'))
+          expect(liveBalance(theirs, now), `${where}, ${key}`).toEqual(liveBalance(ours, now))
+          if (ours?.expiresAt > now)
+            expect(theirs!.expiresAt, where).toBeGreaterThanOrEqual(ours.expiresAt)
+        } else if (key[5] === ':') {
+          expect(liveReceipt(bytes && readReceipt(bytes), now), `${where}, ${key}`).toEqual(
+            liveReceipt(ours, now)
+          )
+        }
+      }
+      outcomes.forEach((outcome, index) => {
+        source.saw(operations[index], outcome)
+        verdicts.add(outcome.verdict)
+      })
+    }
+  }
+  expect([...verdicts].sort()).toEqual(['applied', 'conflict', 'refused', 'replayed', 'skipped'])
+}
+
+onStores(['redis'], (backend) => {
+  test('Lua and TypeScript agree, through the shortcut', () => compare(backend, true))
+  test('Lua and TypeScript agree, around the shortcut', () => compare(backend, false))
+})
