@@ -1,14 +1,16 @@
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
+import { pathToFileURL } from 'node:url'
 
 /** Each contender has a process of its own, so that none inherits another's heap or compiled code. */
-export async function spawn(file: string, setup: object) {
+export async function spawn(file: string, setup: { checkout?: string } & object) {
+  const folder = setup.checkout ? pathToFileURL(`${setup.checkout}/bench/`) : import.meta.url
   const execArgv = [
     '--import=@poppinss/ts-exec',
     '--expose-gc',
     ...(process.env.BENCH_NODE?.split(' ') ?? []),
   ]
-  const child = fork(new URL(file, import.meta.url), [JSON.stringify(setup)], {
+  const child = fork(new URL(file, folder), [JSON.stringify(setup)], {
     execArgv,
     env: { ...process.env, NODE_ENV: 'production' },
   })

@@ -1,4 +1,5 @@
 // npm run bench [-- part of a row's name ...]
+// With BENCH_AGAINST set to another built checkout, that takes the place of the peer.
 import { cpus } from 'node:os'
 import knex from 'knex'
 import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
@@ -8,6 +9,7 @@ import { compareRoutes, compareServices } from './compare.js'
 import { EXTRAS } from './extras.js'
 import { ROUTES, ROWS, type Row } from './rows.js'
 
+const checkout = process.env.BENCH_AGAINST
 const filters = process.argv.slice(2)
 const wanted = ({ name }: { name: string }) =>
   filters.length === 0 || filters.some((part) => name.includes(part))
@@ -20,7 +22,7 @@ function print(
   ratio: number,
   note: string
 ) {
-  const verdict = target ? `${+target.toFixed(2)}× ${ratio >= target ? 'met' : 'missed'}` : ''
+  const verdict = target && !checkout ? `${+target.toFixed(2)}× ${ratio >= target ? 'met' : 'missed'}` : ''
   console.log(
     `| ${[name, whole(ours.perSecond), whole(other.perSecond), `${ratio.toFixed(2)}×`, verdict, note].join(' | ')} |`
   )
@@ -64,7 +66,8 @@ console.log(
 for (const { name, target, load, against, on, trips = 1 } of ROWS.filter(wanted)) {
   const { config, redisMicros, stop } = await startServers(on)
   const settings = load.store ? (['default'] as const) : (['default', 'auto-pipelined'] as const)
-  const loads = [load, ...(against ? [against] : settings.map((peer) => ({ ...load, peer })))]
+  const others = against ? [against] : settings.map((peer) => ({ ...load, peer }))
+  const loads = [load, ...(checkout ? [{ ...load, checkout }] : others)]
   // A run has to take in the ledger's flushes.
   const timing = on === 'ledger' ? { duration: 10_000, rounds: 5 } : {}
   const result = await compareServices(
@@ -73,7 +76,7 @@ for (const { name, target, load, against, on, trips = 1 } of ROWS.filter(wanted)
   )
   const { nodeMicros, redisMicros: inRedis } = result.ours
   const note = `µs of CPU a call: Node ${nodeMicros.toFixed(1)}${load.store ? '' : `, Redis ${inRedis.toFixed(1)}`}`
-  print(name, target, result, result.ratio * trips, note)
+  print(name, target, result, result.ratio * (checkout ? 1 : trips), note)
   await stop()
 }
 
@@ -81,7 +84,8 @@ for (const { name, target, against, ...route } of ROUTES.filter(wanted)) {
   const { config, stop } = await startServers(undefined)
   const variants: object[] = against === 'bare' ? [{}] : [{}, { pipelined: true }]
   if (route.limit) variants.push({ pipelined: true, blocksInMemory: true })
-  const setups = [{ guard: 'ours' }, ...variants.map((one) => ({ ...one, guard: against }))]
+  const others = variants.map((one) => ({ ...one, guard: against }))
+  const setups = [{ guard: 'ours' }, ...(checkout ? [{ guard: 'ours', checkout }] : others)]
   const result = await compareRoutes(
     setups.map((one) => ({ ...one, ...route, ...config })),
     route.limit ? 100 : 10_000

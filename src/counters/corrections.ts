@@ -68,6 +68,8 @@ export function refund(counter: Counter, amount: number, { used, generation, pai
   const wasReset = generation < 0 ? at < state.resetAt : generation !== state.generation
   const counts = rule.kind !== 'period' && !wasReset && meter.counts(rule, now, at)
   counter.moved = -amount
+  // A period that has not met a limit yet cannot tell its overage from included usage.
+  learnTerms(counter)
 
   if (rule.kind === 'period' && period) {
     const field = cleared ? 'cleared' : 'used'

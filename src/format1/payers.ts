@@ -28,7 +28,7 @@ export class Payers {
           id,
           spent: Number(change.amount) - left,
           madeAt: Number(change.made_at),
-          expiresAt: new Date(expiresAt ?? NaN).getTime() || NEVER,
+          expiresAt: new Date(expiresAt ?? Number.NaN).getTime() || NEVER,
         })
       } else if (grants.has(id)) grants.get(id)!.spent -= Math.abs(Number(change.amount))
     }

@@ -168,7 +168,8 @@ export class RecordConverter {
       const end =
         total?.ends_at ??
         (isLong ? this.#endOf(allowance, old, start, starts[index - 1]) : start + DAY)
-      const period = emptyPeriod(start, end, total ? (total.plan_limit ?? NEVER) : 0, 0)
+      const limit = total ? (total.plan_limit ?? NEVER) : 0
+      const period = emptyPeriod(start, end, limit, total?.last_at ?? 0)
       const wasReset = old.resetAt >= start && old.resetAt < end
       const billed = total ? total.included + total.credits + total.overage : 0
       const inTally = (tally?: Tally): number =>

@@ -224,6 +224,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
           forge(ids.refunded, (old) => {
             old[0] = nonce
             old[3][0][0][0] = 'seats'
+            old[3][0][2] = 1 // The generation of the fixture's seats, which were set once.
           })
         clock.time += 30 * DAY
         expect(await quotas.refund(seats('first'))).toBe(true)
@@ -317,9 +318,9 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       })
 
       test.runIf(kind === 'redis').each([
-        ['before', false],
-        ['after', true],
-      ])('Redis is emptied %s the first flush of format 2', async (_, flushes) => {
+        ['before', false, 90, 50],
+        ['after', true, 120, 30],
+      ])('Redis is emptied %s the first flush of format 2', async (_, flushes, calls, credits) => {
         const { quotas, ledger, recorded, ids } = await load(kind, backend.server.config)
         expect(await quotas.getUsage(acme, 'calls')).toBe(120)
         if (flushes) await ledger.flush()
@@ -327,12 +328,12 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
 
         const next = await openOn(kind, backend.server.config)
         const { usage, statuses } = await next.quotas.snapshot(acme)
-        expect(usage).toMatchObject({ calls: 120, seats: 5e9, plain: 7 })
-        expect(statuses.find(({ quota }) => quota === 'calls')!.credits).toBe(30)
+        expect(usage).toMatchObject({ calls, seats: 5e9, plain: 7 })
+        expect(statuses.find(({ quota }) => quota === 'calls')!.credits).toBe(credits)
         expect(await next.quotas.grant(acme, 'calls', 50, { id: 'pack' })).toBe(false)
         expect(await recorded(acme)).toBe(120)
         expect(await next.quotas.refund(ids.decision)).toBe(true)
-        expect(await next.quotas.getUsage(acme, 'calls')).toBe(90)
+        expect(await next.quotas.getUsage(acme, 'calls')).toBe(calls - 30)
       })
 
       test.runIf(kind === 'redis')('backups', async () => {
@@ -357,7 +358,7 @@ describe.runIf(has('redis-server'))('format 1, Redis with no ledger', () => {
     const { quotas } = await openOn('redis', undefined)
     const { usage, statuses } = await quotas.snapshot(acme, { subjects: { user: 'a:b' } })
     expect(usage).toEqual(USAGE)
-    expect(statuses.map(({ overage }) => overage)).toEqual(statuses.map(() => 0))
+    expect(statuses.filter(({ overage }) => overage > 0)).toMatchObject([{ quota: 'seats' }])
     expect(await quotas.refund(ids.decision)).toBe(true)
     expect(await quotas.commit(ids.reservation, { tokens: 25 })).toBe(true)
     expect((await quotas.check(acme, { calls: 0, tokens: 0 })).statuses).toMatchObject([

@@ -43,7 +43,7 @@ describe.skipIf(!has('redis-server')).concurrent('Sentinel', () => {
     await promoted()
     await eventually(async () => {
       await quotas.track(acme, 'bulk')
-      return (await replica.call('keys', '*c:bulk:*')).length === 1
+      return (await replica.call('keys', '*:bulk:*')).length === 1
     })
   })
 

@@ -38,6 +38,7 @@ local function refund(entry, amount, origin)
   if origin.generation < 0 then cleared, was_reset = period and at < period.reset_at, at < x.reset_at end
   local counts = rule.kind ~= 'period' and not was_reset and entry.meter.counts(at, now)
   result_of(entry).moved = -amount
+  learn_terms(entry)
 
   if rule.kind == 'period' and period then
     local field = cleared and 'cleared' or 'used'

@@ -9,14 +9,12 @@ local function kept_until(period, rule)
 end
 
 local function periods_of(counter, rule)
-  if not counter.periods then
-    local periods = decode_periods(counter)
-    for i = #periods, 1, -1 do
-      if kept_until(periods[i], rule) <= now then table.remove(periods, i) end
-    end
-    counter.periods = periods
+  local periods = counter.periods or decode_periods(counter)
+  for i = #periods, 1, -1 do
+    if kept_until(periods[i], rule) <= now then table.remove(periods, i) end
   end
-  return counter.periods
+  counter.periods = periods
+  return periods
 end
 
 local function is_known_by(period, start)
