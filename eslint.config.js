@@ -1,7 +1,34 @@
 import { configPkg } from '@adonisjs/eslint-config'
+import { createTypeScriptImportResolver } from 'eslint-import-resolver-typescript'
+import { importX } from 'eslint-plugin-import-x'
+
+/** A folder imports only from the lines above its own, types included. See docs/architecture.md. */
+const LAYERS = [
+  ['src/core'],
+  ['src/stores'],
+  ['src/client'],
+  ['src/plans'],
+  ['src/usage'],
+  ['src/ledger', 'src/monitoring'],
+  ['src/format1'],
+  ['src/service'],
+  ['src/config', 'src/http'],
+  ['src/admin', 'src/configure', 'src/testing'],
+  ['commands', 'middleware', 'providers', 'services', 'src/stores.ts', 'src/types.ts'],
+]
+
+const zones = LAYERS.flatMap((layer, index) =>
+  layer.map((target) => ({
+    target,
+    from: LAYERS.slice(index)
+      .flat()
+      .filter((folder) => folder !== target),
+    message: 'Layers import one way: see LAYERS in eslint.config.js.',
+  }))
+)
 
 export default configPkg(
-  { ignores: ['.tools/**', '**/.adonisjs/**', '**/build/**', '**/tmp/**'] },
+  { ignores: ['.tools/**', '**/.adonisjs/**', '**/build/**', '**/tmp/**', 'coverage/**'] },
   {
     rules: {
       '@unicorn/no-await-expression-member': 'off',
@@ -10,16 +37,11 @@ export default configPkg(
     },
   },
   {
-    files: ['src/{plans,windows,counters}/**', 'src/stores/{contract,keys}.ts'],
+    files: ['{src,commands,middleware,providers,services}/**/*.ts'],
+    plugins: { 'import-x': importX },
+    settings: { 'import-x/resolver-next': [createTypeScriptImportResolver()] },
     rules: {
-      'no-restricted-imports': [
-        'error',
-        {
-          patterns: [
-            { group: ['@adonisjs/*'], message: 'The rules know nothing of the framework.' },
-          ],
-        },
-      ],
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones }],
     },
   }
 )

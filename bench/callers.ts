@@ -89,8 +89,8 @@ export async function ours(work: Work): Promise<Caller> {
 
   if (work.watchlist === false) {
     // No setting turns it off, so its cost is measured against a process in which it does nothing.
-    const { Watchlist } = await import('../build/src/observers/watchlist.js')
-    Watchlist.prototype.saw = () => {}
+    const { Watchlist } = await import('../build/src/monitoring/watchlist.js')
+    Watchlist.prototype.addUsage = () => {}
   }
   const { quotas } = await serviceFor(work)
   return {

@@ -2,8 +2,8 @@ import { Writable } from 'node:stream'
 import { pipeline } from 'node:stream/promises'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
+import { DAY, HOUR } from '../src/core/windows/duration.js'
 import { formatExport } from '../src/ledger/export_formats.js'
-import { DAY, HOUR } from '../src/windows/duration.js'
 import { migrate } from '../tests/helpers/migrate.js'
 import { startPostgres } from '../tests/helpers/servers.js'
 import { open, withKnex } from '../tests/ledger/setup.js'
@@ -91,7 +91,7 @@ export async function ledgerScale() {
       historyByHour: await timeHistory(app, 'hour', 11),
       export: await measureExport(app),
     }
-    await app.engine.close()
+    await app.components.close()
     return figures
   } finally {
     await server.stop()

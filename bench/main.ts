@@ -22,7 +22,8 @@ function print(
   ratio: number,
   note: string
 ) {
-  const verdict = target && !checkout ? `${+target.toFixed(2)}× ${ratio >= target ? 'met' : 'missed'}` : ''
+  const verdict =
+    target && !checkout ? `${+target.toFixed(2)}× ${ratio >= target ? 'met' : 'missed'}` : ''
   console.log(
     `| ${[name, whole(ours.perSecond), whole(other.perSecond), `${ratio.toFixed(2)}×`, verdict, note].join(' | ')} |`
   )

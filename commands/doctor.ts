@@ -1,33 +1,32 @@
+import type { Admin, AdminParts } from '../src/admin/admin.js'
+import { inspect } from '../src/admin/health.js'
 import type { Operator } from '../src/admin/operator.js'
-import type { Engine } from '../src/engine.js'
-import { inspect } from '../src/health/inspect.js'
 import { mentions } from '../src/http/route_quotas.js'
-import { engineOf, type QuotaService } from '../src/quota_service.js'
 import { QuotaCommand, harmless } from './quota_command.js'
 
 export default class Doctor extends QuotaCommand {
   static commandName = 'quotas:doctor'
   static description = 'Check the quota config, the routes, the store and the migrations'
 
-  protected async perform(_: Operator, service: QuotaService): Promise<void> {
-    const engine = engineOf(service)
-    this.#checkConfig(engine)
-    await this.#checkRoutes(engine)
-    await this.#checkServers(engine)
+  protected async perform(_: Operator, admin: Admin): Promise<void> {
+    const { parts } = admin
+    this.#checkConfig(parts)
+    await this.#checkRoutes(parts)
+    await this.#checkServers(parts)
   }
 
   /** A config with an error does not boot, so what is left to find is advice. */
-  #checkConfig({ plans, settings }: Engine): void {
+  #checkConfig({ plans, settings, client }: AdminParts): void {
     this.logger.success(`Config: ${plans.plans.size} plans, ${plans.quotas.size} quotas`)
     if (!settings.findTenant) {
       this.logger.warning('Config: admin routes and most commands need "tenants.find"')
     }
-    if (settings.store.dependency === 'memory') {
+    if (client.store.dependency === 'memory') {
       this.logger.warning('Config: the memory store counts in each process apart, until it ends')
     }
   }
 
-  async #checkRoutes({ plans }: Engine): Promise<void> {
+  async #checkRoutes({ plans }: AdminParts): Promise<void> {
     const router = await this.app.container.make('router')
     router.commit()
     const problems = new Set<string>()
@@ -49,11 +48,11 @@ export default class Doctor extends QuotaCommand {
     this.#report('Routes', [...problems], 'every quota and feature that they name exists')
   }
 
-  async #checkServers(engine: Engine): Promise<void> {
-    const { health, causes } = await inspect(engine)
+  async #checkServers(parts: AdminParts): Promise<void> {
+    const { health, causes } = await inspect(parts)
     const { name, state, problems } = health.store
     const failure = causes.store?.message ?? `${name} is not answering`
-    if (state === 'up') problems.push(...(await engine.upgrade.diagnose()))
+    if (state === 'up') problems.push(...(await parts.upgrade.diagnose()))
     this.#report('Store', state === 'up' ? problems : [failure], `${name} answers`)
 
     if (health.ledger.state === 'off') return this.logger.info('Ledger: off')

@@ -1,8 +1,8 @@
 import { flags } from '@adonisjs/core/ace'
+import type { Admin } from '../src/admin/admin.js'
 import type { Operator } from '../src/admin/operator.js'
 import { planTable } from '../src/admin/plan_table.js'
-import { countingOf, limitText } from '../src/admin/wording.js'
-import { engineOf, type QuotaService } from '../src/quota_service.js'
+import { limitText } from '../src/admin/wording.js'
 import { QuotaCommand, count } from './quota_command.js'
 
 export default class Plans extends QuotaCommand {
@@ -12,8 +12,8 @@ export default class Plans extends QuotaCommand {
   @flags.boolean({ description: 'Print JSON' })
   declare json: boolean
 
-  protected async perform(_: Operator, service: QuotaService): Promise<void> {
-    const all = planTable(engineOf(service))
+  protected async perform(_: Operator, admin: Admin): Promise<void> {
+    const all = planTable(admin.parts)
     if (this.json) return this.printJson(all)
 
     const { plans, quotas, defaultPlan } = all
@@ -21,7 +21,7 @@ export default class Plans extends QuotaCommand {
     const table = this.ui.table().head(['Quota', 'Counts', ...names])
     for (const quota of quotas) {
       const limits = plans.map((plan) => limitText(plan.limits[quota.name], count))
-      table.row([quota.name, countingOf(quota), ...limits])
+      table.row([quota.name, quota.counts, ...limits])
     }
     for (const feature of new Set(plans.flatMap(({ features }) => features))) {
       const included = plans.map(({ features }) => (features.includes(feature) ? 'yes' : 'no'))

@@ -1,12 +1,12 @@
 import { userInfo } from 'node:os'
 import { BaseCommand } from '@adonisjs/core/ace'
 import type { CommandOptions } from '@adonisjs/core/types/ace'
+import { Admin } from '../src/admin/admin.js'
 import { Operator } from '../src/admin/operator.js'
-import { shareOf } from '../src/admin/share.js'
-import { QuotaError } from '../src/errors.js'
-import { DependencyUnavailableException, InvalidInputException } from '../src/exceptions.js'
-import { QuotaService } from '../src/quota_service.js'
-import type { QuotaStatus } from '../src/types.js'
+import { usedShare } from '../src/admin/share.js'
+import { QuotaError } from '../src/core/errors.js'
+import { DependencyUnavailableException, InvalidInputException } from '../src/core/exceptions.js'
+import type { QuotaStatus } from '../src/core/types.js'
 
 const BAR_WIDTH = 20
 
@@ -39,14 +39,14 @@ function actor(): string {
 export abstract class QuotaCommand extends BaseCommand {
   static options: CommandOptions = { startApp: true }
 
-  protected abstract perform(operator: Operator, service: QuotaService): Promise<void>
+  protected abstract perform(operator: Operator, admin: Admin): Promise<void>
 
   async run(): Promise<void> {
     try {
       const extra = this.parsed._.map(String)
       if (extra.length > 0) throw new InvalidInputException(`Too many arguments: ${extra}`)
-      const service = await this.app.container.make(QuotaService)
-      await this.perform(new Operator(service, actor()), service)
+      const admin = await this.app.container.make(Admin)
+      await this.perform(new Operator(admin, actor()), admin)
     } catch (error) {
       const isFileError = error instanceof Error && 'syscall' in error
       if (!(error instanceof QuotaError) && !isFileError) throw error
@@ -84,7 +84,7 @@ export abstract class QuotaCommand extends BaseCommand {
       ]
       table.row([
         harmless(quota),
-        this.#bar(shareOf(status)),
+        this.#bar(usedShare(status)),
         ...[used, limit, remaining].map((n) => ({ content: count(n), hAlign: 'right' as const })),
         notes.filter(Boolean).join('\n'),
       ])

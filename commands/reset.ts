@@ -1,6 +1,6 @@
 import { args, flags } from '@adonisjs/core/ace'
 import type { Operator } from '../src/admin/operator.js'
-import { InvalidInputException } from '../src/exceptions.js'
+import { InvalidInputException } from '../src/core/exceptions.js'
 import { QuotaCommand, harmless } from './quota_command.js'
 
 export default class Reset extends QuotaCommand {

@@ -1,8 +1,8 @@
 import { args, flags } from '@adonisjs/core/ace'
+import type { Admin } from '../src/admin/admin.js'
 import type { Operator } from '../src/admin/operator.js'
 import { Reports } from '../src/admin/reports.js'
-import { InvalidInputException } from '../src/exceptions.js'
-import type { QuotaService } from '../src/quota_service.js'
+import { InvalidInputException } from '../src/core/exceptions.js'
 import { QuotaCommand, count, harmless, moment } from './quota_command.js'
 
 export default class Usage extends QuotaCommand {
@@ -18,7 +18,7 @@ export default class Usage extends QuotaCommand {
   @flags.boolean({ description: 'Print JSON' })
   declare json: boolean
 
-  protected async perform(operator: Operator, service: QuotaService): Promise<void> {
+  protected async perform(operator: Operator, admin: Admin): Promise<void> {
     if (this.subject !== undefined) {
       const fields = { ...this.subjectFields(this.subject), tenant: this.tenant }
       const report = await operator.subject(fields)
@@ -27,7 +27,7 @@ export default class Usage extends QuotaCommand {
     if (this.tenant === undefined) throw new InvalidInputException('Give a tenant or --subject')
     if (this.json) return this.printJson(await operator.snapshot(this.tenant))
 
-    const { tenant, plan, meters, refused } = await new Reports(service).tenant(this.tenant)
+    const { tenant, plan, meters, refused } = await new Reports(admin).tenant(this.tenant)
     this.logger.log(harmless(`Tenant ${tenant.id}, on the ${plan} plan`))
     this.printUsage(meters)
     for (const { quota, since, count: calls, meter } of refused) {

@@ -1,4 +1,4 @@
-import { DAY, HOUR, MINUTE, SECOND } from '../src/windows/duration.js'
+import { DAY, HOUR, MINUTE, SECOND } from '../src/core/windows/duration.js'
 
 const RELATIVE = new Intl.RelativeTimeFormat('en')
 const UNITS = [

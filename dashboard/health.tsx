@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import type { Health } from '../src/health/inspect.js'
+import type { Health } from '../src/admin/health.js'
 import type { Json } from './api.js'
 import { plural } from './format.js'
 import { Badge, Notice, Time } from './parts.js'

@@ -1,5 +1,4 @@
 import type { ComponentChildren, VNode } from 'preact'
-import { countingOf } from '../src/admin/wording.js'
 import type { Meter, PlanTable } from './api.js'
 import { count } from './format.js'
 import { Badge, Bar, Time, toneOf } from './parts.js'
@@ -31,7 +30,7 @@ export function MeterCard(props: {
       <header>
         <div>
           <h2>{quota}</h2>
-          <span class="muted">{description && countingOf(description)}</span>
+          <span class="muted">{description?.counts}</span>
         </div>
         {excluded ? (
           <Badge>Not in the plan</Badge>

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact'
 import { useEffect, useId, useRef } from 'preact/hooks'
 import type { TenantLabel } from '../src/admin/replies.js'
-import { shareOf } from '../src/admin/share.js'
+import { usedShare } from '../src/admin/share.js'
 import type { Meter, Resource } from './api.js'
 import { absolute, count, relative } from './format.js'
 import { linkTo } from './navigation.js'
@@ -89,14 +89,14 @@ export function TenantLink({ tenant: { id, name } }: { tenant: TenantLabel }): V
 }
 
 export function toneOf(meter: Meter): Tone {
-  if (meter.state === 'ok') return shareOf(meter) >= 0.8 ? 'warn' : 'good'
+  if (meter.state === 'ok') return usedShare(meter) >= 0.8 ? 'warn' : 'good'
   return meter.state === 'spent' ? 'warn' : 'bad'
 }
 
 /** Usage, and after it what is held. */
 export function Bar({ meter }: { meter: Meter }): VNode {
   const { used, held, limit, credits, quota } = meter
-  const share = shareOf(meter)
+  const share = usedShare(meter)
   const width = (100 * Math.min(share, 1)) / (used + held || 1)
   const text = `${count(used + held)} of ${count(limit).toLowerCase()}`
   return (

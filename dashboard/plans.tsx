@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import { countingOf, limitText } from '../src/admin/wording.js'
+import { limitText } from '../src/admin/wording.js'
 import type { PlanTable } from './api.js'
 import { count } from './format.js'
 import { Badge, Title } from './parts.js'
@@ -25,7 +25,7 @@ export function PlansView({ table: { plans, quotas, defaultPlan } }: { table: Pl
               <tr key={quota.name}>
                 <th scope="row">
                   {quota.name}
-                  <small>{countingOf(quota)}</small>
+                  <small>{quota.counts}</small>
                 </th>
                 {plans.map(({ name, limits }) => (
                   <td key={name} data-label={name}>

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import type { TenantReport } from '../src/admin/replies.js'
-import { shareOf } from '../src/admin/share.js'
+import { usedShare } from '../src/admin/share.js'
 import { tenantPath, useData, type Json, type PlanTable } from './api.js'
 import { Changes } from './changes.js'
 import type { Ask } from './confirm.js'
@@ -17,7 +17,7 @@ function Details({ report, table, ask }: Props & { report: Json<TenantReport> })
   const { tenant, meters, refused } = report
   const share = (name: string): number => {
     const meter = meters.find(({ quota }) => quota === name)
-    return meter ? shareOf(meter) : 0
+    return meter ? usedShare(meter) : 0
   }
   const charted = table.quotas
     .filter(({ shared, mode }) => !shared && mode !== 'concurrency')

@@ -1,22 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Want } from '../src/accounting/call.js'
-import { DEFAULT_LEASE, leaseOf } from '../src/accounting/reservation.js'
-import type { Ruling } from '../src/accounting/ruling.js'
-import type { Account } from '../src/http/account.js'
+import { functionOptions } from '../src/core/options.js'
+import type { Duration } from '../src/core/types.js'
 import { untilResponseEnds } from '../src/http/ending.js'
-import { gate, type Passage } from '../src/http/gate.js'
+import { gate, type Admitted } from '../src/http/gate.js'
 import { holdSlots } from '../src/http/lease.js'
 import { replayTerms } from '../src/http/replay.js'
+import type { RequestQuotas } from '../src/http/request_quotas.js'
 import {
   QuotaList,
-  checkOptions,
   named,
   type Computed,
   type Middleware,
   type RouteAmount,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
-import type { Duration } from '../src/types.js'
+import type { AdmissionResult } from '../src/usage/admission_result.js'
+import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
+import type { RequestedAmount } from '../src/usage/quota_request.js'
 
 export type EnforceOptions = {
   /** 1 unless set. */
@@ -34,8 +34,8 @@ export type EnforceOptions = {
 
 const OPTIONS = ['amount', 'enforce', 'skip', 'refundOn', 'idempotencyKey', 'lease']
 
-function isSlot({ quota }: Want): boolean {
-  return quota.mode === 'concurrency'
+function isSlot({ quota }: RequestedAmount): boolean {
+  return !!quota.traits.countsLeases
 }
 
 /**
@@ -43,109 +43,130 @@ function isSlot({ quota }: Want): boolean {
  * come under this one. Either is given back and charged anew.
  */
 async function takeOver(
-  account: Account,
-  wants: Want[],
+  requestQuotas: RequestQuotas,
+  amounts: RequestedAmount[],
   enforces: boolean,
   key?: string
 ): Promise<void> {
-  for (const want of wants) {
-    const { upFront, enforced, keyed } = account.tab(want.quota)
+  for (const requested of amounts) {
+    const { upFront, enforced, keyed } = requestQuotas.usage(requested.quota)
     const stays = (enforced || !enforces) && (keyed || !key)
-    if (stays || upFront === 0 || isSlot(want)) continue
-    want.amount = Math.max(want.amount, upFront)
-    await account.giveBack((quota) => quota === want.quota)
-    account.tab(want.quota).replayed = false
+    if (stays || upFront === 0 || isSlot(requested)) continue
+    requested.amount = Math.max(requested.amount, upFront)
+    await requestQuotas.giveBack((quota) => quota === requested.quota)
+    requestQuotas.usage(requested.quota).replayed = false
   }
 }
 
-/** Charges the quotas before the handler runs, and answers 429 if one of them is exhausted. */
+/**
+ * Charges the quotas before the handler runs, and answers 429 if one of them is exhausted.
+ *
+ * @example
+ * router.get('/search', search).use(enforceQuota('apiCalls'))
+ */
 export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}): Middleware {
-  checkOptions('enforceQuota', options, OPTIONS)
+  functionOptions('enforceQuota', options, OPTIONS)
   const list = new QuotaList(quotas, options.amount)
-  const lease = leaseOf(options.lease ?? DEFAULT_LEASE)
+  const lease = parseLease(options.lease ?? DEFAULT_LEASE)
   const { skip, refundOn, idempotencyKey, enforce = true } = options
 
-  async function admit(account: Account, wants: Want[], key?: string): Promise<Ruling> {
-    const due = wants.map(({ quota, amount }) => new Want(quota, account.tab(quota).charge(amount)))
-    const call = account.call('enforceQuota', enforce ? 'enforce' : 'force', due)
-    if (!enforce) call.policy = 'fail-open'
-    if (due.some(isSlot)) call.lease = lease
+  async function admit(
+    requestQuotas: RequestQuotas,
+    amounts: RequestedAmount[],
+    key?: string
+  ): Promise<AdmissionResult> {
+    const due = amounts.map(({ quota, amount }) => ({
+      quota,
+      amount: requestQuotas.usage(quota).charge(amount),
+    }))
+    const request = requestQuotas.request('enforceQuota', enforce ? 'enforce' : 'force', due)
+    if (!enforce) request.policy = 'fail-open'
+    if (due.some(isSlot)) request.lease = lease
     if (key) {
-      const position = account.keyed++
-      call.options = { ...call.options, idempotencyKey: position ? `${position} ${key}` : key }
-      call.replay = await replayTerms(account.ctx)
+      const position = requestQuotas.keyed++
+      request.options = {
+        ...request.options,
+        idempotencyKey: position ? `${position} ${key}` : key,
+      }
+      request.replay = await replayTerms(requestQuotas.ctx)
     }
 
-    const ruling = await account.engine.admission.decide(call)
-    if (!ruling.allowed) return ruling
-    account.accept(ruling)
-    for (const { quota } of wants) {
-      const tab = account.tab(quota)
-      tab.enforced ||= enforce
-      tab.keyed ||= !!key
-      tab.replayed ||= ruling.replayed
+    const result = await requestQuotas.parts.admission.decide(request)
+    if (!result.allowed) return result
+    requestQuotas.accept(result)
+    for (const { quota } of amounts) {
+      const usage = requestQuotas.usage(quota)
+      usage.enforced ||= enforce
+      usage.keyed ||= !!key
+      usage.replayed ||= result.replayed
     }
-    return ruling
+    return result
   }
 
   /** What has to happen around the handler of an admitted request, if anything. */
   function passage(
-    account: Account,
-    wants: Want[],
+    requestQuotas: RequestQuotas,
+    amounts: RequestedAmount[],
     delay?: number,
     freeSlots?: () => Promise<unknown>
-  ): Passage {
+  ): Admitted {
     const wait = enforce && delay
-    const hasLevel = wants.some(({ quota }) => quota.mode === 'snapshot')
-    if (!freeSlots && !hasLevel && !refundOn)
+    const hasGauge = amounts.some(({ quota }) => !!quota.traits.isGauge)
+    if (!freeSlots && !hasGauge && !refundOn)
       return wait ? (next) => sleep(wait).then(next) : undefined
 
     return async (next) => {
       if (wait) await sleep(wait)
-      return untilResponseEnds(account, next, async ({ failed }) => {
-        const mine = wants.map(({ quota }) => quota)
+      return untilResponseEnds(requestQuotas, next, async ({ failed }) => {
+        const mine = amounts.map(({ quota }) => quota)
         await freeSlots?.()
-        if (account.abandoned) return
+        if (requestQuotas.abandoned) return
         if (failed)
-          await account.giveBack((quota) => quota.mode === 'snapshot' && mine.includes(quota))
-        if (await refundOn?.(account.ctx, { failed }))
-          await account.giveBack((quota) => mine.includes(quota), 'refundOn')
+          await requestQuotas.giveBack((quota) => !!quota.traits.isGauge && mine.includes(quota))
+        if (await refundOn?.(requestQuotas.ctx, { failed }))
+          await requestQuotas.giveBack((quota) => mine.includes(quota), 'refundOn')
       })
     }
   }
 
   /** A replay is free, but it runs, so it needs a slot of its own. */
-  async function admitApart(account: Account, wants: Want[], key: string): Promise<Passage> {
-    const slots = await admit(account, wants.filter(isSlot))
+  async function admitApart(
+    requestQuotas: RequestQuotas,
+    amounts: RequestedAmount[],
+    key: string
+  ): Promise<Admitted> {
+    const slots = await admit(requestQuotas, amounts.filter(isSlot))
     if (!slots.allowed) return slots
-    const freeSlots = holdSlots(account, slots.ticket, lease)
-    let rest: Ruling | undefined
+    const freeSlots = holdSlots(requestQuotas, slots.receipt, lease)
+    let rest: AdmissionResult | undefined
     try {
       rest = await admit(
-        account,
-        wants.filter((want) => !isSlot(want)),
+        requestQuotas,
+        amounts.filter((requested) => !isSlot(requested)),
         key
       )
-      return rest.allowed ? passage(account, wants, rest.delay, freeSlots) : rest
+      return rest.allowed ? passage(requestQuotas, amounts, rest.delay, freeSlots) : rest
     } finally {
       if (!rest?.allowed) await freeSlots()
     }
   }
 
-  const middleware: Middleware = gate(async (account) => {
-    const { ctx } = account
-    const wants = list.wants(account, middleware)
-    if (wants.length === 0 || (skip && (await skip(ctx)))) return
-    await account.identify(wants)
-    if (list.isComputed) await list.compute(wants, ctx)
+  const middleware: Middleware = gate(async (requestQuotas) => {
+    const { ctx } = requestQuotas
+    const amounts = list.amountsFor(requestQuotas, middleware)
+    if (amounts.length === 0 || (skip && (await skip(ctx)))) return
+    await requestQuotas.identify(amounts)
+    if (list.isComputed) await list.compute(amounts, ctx)
     const key = (idempotencyKey && (await idempotencyKey(ctx))) || undefined
-    if (account.hasCharged) await takeOver(account, wants, enforce, key)
-    if (key && wants.some(isSlot)) return admitApart(account, wants, key)
+    if (requestQuotas.hasCharged) await takeOver(requestQuotas, amounts, enforce, key)
+    if (key && amounts.some(isSlot)) return admitApart(requestQuotas, amounts, key)
 
-    const ruling = await admit(account, wants, key)
-    if (!ruling.allowed) return ruling
-    const freeSlots = wants.some(isSlot) ? holdSlots(account, ruling.ticket, lease) : undefined
-    return passage(account, wants, ruling.delay, freeSlots)
+    const result = await admit(requestQuotas, amounts, key)
+    if (!result.allowed) return result
+    const freeSlots = amounts.some(isSlot)
+      ? holdSlots(requestQuotas, result.receipt, lease)
+      : undefined
+    return passage(requestQuotas, amounts, result.delay, freeSlots)
   })
 
   return named('enforceQuota', middleware, { quotas: list.names })

@@ -1,17 +1,17 @@
-import { Want } from '../src/accounting/call.js'
-import { subjectFor } from '../src/accounting/charge.js'
-import type { Account } from '../src/http/account.js'
+import { functionOptions } from '../src/core/options.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
+import type { RequestQuotas } from '../src/http/request_quotas.js'
 import {
   QuotaList,
-  checkOptions,
   named,
   type Computed,
   type Middleware,
   type RouteAmount,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
+import type { RequestedAmount } from '../src/usage/quota_request.js'
+import { subjectFor } from '../src/usage/subjects.js'
 
 export type MeterOptions = {
   /** Left out: what the handler reports, or else 1. */
@@ -21,51 +21,65 @@ export type MeterOptions = {
   skip?: Computed<boolean>
 }
 
-/** Records usage after a handler that succeeded, past the limit if need be. */
+/**
+ * Records usage after a handler that succeeded, past the limit if need be.
+ *
+ * @example
+ * router.post('/embed', embed).use(meterUsage('tokens', { amount: (_, body) => body.tokens }))
+ */
 export function meterUsage(
   quotas: RouteQuotas<[body: any]>,
   options: MeterOptions = {}
 ): Middleware {
-  checkOptions('meterUsage', options, ['amount', 'gate', 'skip'])
+  functionOptions('meterUsage', options, ['amount', 'gate', 'skip'])
   const list = new QuotaList(quotas, options.amount)
   const byName = typeof quotas === 'object' && !Array.isArray(quotas)
   const hasAmounts = byName || options.amount !== undefined
 
-  async function record(account: Account, wants: Want[], ending: Ending): Promise<void> {
-    if (account.abandoned || ending.failed) return
-    const silent = wants.filter(({ quota }) => account.tab(quota).reported === undefined)
-    const due = hasAmounts ? wants : silent
+  async function record(
+    requestQuotas: RequestQuotas,
+    amounts: RequestedAmount[],
+    ending: Ending
+  ): Promise<void> {
+    if (requestQuotas.abandoned || ending.failed) return
+    const silent = amounts.filter(({ quota }) => requestQuotas.usage(quota).reported === undefined)
+    const due = hasAmounts ? amounts : silent
     try {
-      await list.compute(due, account.ctx, ending.body)
+      await list.compute(due, requestQuotas.ctx, ending.body)
     } catch (error) {
       // A handler that streams and reports has no body to compute from.
-      if (silent.length > 0) account.engine.reporter.failure('Usage could not be metered', error)
+      if (silent.length > 0)
+        requestQuotas.parts.reporter.failure('Usage could not be metered', error)
     }
-    await account.record(
+    await requestQuotas.record(
       'meterUsage',
-      due.map(({ quota, amount }) => new Want(quota, account.tab(quota).record(amount)))
+      due.map(({ quota, amount }) => ({ quota, amount: requestQuotas.usage(quota).record(amount) }))
     )
   }
 
-  const middleware: Middleware = gate(async (account) => {
-    const wants = list.wants(account, middleware)
-    if (wants.length === 0 || (await options.skip?.(account.ctx))) return
+  const middleware: Middleware = gate(async (requestQuotas) => {
+    const amounts = list.amountsFor(requestQuotas, middleware)
+    if (amounts.length === 0 || (await options.skip?.(requestQuotas.ctx))) return
 
     // Whatever would make the usage impossible to record has to stop the request now.
-    await account.identify(wants)
-    for (const { quota } of wants) subjectFor(quota, account.subjects)
+    await requestQuotas.identify(amounts)
+    for (const { quota } of amounts) subjectFor(quota, requestQuotas.subjects)
 
     if (options.gate) {
-      const { admission, observer } = account.engine
-      const probes = wants.map(({ quota }) => new Want(quota, account.tab(quota).hasRoom ? 0 : 1))
-      const ruling = await admission.decide(account.call('meterUsage', 'check', probes))
-      if (!ruling.allowed) {
-        observer.refused(ruling)
-        return ruling
+      const { admission, observer } = requestQuotas.parts
+      const probes = amounts.map(({ quota }) => ({
+        quota,
+        amount: requestQuotas.usage(quota).hasRoom ? 0 : 1,
+      }))
+      const result = await admission.decide(requestQuotas.request('meterUsage', 'check', probes))
+      if (!result.allowed) {
+        observer.refused(result)
+        return result
       }
-      account.accept(ruling)
+      requestQuotas.accept(result)
     }
-    return (next) => untilResponseEnds(account, next, (ending) => record(account, wants, ending))
+    return (next) =>
+      untilResponseEnds(requestQuotas, next, (ending) => record(requestQuotas, amounts, ending))
   })
 
   return named('meterUsage', middleware, { quotas: list.names })

@@ -1,20 +1,24 @@
-import { Want, wantOf, wantsOf } from '../src/accounting/call.js'
-import { DEFAULT_LEASE, leaseOf } from '../src/accounting/reservation.js'
-import type { Ticket } from '../src/accounting/ticket.js'
-import type { Account } from '../src/http/account.js'
+import { functionOptions } from '../src/core/options.js'
+import type { Amount, Charges, Duration } from '../src/core/types.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
 import { renewDuringResponse } from '../src/http/lease.js'
+import type { RequestQuotas } from '../src/http/request_quotas.js'
 import {
   QuotaList,
-  checkOptions,
   named,
   type Computed,
   type Middleware,
   type RouteAmount,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
-import type { Amount, Charges, Duration } from '../src/types.js'
+import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
+import {
+  requestedAmount,
+  requestedAmounts,
+  type RequestedAmount,
+} from '../src/usage/quota_request.js'
+import type { Receipt } from '../src/usage/receipts.js'
 
 export type ReserveQuotaOptions = {
   /** The most that the request is expected to cost. 1 unless set. */
@@ -26,72 +30,80 @@ export type ReserveQuotaOptions = {
   lease?: Duration
 }
 
-/** Holds an estimate before the handler runs, and charges the real cost after it. */
+/**
+ * Holds an estimate before the handler runs, and charges the real cost after it.
+ *
+ * @example
+ * router.post('/chat', chat).use(reserveQuota('tokens', { amount: 4000 }))
+ */
 export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions = {}): Middleware {
-  checkOptions('reserveQuota', options, ['amount', 'actual', 'skip', 'lease'])
+  functionOptions('reserveQuota', options, ['amount', 'actual', 'skip', 'lease'])
   const list = new QuotaList(quotas, options.amount)
-  const lease = leaseOf(options.lease ?? DEFAULT_LEASE)
+  const lease = parseLease(options.lease ?? DEFAULT_LEASE)
 
   /** Nothing, where it cannot be told. */
   async function actualCosts(
-    { ctx, engine }: Account,
-    wants: Want[],
+    { ctx, parts }: RequestQuotas,
+    amounts: RequestedAmount[],
     ending: Ending
-  ): Promise<Want[]> {
+  ): Promise<RequestedAmount[]> {
     try {
       const actual = await options.actual!(ctx, ending.body)
-      if (typeof actual === 'object') return wantsOf(engine.plans, actual)
-      return wants.map(({ quota }) => wantOf(engine.plans, quota.name, actual))
+      if (typeof actual === 'object') return requestedAmounts(parts.plans, actual)
+      return amounts.map(({ quota }) => requestedAmount(parts.plans, quota.name, actual))
     } catch (error) {
       if (!ending.hungUp)
-        engine.reporter.failure('"actual" failed, so the whole hold is charged', error)
+        parts.reporter.failure('"actual" failed, so the whole hold is charged', error)
       return []
     }
   }
 
   async function settle(
-    account: Account,
-    wants: Want[],
-    ticket: Ticket,
+    requestQuotas: RequestQuotas,
+    amounts: RequestedAmount[],
+    receipt: Receipt,
     ending: Ending
   ): Promise<void> {
-    const free = account.abandoned || (ending.failed && !ending.hungUp)
-    const silent = wants.some(({ quota }) => account.tab(quota).reported === undefined)
+    const free = requestQuotas.abandoned || (ending.failed && !ending.hungUp)
+    const silent = amounts.some(({ quota }) => requestQuotas.usage(quota).reported === undefined)
     const actual =
-      options.actual && silent && !free ? await actualCosts(account, wants, ending) : []
+      options.actual && silent && !free ? await actualCosts(requestQuotas, amounts, ending) : []
 
-    const costs = wants.map(({ quota, amount: held }) => {
+    const costs = amounts.map(({ quota, amount: held }) => {
       const told = actual.find((one) => one.quota === quota)?.amount
       // Hanging up must never be the cheaper way.
       const unreported = ending.hungUp ? Math.max(held, told ?? 0) : (told ?? held)
-      return new Want(quota, account.tab(quota).commit(free ? 0 : unreported))
+      return { quota, amount: requestQuotas.usage(quota).commit(free ? 0 : unreported) }
     })
-    await account.engine.settlement.commit(ticket, 'private', costs, {
-      tenant: account.tenant,
+    await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {
+      tenant: requestQuotas.tenant,
       unsettled: true,
     })
   }
 
-  const middleware: Middleware = gate(async (account) => {
-    const wants = list.wants(account, middleware)
-    if (wants.length === 0 || (await options.skip?.(account.ctx))) return
-    await account.identify(wants)
-    if (list.isComputed) await list.compute(wants, account.ctx)
+  const middleware: Middleware = gate(async (requestQuotas) => {
+    const amounts = list.amountsFor(requestQuotas, middleware)
+    if (amounts.length === 0 || (await options.skip?.(requestQuotas.ctx))) return
+    await requestQuotas.identify(amounts)
+    if (list.isComputed) await list.compute(amounts, requestQuotas.ctx)
 
-    const due = wants.map(({ quota, amount }) => new Want(quota, account.tab(quota).hold(amount)))
-    const call = account.call('reserveQuota', 'enforce', due)
-    call.lease = lease
-    call.reserves = true
-    const ruling = await account.engine.admission.decide(call)
-    if (!ruling.allowed) return ruling
-    account.accept(ruling)
+    const due = amounts.map(({ quota, amount }) => ({
+      quota,
+      amount: requestQuotas.usage(quota).hold(amount),
+    }))
+    const request = requestQuotas.request('reserveQuota', 'enforce', due)
+    request.lease = lease
+    request.reserves = true
+    const result = await requestQuotas.parts.admission.decide(request)
+    if (!result.allowed) return result
+    requestQuotas.accept(result)
 
-    const { ticket } = ruling
-    const stop = renewDuringResponse(account, ticket, lease)
+    const { receipt } = result
+    const stop = renewDuringResponse(requestQuotas, receipt, lease)
     return (next) =>
-      untilResponseEnds(account, next, (ending) => {
+      untilResponseEnds(requestQuotas, next, (ending) => {
         stop()
-        return settle(account, wants, ticket, ending)
+        return settle(requestQuotas, amounts, receipt, ending)
       })
   })
 

@@ -1,13 +1,16 @@
 import * as http from '@adonisjs/core/http'
 import type { ApplicationService } from '@adonisjs/core/types'
+import { Admin } from '../src/admin/admin.js'
 import { routers } from '../src/admin/routers.js'
-import { createEngine } from '../src/create_engine.js'
-import type { Engine } from '../src/engine.js'
-import { Account, type RequestQuota } from '../src/http/account.js'
-import { builtIn } from '../src/http/caller.js'
+import type { Tenant } from '../src/core/types.js'
+import { HttpBinding } from '../src/http/http_binding.js'
+import { RequestQuotas, type RequestQuota } from '../src/http/request_quotas.js'
+import { builtIn } from '../src/http/tenant_resolver.js'
 import { watchExceptionHandler } from '../src/http/thrown.js'
-import { QuotaService } from '../src/quota_service.js'
-import type { Tenant } from '../src/types.js'
+import type { Components } from '../src/service/compose.js'
+import { QuotaService } from '../src/service/quota_service.js'
+import { Runtime } from '../src/service/runtime.js'
+import { composeFor } from './boot.js'
 
 /** A base type, so that an app's own `tenant` overrides it rather than clashing with it. */
 interface WithTenant {
@@ -25,32 +28,36 @@ declare module '@adonisjs/core/http' {
 }
 
 builtIn.tenant = function tenant(this: http.HttpRequest): Promise<unknown> {
-  return Account.of(this.ctx!).resolve()
+  return RequestQuotas.of(this.ctx!).resolve()
 }
 
 export default class QuotasProvider {
   #app: ApplicationService
-  #engine: Engine | undefined
+  #components: Components | undefined
 
   constructor(app: ApplicationService) {
     this.#app = app
   }
 
   register(): void {
-    this.#app.container.singleton(QuotaService, async () => {
-      this.#engine = await createEngine(this.#app)
-      return new QuotaService(this.#engine)
-    })
+    const { container } = this.#app
+    container.singleton(
+      Runtime,
+      async () => new Runtime((this.#components = await composeFor(this.#app)))
+    )
+    container.singleton(QuotaService, async () => new QuotaService(await container.make(Runtime)))
+    container.singleton(HttpBinding, async () => new HttpBinding(await container.make(Runtime)))
+    container.singleton(
+      Admin,
+      async () => new Admin(await container.make(QuotaService), await container.make(Runtime))
+    )
   }
 
   async boot(): Promise<void> {
     const { prototype } = http.HttpRequest ?? Reflect.get(http, 'Request')
     if (!('tenant' in prototype)) Object.assign(prototype, builtIn)
-    Object.defineProperty(http.HttpContext.prototype, 'quota', {
-      configurable: true,
-      get(this: http.HttpContext): RequestQuota {
-        return Account.of(this)
-      },
+    http.HttpContext.getter('quota', function (this: http.HttpContext) {
+      return RequestQuotas.of(this)
     })
 
     watchExceptionHandler()
@@ -63,11 +70,11 @@ export default class QuotasProvider {
 
   /** So that the first requests after an upgrade do not find the data still being converted. */
   async start(): Promise<void> {
-    if (this.#app.getEnvironment() === 'web') await this.#engine?.upgrade.prepareAll()
+    if (this.#app.getEnvironment() === 'web') await this.#components?.upgrade.prepareAll()
   }
 
   /** The store's connections are its own, so it does not matter which provider shuts down first. */
   async shutdown(): Promise<void> {
-    await this.#engine?.close()
+    await this.#components?.close()
   }
 }

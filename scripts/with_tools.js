@@ -21,6 +21,10 @@ const { needs = [], steps } = {
     needs: Object.keys(PROGRAMS),
     steps: [build, ['node', 'node_modules/vitest/vitest.mjs', 'run'], node('tests/app/run.ts')],
   },
+  quick: {
+    needs: ['redis-server'],
+    steps: [['node', 'node_modules/vitest/vitest.mjs', 'run', '--mode=quick', ...rest]],
+  },
   demo: { steps: [build, node('example/bin/demo.ts')] },
   bench: { needs: ['redis-server', 'initdb'], steps: [build, node('bench/main.ts', ...rest)] },
   chaos: {

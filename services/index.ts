@@ -1,1 +1,1 @@
-export { QuotaService } from '../src/quota_service.js'
+export { QuotaService } from '../src/service/quota_service.js'

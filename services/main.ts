@@ -1,5 +1,5 @@
 import app from '@adonisjs/core/services/app'
-import { QuotaService } from '../src/quota_service.js'
+import { QuotaService } from '../src/service/quota_service.js'
 
 let quotas: QuotaService
 

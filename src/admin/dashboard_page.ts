@@ -10,7 +10,7 @@ function asset(name: string): Promise<string> {
   return readFile(new URL(`../../dashboard/${name}`, import.meta.url), 'utf8')
 }
 
-function sourceOf(text: string): string {
+function cspHash(text: string): string {
   return `'sha256-${createHash('sha256').update(text).digest('base64')}'`
 }
 
@@ -24,7 +24,7 @@ async function assemble(): Promise<Page> {
       `<title>Quotas</title><link rel="icon" href="data:,"><style>${style}</style></head>` +
       `<body><noscript>This page needs JavaScript.</noscript><script>${script}</script></body></html>`,
     policy:
-      `default-src 'none'; script-src ${sourceOf(script)}; style-src ${sourceOf(style)}; ` +
+      `default-src 'none'; script-src ${cspHash(script)}; style-src ${cspHash(style)}; ` +
       "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
   }
 }

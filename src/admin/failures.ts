@@ -1,12 +1,12 @@
 import type { HttpContext } from '@adonisjs/core/http'
-import { QuotaError, StoreFault } from '../errors.js'
-import { ClientFacingException, DependencyUnavailableException } from '../exceptions.js'
+import { QuotaError, StoreFault } from '../core/errors.js'
+import { ClientFacingException, DependencyUnavailableException } from '../core/exceptions.js'
 
 /** From app code these are programming errors. Here their cause is what an operator typed. */
 const INPUT_CODES = ['E_INVALID_QUOTA_ARGUMENT', 'E_UNKNOWN_QUOTA', 'E_INVALID_AMOUNT']
 
 /** What may be said of an error. Any text that a store or the app wrote goes to the log alone. */
-function publicFormOf(ctx: HttpContext, error: unknown): QuotaError {
+function toPublicError(ctx: HttpContext, error: unknown): QuotaError {
   if (error instanceof ClientFacingException) return error
   if (error instanceof QuotaError && INPUT_CODES.includes(error.code)) {
     return new QuotaError(error.code, error.message, 422)
@@ -21,7 +21,7 @@ function publicFormOf(ctx: HttpContext, error: unknown): QuotaError {
 
 /** Answers in place of the app's exception handler, which may redirect or render a page. */
 export function sendFailure(ctx: HttpContext, error: unknown): void {
-  const { status, code, message } = publicFormOf(ctx, error)
+  const { status, code, message } = toPublicError(ctx, error)
   const { response } = ctx
   response.status(status).header('cache-control', 'no-store')
   if (error instanceof DependencyUnavailableException) {

@@ -1,14 +1,14 @@
-import type { Engine } from '../engine.js'
-import { QuotaError, invalidConfig, show } from '../errors.js'
-import { ClientFacingException, InvalidInputException } from '../exceptions.js'
+import { QuotaError, invalidConfig, show } from '../core/errors.js'
+import { ClientFacingException, InvalidInputException } from '../core/exceptions.js'
+import { matchName } from '../core/input.js'
+import type { AnyTenant } from '../core/types.js'
 import type { Quota } from '../plans/quota.js'
-import { matchName } from '../plans/values.js'
-import type { AnyTenant } from '../types.js'
+import type { AdminParts } from './admin.js'
 import type { TenantLabel } from './replies.js'
 
 export function missingFind(): QuotaError {
-  const mend = 'admin routes and commands need it to load a tenant, e.g. (id) => Team.find(id)'
-  return invalidConfig('tenants.find', mend)
+  const fix = 'admin routes and commands need it to load a tenant, e.g. (id) => Team.find(id)'
+  return invalidConfig('tenants.find', fix)
 }
 
 /** `findOrFail` says 404. SQLSTATE class 22 is a value that the key's column cannot hold. */
@@ -17,7 +17,7 @@ function meansNoSuchRow(error: unknown): boolean {
   return status === 404 || /^22[0-9A-Z]{3}$/.test(sqlState ?? code)
 }
 
-export async function findTenant({ settings }: Engine, id: string): Promise<AnyTenant | null> {
+export async function findTenant({ settings }: AdminParts, id: string): Promise<AnyTenant | null> {
   if (!settings.findTenant) throw missingFind()
   try {
     const tenant = id === '' ? null : await settings.findTenant(id)
@@ -32,24 +32,24 @@ export async function findTenant({ settings }: Engine, id: string): Promise<AnyT
 }
 
 /** Spaces around a pasted id are dropped, unless there is a tenant whose id has them. */
-export async function requireTenant(engine: Engine, id: string): Promise<AnyTenant> {
-  let tenant = await findTenant(engine, id)
-  if (!tenant && id !== id.trim()) tenant = await findTenant(engine, id.trim())
+export async function requireTenant(parts: AdminParts, id: string): Promise<AnyTenant> {
+  let tenant = await findTenant(parts, id)
+  if (!tenant && id !== id.trim()) tenant = await findTenant(parts, id.trim())
   if (tenant) return tenant
   throw new ClientFacingException('E_TENANT_NOT_FOUND', `No tenant has the id ${show(id)}`, 404)
 }
 
-export function labelOf({ id, name }: AnyTenant): TenantLabel {
+export function tenantLabel({ id, name }: AnyTenant): TenantLabel {
   return { id: String(id), name: typeof name === 'string' && name ? name : null }
 }
 
-export function quotaNamed({ plans }: Engine, typed: string): Quota {
+export function quotaNamed({ plans }: AdminParts, typed: string): Quota {
   return plans.quota(matchName(typed, plans.quotas.keys()) ?? typed)
 }
 
 /** A change made on one tenant's page must never reach a counter that all tenants share. */
-export function tenantQuotaNamed(engine: Engine, typed: string): Quota {
-  const quota = quotaNamed(engine, typed)
+export function tenantQuotaNamed(parts: AdminParts, typed: string): Quota {
+  const quota = quotaNamed(parts, typed)
   if (!quota.shared) return quota
   throw new InvalidInputException(`"${quota.name}" counts across tenants, so it is no one tenant's`)
 }

@@ -1,7 +1,7 @@
-import { DependencyUnavailableException } from '../exceptions.js'
+import { DependencyUnavailableException } from '../core/exceptions.js'
+import type { AnyTenant, Decision, QuotaStatus, ReadOptions } from '../core/types.js'
 import type { Quota } from '../plans/quota.js'
-import { engineOf, type QuotaService } from '../quota_service.js'
-import type { AnyTenant, Decision, QuotaStatus, ReadOptions } from '../types.js'
+import type { Admin } from './admin.js'
 import type { Meter } from './replies.js'
 
 /** `amount` is the size of the call in question, 1 unless given. */
@@ -9,36 +9,36 @@ type ProbeOptions = ReadOptions & { amount?: number }
 
 /** Whether the amount would be admitted. Unlike `check`, it never guesses in an outage. */
 export async function probe(
-  service: QuotaService,
+  admin: Admin,
   tenant: AnyTenant | null,
   quota: string,
   options?: ProbeOptions
 ): Promise<Decision> {
-  const decision = await service.check(tenant, { [quota]: options?.amount || 1 }, options)
+  const decision = await admin.service.check(tenant, { [quota]: options?.amount || 1 }, options)
   if (!decision.degraded) return decision
-  const { dependency } = engineOf(service).gateway.store
+  const { dependency } = admin.parts.client.store
   throw new DependencyUnavailableException(dependency, 'check', undefined)
 }
 
 export async function readMeters(
-  service: QuotaService,
+  admin: Admin,
   tenant: AnyTenant | null,
   quotas: Quota[],
   options?: ProbeOptions
 ): Promise<{ plan: string; meters: Meter[] }> {
-  const { reader, gateway } = engineOf(service)
+  const { reader, clock } = admin.parts
   const { plan, statuses } = await reader.read('snapshot', tenant, quotas, options)
 
-  const meterOf = async (status: QuotaStatus): Promise<Meter> => {
+  const toMeter = async (status: QuotaStatus): Promise<Meter> => {
     if (status.remaining >= (options?.amount || 1) && !status.blockedUntil) {
       return { ...status, state: 'ok', freesAt: null }
     }
-    const { allowed, retryAfter } = await probe(service, tenant, status.quota, options)
+    const { allowed, retryAfter } = await probe(admin, tenant, status.quota, options)
     if (allowed) return { ...status, state: 'spent', freesAt: null }
     // `retryAfter` is rounded up, so a window's end would otherwise show up to a second late.
-    const second = Math.floor(gateway.clock.now() / 1000)
+    const second = Math.floor(clock.now() / 1000)
     const freesAt = retryAfter === undefined ? null : new Date((second + retryAfter) * 1000)
     return { ...status, state: status.blockedUntil ? 'blocked' : 'refusing', freesAt }
   }
-  return { plan, meters: await Promise.all(statuses.map(meterOf)) }
+  return { plan, meters: await Promise.all(statuses.map(toMeter)) }
 }

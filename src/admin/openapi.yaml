@@ -527,13 +527,14 @@ components:
           type: array
           items:
             type: object
-            required: [name, mode, window, per, shared, takesCredits]
+            required: [name, mode, window, per, counts, shared, takesCredits]
             additionalProperties: false
             properties:
               name: *name
               mode: *name
               window: *textOrNull
               per: *name
+              counts: { type: string, description: How it counts in a few words }
               shared: { type: boolean, description: Counted across tenants }
               takesCredits: { type: boolean }
         plans:

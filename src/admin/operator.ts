@@ -1,18 +1,18 @@
 import { randomUUID } from 'node:crypto'
-import type { Engine } from '../engine.js'
-import { listOf, show } from '../errors.js'
-import { InvalidInputException } from '../exceptions.js'
+import { quoteAll, show } from '../core/errors.js'
+import { InvalidInputException } from '../core/exceptions.js'
+import { matchName } from '../core/input.js'
+import { withTimeout } from '../core/timeout.js'
+import type { AnyTenant, HistoryPoint, Snapshot } from '../core/types.js'
+import { DAY, HOUR } from '../core/windows/duration.js'
 import type { BillingRow } from '../ledger/billing_export.js'
 import type { ExportFormat } from '../ledger/export_formats.js'
 import type { Change } from '../ledger/history.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import type { Quota } from '../plans/quota.js'
-import { matchName } from '../plans/values.js'
-import { engineOf, type QuotaService } from '../quota_service.js'
-import type { AnyTenant, HistoryPoint, Snapshot } from '../types.js'
-import { DAY, HOUR } from '../windows/duration.js'
-import { ifPrompt } from './if_prompt.js'
-import { labelOf, quotaNamed, requireTenant, tenantQuotaNamed } from './lookups.js'
+import type { QuotaService } from '../service/quota_service.js'
+import type { Admin, AdminParts } from './admin.js'
+import { quotaNamed, requireTenant, tenantLabel, tenantQuotaNamed } from './lookups.js'
 import { probe, readMeters } from './meters.js'
 import type { SubjectReport } from './replies.js'
 import { validate } from './validators.js'
@@ -27,25 +27,27 @@ type Subject = { tenant: AnyTenant | null; per: string; subject: string; quotas:
 
 /** What an operator can do, from input as it was typed. The routes and the commands both call it. */
 export class Operator {
+  #admin: Admin
   #service: QuotaService
-  #engine: Engine
+  #parts: AdminParts
   #actor: string
 
-  constructor(service: QuotaService, actor: string) {
-    this.#service = service
-    this.#engine = engineOf(service)
+  constructor(admin: Admin, actor: string) {
+    this.#admin = admin
+    this.#service = admin.service
+    this.#parts = admin.parts
     this.#actor = actor
   }
 
   async snapshot(id: string): Promise<Snapshot> {
-    return this.#service.snapshot(await requireTenant(this.#engine, id))
+    return this.#service.snapshot(await requireTenant(this.#parts, id))
   }
 
   async set(id: string, input: unknown): Promise<Snapshot> {
-    const tenant = await requireTenant(this.#engine, id)
-    const { quota, value } = await validate.set(input)
-    const { name, declared } = tenantQuotaNamed(this.#engine, quota)
-    if (!declared && (await probe(this.#service, tenant, name)).statuses[0].used > 0) {
+    const tenant = await requireTenant(this.#parts, id)
+    const { quota, value } = validate.set(input)
+    const { name, declared } = tenantQuotaNamed(this.#parts, quota)
+    if (!declared && (await probe(this.#admin, tenant, name)).statuses[0].used > 0) {
       throw new InvalidInputException(
         `"${name}" has no entry in "quotas", so this would set a snapshot that its rolling-day ` +
           'counter hides. Declare its mode in config/multitenancy.ts, or reset it',
@@ -54,55 +56,56 @@ export class Operator {
     }
     await this.#service.setUsage(tenant, name, value, { actor: this.#actor })
     // So that the list of changes has this one when the operator looks.
-    await ifPrompt(this.#engine.ledger?.flush())
+    const { ledger } = this.#parts
+    if (ledger) await withTimeout(ledger.flush(), 1000, 'The ledger').catch(() => {})
     return this.#service.snapshot(tenant)
   }
 
   async reset(id: string, input: unknown): Promise<Snapshot> {
-    const tenant = await requireTenant(this.#engine, id)
-    const { quota } = await validate.reset(input)
-    const name = quota === undefined ? quota : tenantQuotaNamed(this.#engine, quota).name
+    const tenant = await requireTenant(this.#parts, id)
+    const { quota } = validate.reset(input)
+    const name = quota === undefined ? quota : tenantQuotaNamed(this.#parts, quota).name
     await this.#service.reset(tenant, name, { actor: this.#actor })
     return this.#service.snapshot(tenant)
   }
 
   async grant(id: string, input: unknown): Promise<CreditResult> {
-    const tenant = await requireTenant(this.#engine, id)
-    const { quota, amount, expiresAt, id: grantId = randomUUID() } = await validate.grant(input)
-    const { name } = quotaNamed(this.#engine, quota)
+    const tenant = await requireTenant(this.#parts, id)
+    const { quota, amount, expiresAt, id: grantId = randomUUID() } = validate.grant(input)
+    const { name } = quotaNamed(this.#parts, quota)
     const options = { id: grantId, expiresAt, actor: this.#actor }
     const applied = await this.#service.grant(tenant, name, amount, options)
     return { data: await this.#service.snapshot(tenant), meta: { id: grantId, applied } }
   }
 
   async revoke(id: string, input: unknown): Promise<CreditResult> {
-    const tenant = await requireTenant(this.#engine, id)
-    const { quota, id: grantId } = await validate.revoke(input)
-    const { name } = quotaNamed(this.#engine, quota)
+    const tenant = await requireTenant(this.#parts, id)
+    const { quota, id: grantId } = validate.revoke(input)
+    const { name } = quotaNamed(this.#parts, quota)
     const applied = await this.#service.revoke(tenant, name, grantId, { actor: this.#actor })
     return { data: await this.#service.snapshot(tenant), meta: { id: grantId, applied } }
   }
 
   async history(id: string, input: unknown): Promise<HistoryPoint[]> {
-    const tenant = await requireTenant(this.#engine, id)
-    const { quota, step = 'day', ...given } = await validate.history(input)
-    const to = given.to ?? new Date(this.#engine.gateway.clock.now() + 1)
+    const tenant = await requireTenant(this.#parts, id)
+    const { quota, step = 'day', ...given } = validate.history(input)
+    const to = given.to ?? new Date(this.#parts.clock.now() + 1)
     const from = given.from ?? new Date(Math.max(0, to.getTime() - USUAL_SPANS[step]))
-    const { name } = tenantQuotaNamed(this.#engine, quota)
+    const { name } = tenantQuotaNamed(this.#parts, quota)
     return this.#service.history(tenant, name, { from, to, step })
   }
 
   async changes(id: string): Promise<Change[]> {
-    return requireLedger(this.#engine).changes(await requireTenant(this.#engine, id))
+    return requireLedger(this.#parts.ledger).changes(await requireTenant(this.#parts, id))
   }
 
   async subject(input: unknown): Promise<SubjectReport> {
-    return this.#report(await this.#subjectOf(input))
+    return this.#report(await this.#findSubject(input))
   }
 
   /** Zeroes what `subject` shows for the same input, and lifts its blocks. */
   async unblock(input: unknown): Promise<SubjectReport> {
-    const found = await this.#subjectOf(input)
+    const found = await this.#findSubject(input)
     const options = { subjects: { [found.per]: found.subject }, actor: this.#actor }
     for (const { name, shared } of found.quotas) {
       await this.#service.reset(shared ? null : found.tenant, name, options)
@@ -112,28 +115,28 @@ export class Operator {
 
   /** The tenant is not looked up: one that was deleted may still have to be billed. */
   async export(input: unknown): Promise<{ format: ExportFormat; rows: AsyncIterable<BillingRow> }> {
-    const { format = 'csv', tenant, quota, from, to, since } = await validate.export(input)
-    const name = quota && quotaNamed(this.#engine, quota).name
+    const { format = 'csv', tenant, quota, from, to, since } = validate.export(input)
+    const name = quota && quotaNamed(this.#parts, quota).name
     const options = { from, to, since, tenantId: tenant, quota: name }
-    return { format, rows: await requireLedger(this.#engine).export(options) }
+    return { format, rows: await requireLedger(this.#parts.ledger).export(options) }
   }
 
-  async #subjectOf(input: unknown): Promise<Subject> {
-    const given = await validate.subject(input)
-    const all = [...this.#engine.plans.quotas.values()]
+  async #findSubject(input: unknown): Promise<Subject> {
+    const given = validate.subject(input)
+    const all = [...this.#parts.plans.quotas.values()]
     const kinds = new Set(all.flatMap(({ subject }) => subject ?? []))
     const per = matchName(given.per, kinds)
     if (!per) {
-      const message = `No quota counts per ${show(given.per)}. The config has ${listOf(kinds)}`
+      const message = `No quota counts per ${show(given.per)}. The config has ${quoteAll(kinds)}`
       throw new InvalidInputException(message)
     }
 
-    const named = given.quota === undefined ? all : [quotaNamed(this.#engine, given.quota)]
+    const named = given.quota === undefined ? all : [quotaNamed(this.#parts, given.quota)]
     const counting = named.filter(({ subject }) => subject === per)
     if (counting.length === 0) {
       throw new InvalidInputException(`"${named[0].name}" does not count per "${per}"`)
     }
-    const tenant = given.tenant ? await requireTenant(this.#engine, given.tenant) : null
+    const tenant = given.tenant ? await requireTenant(this.#parts, given.tenant) : null
     const quotas = counting.filter(({ shared }) => shared || tenant)
     if (quotas.length === 0) {
       throw new InvalidInputException(`"${per}" is counted within a tenant: give the tenant too`)
@@ -145,7 +148,7 @@ export class Operator {
 
   async #report({ tenant, per, subject, quotas }: Subject): Promise<SubjectReport> {
     const subjects = { [per]: subject }
-    const { meters } = await readMeters(this.#service, tenant, quotas, { subjects })
-    return { tenant: tenant && labelOf(tenant), per, subject, meters }
+    const { meters } = await readMeters(this.#admin, tenant, quotas, { subjects })
+    return { tenant: tenant && tenantLabel(tenant), per, subject, meters }
   }
 }

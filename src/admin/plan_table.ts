@@ -1,27 +1,23 @@
-import type { Engine } from '../engine.js'
 import type { Allowance } from '../plans/allowance.js'
-import { MODES } from '../plans/modes.js'
-import type { Quota } from '../plans/quota.js'
+import { takesCredits, type Quota } from '../plans/quota.js'
+import type { AdminParts } from './admin.js'
 import type { PlanLimit, PlanTable, QuotaDescription } from './replies.js'
 
-function describe({ name, mode, span, subject, shared }: Quota): QuotaDescription {
-  const { window, credits } = MODES[mode]
+function describe(quota: Quota): QuotaDescription {
+  const { name, mode, traits, span, subject, shared } = quota
   const length = span && (span.count === 1 ? span.unit : `${span.count} ${span.unit}s`)
-  return {
-    name,
-    mode,
-    window: window && length ? length : null,
-    per: subject ?? (shared ? 'global' : 'tenant'),
-    shared,
-    takesCredits: !!credits && !subject && !shared,
-  }
+  const window = traits.window && length ? length : null
+  const per = subject ?? (shared ? 'global' : 'tenant')
+  const scope = per === 'tenant' ? '' : per === 'global' ? ', all tenants' : `, per ${per}`
+  const counts = traits.describe(window ?? '') + scope
+  return { name, mode, window, per, counts, shared, takesCredits: takesCredits(quota) }
 }
 
-function limitOf({ quota, terms: { limit, grace, rate } }: Allowance): PlanLimit {
-  return MODES[quota.mode].code === 'b' ? { limit, grace, rate } : { limit, grace }
+function describeLimit({ quota, terms: { limit, grace, rate } }: Allowance): PlanLimit {
+  return quota.traits.refills ? { limit, grace, rate } : { limit, grace }
 }
 
-export function planTable({ plans, ledger }: Engine): PlanTable {
+export function planTable({ plans, ledger }: AdminParts): PlanTable {
   return {
     defaultPlan: plans.defaultPlan.name,
     ledger: !!ledger,
@@ -29,7 +25,9 @@ export function planTable({ plans, ledger }: Engine): PlanTable {
     plans: [...plans.plans.values()].map(({ name, features, allowances }) => ({
       name,
       features: [...features],
-      limits: Object.fromEntries([...allowances].map(([quota, one]) => [quota, limitOf(one)])),
+      limits: Object.fromEntries(
+        [...allowances].map(([quota, one]) => [quota, describeLimit(one)])
+      ),
     })),
   }
 }

@@ -1,5 +1,5 @@
-import type { Health } from '../health/inspect.js'
-import type { Mode, QuotaStatus } from '../types.js'
+import type { Mode, QuotaStatus } from '../core/types.js'
+import type { Health } from './health.js'
 
 export type TenantLabel = { id: string; name: string | null }
 
@@ -54,6 +54,8 @@ export type QuotaDescription = {
   mode: Mode
   window: string | null
   per: string
+  /** How it counts, in a few words. */
+  counts: string
   /** Counted across tenants. */
   shared: boolean
   takesCredits: boolean

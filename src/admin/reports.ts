@@ -1,13 +1,12 @@
-import type { Engine } from '../engine.js'
-import { DependencyUnavailableException } from '../exceptions.js'
-import { inspect } from '../health/inspect.js'
-import type { Episode, Lists, Sighting } from '../observers/watchlist.js'
-import { engineOf, type QuotaService } from '../quota_service.js'
-import type { AnyTenant } from '../types.js'
-import { findTenant, labelOf, quotaNamed, requireTenant } from './lookups.js'
+import { DependencyUnavailableException } from '../core/exceptions.js'
+import type { AnyTenant } from '../core/types.js'
+import type { Lists, RefusalStreak, UsageSample } from '../monitoring/watchlist.js'
+import type { Admin, AdminParts } from './admin.js'
+import { inspect } from './health.js'
+import { findTenant, quotaNamed, requireTenant, tenantLabel } from './lookups.js'
 import { readMeters } from './meters.js'
 import type { Overview, Refusal, TenantReport, UsagePage, UsageRow } from './replies.js'
-import { shareOf } from './share.js'
+import { usedShare } from './share.js'
 import { validate } from './validators.js'
 
 const PER_PAGE = 10
@@ -15,25 +14,25 @@ const MOST_REFUSALS = 20
 
 /** One request's view of the watchlist. Only the rows that it shows are loaded and read afresh. */
 export class Reports {
-  #service: QuotaService
-  #engine: Engine
+  #admin: Admin
+  #parts: AdminParts
   #tenants = new Map<string, Promise<AnyTenant | null>>()
 
-  constructor(service: QuotaService) {
-    this.#service = service
-    this.#engine = engineOf(service)
+  constructor(admin: Admin) {
+    this.#admin = admin
+    this.#parts = admin.parts
   }
 
   /** Answers in an outage too, since that is when it is opened. */
   async overview(): Promise<Overview> {
-    const { health, lists } = await inspect(this.#engine)
+    const { health, lists } = await inspect(this.#parts)
     const empty = { health, nearest: await this.#page([]), refused: [], global: [] }
     if (health.store.state !== 'up') return empty
     try {
       const [nearest, refused, { meters }] = await Promise.all([
         this.#page(lists.nearest),
         this.#refusals(lists.refused),
-        readMeters(this.#service, null, this.#engine.reader.covered(null)),
+        readMeters(this.#admin, null, this.#parts.reader.quotasFor(null)),
       ])
       // Those that still wait come before those that have room again.
       refused.sort((a, b) => Number(a.meter?.state === 'ok') - Number(b.meter?.state === 'ok'))
@@ -46,8 +45,8 @@ export class Reports {
   }
 
   async usage(input: unknown): Promise<UsagePage> {
-    const { page, perPage, quota } = await validate.page(input)
-    const name = quota && quotaNamed(this.#engine, quota).name
+    const { page, perPage, quota } = validate.page(input)
+    const name = quota && quotaNamed(this.#parts, quota).name
     const { nearest } = await this.#lists()
     return this.#page(
       nearest.filter((one) => !name || one.quota === name),
@@ -57,40 +56,40 @@ export class Reports {
   }
 
   async tenant(id: string): Promise<TenantReport> {
-    const tenant = await requireTenant(this.#engine, id)
-    const label = labelOf(tenant)
+    const tenant = await requireTenant(this.#parts, id)
+    const label = tenantLabel(tenant)
     this.#tenants.set(label.id, Promise.resolve(tenant))
     const [usage, lists] = await Promise.all([
-      readMeters(this.#service, tenant, this.#engine.reader.covered(tenant)),
+      readMeters(this.#admin, tenant, this.#parts.reader.quotasFor(tenant)),
       this.#lists(),
     ])
-    const episodes = lists.refused.filter(({ tenantId }) => tenantId === label.id)
-    return { tenant: label, ...usage, refused: await this.#refusals(episodes) }
+    const streaks = lists.refused.filter(({ tenantId }) => tenantId === label.id)
+    return { tenant: label, ...usage, refused: await this.#refusals(streaks) }
   }
 
   async #lists(): Promise<Lists> {
-    const { observer, gateway } = this.#engine
+    const { observer, client } = this.#parts
     const lists = await observer.watchlist.read()
     if (lists) return lists
-    throw new DependencyUnavailableException(gateway.store.dependency, 'watchlist', undefined)
+    throw new DependencyUnavailableException(client.store.dependency, 'watchlist', undefined)
   }
 
   async #page(
-    sightings: Sighting[],
+    samples: UsageSample[],
     page: number = 1,
     perPage: number = PER_PAGE
   ): Promise<UsagePage> {
-    const shown = sightings.slice((page - 1) * perPage, page * perPage)
+    const shown = samples.slice((page - 1) * perPage, page * perPage)
     const rows = await Promise.all(shown.map((one) => this.#live(one)))
     const data = rows.filter((row): row is UsageRow => !!row?.tenant)
-    data.sort((a, b) => shareOf(b.meter) - shareOf(a.meter))
-    return { data, meta: { page, perPage, total: sightings.length } }
+    data.sort((a, b) => usedShare(b.meter) - usedShare(a.meter))
+    return { data, meta: { page, perPage, total: samples.length } }
   }
 
-  #refusals(episodes: Episode[]): Promise<Refusal[]> {
-    const refusals = episodes.slice(0, MOST_REFUSALS).map(async (episode): Promise<Refusal> => {
-      const { tenantId, quota, subject = null, since, last, count } = episode
-      const live = await this.#live(episode)
+  #refusals(streaks: RefusalStreak[]): Promise<Refusal[]> {
+    const refusals = streaks.slice(0, MOST_REFUSALS).map(async (streak): Promise<Refusal> => {
+      const { tenantId, quota, subject = null, since, last, count } = streak
+      const live = await this.#live(streak)
       return {
         tenant: tenantId === null ? null : (live?.tenant ?? { id: tenantId, name: null }),
         quota,
@@ -110,28 +109,28 @@ export class Reports {
     quota: name,
     subject,
     attempted: amount,
-  }: Pick<Episode, 'tenantId' | 'quota'> & Partial<Episode>): Promise<
+  }: Pick<RefusalStreak, 'tenantId' | 'quota'> & Partial<RefusalStreak>): Promise<
     (Omit<UsageRow, 'tenant'> & Pick<Refusal, 'tenant'>) | undefined
   > {
-    const quota = this.#engine.plans.quotas.get(name)
+    const quota = this.#parts.plans.quotas.get(name)
     if (!quota) return
     try {
       const tenant = tenantId === null ? null : await this.#tenant(tenantId)
       if (!tenant && !quota.shared) return
       const subjects = quota.subject ? { [quota.subject]: subject } : undefined
-      const { plan, meters } = await readMeters(this.#service, tenant, [quota], {
+      const { plan, meters } = await readMeters(this.#admin, tenant, [quota], {
         subjects,
         amount,
       })
-      return meters[0] && { tenant: tenant && labelOf(tenant), plan, meter: meters[0] }
+      return meters[0] && { tenant: tenant && tenantLabel(tenant), plan, meter: meters[0] }
     } catch (error) {
       if (error instanceof DependencyUnavailableException) throw error
-      this.#engine.reporter.failure("A tenant's usage could not be listed", error)
+      this.#parts.reporter.failure("A tenant's usage could not be listed", error)
     }
   }
 
   #tenant(id: string): Promise<AnyTenant | null> {
-    if (!this.#tenants.has(id)) this.#tenants.set(id, findTenant(this.#engine, id))
+    if (!this.#tenants.has(id)) this.#tenants.set(id, findTenant(this.#parts, id))
     return this.#tenants.get(id)!
   }
 }

@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers'
 import type { HttpContext } from '@adonisjs/core/http'
-import { listOf } from '../errors.js'
-import { InvalidInputException } from '../exceptions.js'
+import { quoteAll } from '../core/errors.js'
+import { InvalidInputException } from '../core/exceptions.js'
 
 /** As the id in a path, it means "see `?id=`". URLs cannot hold `..`, and some proxies refuse `%2F`. */
 const ID_IN_QUERY = '-'
@@ -13,7 +13,7 @@ export function isRead({ request }: HttpContext): boolean {
 }
 
 /** From the URL as it was sent: routers differ in how often they decode a parameter. */
-function segmentOf(path: string, pattern: string): string {
+function tenantIdInPath(path: string, pattern: string): string {
   const names = pattern.split('/')
   if (!names.includes(':tenantId')) return ''
   const segments = path.split('/').filter(Boolean)
@@ -25,7 +25,7 @@ function segmentOf(path: string, pattern: string): string {
 }
 
 /** From the raw text, since a body parser may be absent, or may turn `""` into `null`. */
-async function bodyOf({ request }: HttpContext): Promise<unknown> {
+async function readBody({ request }: HttpContext): Promise<unknown> {
   const { headers, readableDidRead } = request.request
   if (!headers['transfer-encoding'] && !Number(headers['content-length'])) return {}
   const raw = request.raw() ?? (readableDidRead ? null : await text(request.request))
@@ -41,20 +41,20 @@ async function bodyOf({ request }: HttpContext): Promise<unknown> {
 }
 
 /** A read's fields are its query, and a write's are its body. */
-export async function inputOf(ctx: HttpContext): Promise<RequestInput> {
+export async function readInput(ctx: HttpContext): Promise<RequestInput> {
   const [path, ...search] = ctx.request.request.url!.split('?')
   const query = new URLSearchParams(search.join('?'))
   const repeated = [...query.keys()].find((name) => query.getAll(name).length > 1)
   if (repeated !== undefined) throw new InvalidInputException(`"${repeated}" is given twice`)
 
-  let id = segmentOf(path, ctx.route!.pattern)
+  let id = tenantIdInPath(path, ctx.route!.pattern)
   if (id === ID_IN_QUERY) {
     id = query.get('id') ?? id
     query.delete('id')
   }
   if (isRead(ctx)) return { id, fields: Object.fromEntries(query) }
   if (query.size > 0) {
-    throw new InvalidInputException(`Send ${listOf(query.keys())} in the body, not in the URL`)
+    throw new InvalidInputException(`Send ${quoteAll(query.keys())} in the body, not in the URL`)
   }
-  return { id, fields: await bodyOf(ctx) }
+  return { id, fields: await readBody(ctx) }
 }

@@ -1,19 +1,19 @@
 import type { HttpContext, RouteGroup } from '@adonisjs/core/http'
 import app from '@adonisjs/core/services/app'
 import type { MiddlewareFn, ParsedNamedMiddleware } from '@adonisjs/core/types/http'
-import { configOf } from '../create_engine.js'
-import { invalidConfig } from '../errors.js'
-import { checkOptions } from '../http/route_quotas.js'
+import { findConfig } from '../config/load_config.js'
+import { invalidConfig } from '../core/errors.js'
+import { functionOptions } from '../core/options.js'
 import { formatExport } from '../ledger/export_formats.js'
-import { QuotaService, engineOf } from '../quota_service.js'
+import { Admin } from './admin.js'
 import { sendDashboard } from './dashboard_page.js'
 import { sendFailure } from './failures.js'
 import { missingFind } from './lookups.js'
 import { Operator } from './operator.js'
 import { planTable } from './plan_table.js'
 import { Reports } from './reports.js'
-import { inputOf, type RequestInput } from './request_input.js'
-import { routerOf } from './routers.js'
+import { readInput, type RequestInput } from './request_input.js'
+import { requireRouter } from './routers.js'
 import { sameOriginWrites, standInForShieldCsrf } from './same_origin.js'
 import { tokenHolders } from './token.js'
 import { validate } from './validators.js'
@@ -27,30 +27,30 @@ export type AdminRoutesOptions = {
   actor?: (ctx: HttpContext) => string | Promise<string>
 }
 
-type Call = RequestInput & {
+type ActionContext = RequestInput & {
   ctx: HttpContext
-  service: QuotaService
+  admin: Admin
   operator: Operator
   reports: Reports
 }
-type Action = (call: Call) => Promise<unknown>
+type Action = (context: ActionContext) => Promise<unknown>
 
 const CONTENT_TYPES = { csv: 'text/csv; charset=utf-8', jsonl: 'application/x-ndjson' }
 
 /** An action that replies with `{ data }`. */
 function data(action: Action): Action {
-  return async (call) => ({ data: await action(call) })
+  return async (context) => ({ data: await action(context) })
 }
 
 /** The same, for one that takes no fields. */
 function plain(action: Action): Action {
-  return data(async (call) => {
-    await validate.nothing(call.fields)
-    return action(call)
+  return data(async (context) => {
+    validate.nothing(context.fields)
+    return action(context)
   })
 }
 
-async function sendExport({ operator, fields, ctx }: Call): Promise<void> {
+async function sendExport({ operator, fields, ctx }: ActionContext): Promise<void> {
   const { format, rows } = await operator.export(fields)
   ctx.response.header('content-type', CONTENT_TYPES[format])
   ctx.response.header('content-disposition', `attachment; filename="usage.${format}"`)
@@ -63,7 +63,7 @@ async function sendExport({ operator, fields, ctx }: Call): Promise<void> {
 const ACTIONS: Record<string, Action> = {
   'GET /': ({ ctx }) => sendDashboard(ctx),
   'GET /overview': plain(({ reports }) => reports.overview()),
-  'GET /plans': plain(async ({ service }) => planTable(engineOf(service))),
+  'GET /plans': plain(async ({ admin }) => planTable(admin.parts)),
   'GET /export': sendExport,
   'GET /subjects': data(({ operator, fields }) => operator.subject(fields)),
   'POST /subjects/reset': data(({ operator, fields }) => operator.unblock(fields)),
@@ -83,34 +83,39 @@ function usualActor(ctx: HttpContext): string {
   return tokenHolders.get(ctx) ?? email ?? (id === undefined ? 'operator' : `user ${id}`)
 }
 
-function handlerOf(
+function createHandler(
   action: Action,
   actor: NonNullable<AdminRoutesOptions['actor']>
 ): (ctx: HttpContext) => Promise<unknown> {
   return async function multitenancyAdmin(ctx) {
     ctx.response.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff')
     try {
-      const service = await ctx.containerResolver.make(QuotaService)
-      const operator = new Operator(service, await actor(ctx))
-      const reports = new Reports(service)
-      return await action({ ...(await inputOf(ctx)), ctx, service, operator, reports })
+      const admin = await ctx.containerResolver.make(Admin)
+      const operator = new Operator(admin, await actor(ctx))
+      const reports = new Reports(admin)
+      return await action({ ...(await readInput(ctx)), ctx, admin, operator, reports })
     } catch (error) {
       sendFailure(ctx, error)
     }
   }
 }
 
-/** Registers the dashboard and the REST routes. */
+/**
+ * Registers the dashboard and the REST routes.
+ *
+ * @example
+ * multitenancyAdminRoutes({ middleware: [adminToken(env.get('MULTITENANCY_ADMIN_TOKEN'))] })
+ */
 export function multitenancyAdminRoutes(options: AdminRoutesOptions): RouteGroup {
   const { middleware, prefix = '/admin/multitenancy', actor = usualActor } = { ...options }
-  checkOptions('multitenancyAdminRoutes', { ...options }, ['middleware', 'prefix', 'actor'])
+  functionOptions('multitenancyAdminRoutes', { ...options }, ['middleware', 'prefix', 'actor'])
   const isGuard = (one: unknown): boolean => typeof (Object(one).handle ?? one) === 'function'
   if (!Array.isArray(middleware) || middleware.length === 0 || !middleware.every(isGuard)) {
-    const mend = 'give "middleware" a list of guards, such as [adminToken(secret)]'
-    throw invalidConfig('multitenancyAdminRoutes', mend)
+    const fix = 'give "middleware" a list of guards, such as [adminToken(secret)]'
+    throw invalidConfig('multitenancyAdminRoutes', fix)
   }
-  const router = routerOf(app)
-  if (!configOf(app)?.tenants?.find) throw missingFind()
+  const router = requireRouter(app)
+  if (!findConfig(app)?.tenants?.find) throw missingFind()
   standInForShieldCsrf(app)
 
   const group = router.group(() => {
@@ -118,7 +123,7 @@ export function multitenancyAdminRoutes(options: AdminRoutesOptions): RouteGroup
       const [method, pattern] = line.split(' ')
       const methods = method === 'GET' ? [method, 'HEAD'] : [method]
       // The matcher overrides any that the app has set for all parameters of this name.
-      router.route(pattern, methods, handlerOf(action, actor)).where('tenantId', /[^]/)
+      router.route(pattern, methods, createHandler(action, actor)).where('tenantId', /[^]/)
     }
   })
   return group.prefix(prefix).use([...middleware, sameOriginWrites])

@@ -1,6 +1,6 @@
 import type { HttpContext } from '@adonisjs/core/http'
 import type { ApplicationService } from '@adonisjs/core/types'
-import { ClientFacingException } from '../exceptions.js'
+import { ClientFacingException } from '../core/exceptions.js'
 import { named, type Middleware } from '../http/route_quotas.js'
 import { sendFailure } from './failures.js'
 import { isRead } from './request_input.js'

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto'
 import type { HttpContext } from '@adonisjs/core/http'
-import { invalidConfig } from '../errors.js'
-import { ClientFacingException } from '../exceptions.js'
+import { invalidConfig } from '../core/errors.js'
+import { ClientFacingException } from '../core/exceptions.js'
 import { named, type Middleware } from '../http/route_quotas.js'
 import { sendFailure } from './failures.js'
 
@@ -11,18 +11,23 @@ const SHORTEST_TOKEN = 16
 export const tokenHolders = new WeakMap<HttpContext, string>()
 
 /** Digests have one length, so comparing them does not give away the token's. */
-function digestOf(text: string): Buffer {
+function sha256(text: string): Buffer {
   return createHash('sha256').update(text).digest()
 }
 
-function credentialsOf(header: string): { user: string; token: string } {
+function parseCredentials(header: string): { user: string; token: string } {
   const [, scheme, token = ''] = /^(bearer|basic) +(.+)$/i.exec(header) ?? []
   if (scheme?.toLowerCase() !== 'basic') return { user: '', token }
   const [user, ...password] = Buffer.from(token, 'base64').toString().split(':')
   return { user: user.trim().slice(0, 100), token: password.join(':') }
 }
 
-/** Guards routes with a secret, sent as a Bearer token or as a Basic password. */
+/**
+ * Guards routes with a secret, sent as a Bearer token or as a Basic password.
+ *
+ * @example
+ * multitenancyAdminRoutes({ middleware: [adminToken(secret)] })
+ */
 export function adminToken(secret: string | { release(): string } | undefined): Middleware {
   const text: unknown = typeof secret === 'object' ? secret?.release?.() : secret
   if (typeof text !== 'string' || text.trim().length < SHORTEST_TOKEN) {
@@ -31,11 +36,11 @@ export function adminToken(secret: string | { release(): string } | undefined): 
       `give a secret of ${SHORTEST_TOKEN} characters or more, such as "openssl rand -hex 32" prints`
     )
   }
-  const expected = digestOf(text.trim())
+  const expected = sha256(text.trim())
 
   const guard: Middleware = async (ctx, next) => {
-    const { user, token } = credentialsOf(ctx.request.header('authorization') ?? '')
-    if (timingSafeEqual(digestOf(token.trim()), expected)) {
+    const { user, token } = parseCredentials(ctx.request.header('authorization') ?? '')
+    if (timingSafeEqual(sha256(token.trim()), expected)) {
       tokenHolders.set(ctx, user ? `${user} (admin token)` : 'admin token')
       return next()
     }

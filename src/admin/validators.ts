@@ -1,34 +1,34 @@
-import { Vine, errors } from '@vinejs/vine'
-import type { SchemaTypes } from '@vinejs/vine/types'
-import { listOf, show } from '../errors.js'
-import { InvalidInputException } from '../exceptions.js'
+import { quoteAll, show } from '../core/errors.js'
+import { InvalidInputException } from '../core/exceptions.js'
+import { WHOLE_NUMBER, idText, parseTime, wholeNumber } from '../core/input.js'
+import { Options, type Wording } from '../core/options.js'
 import { EXPORT_FORMATS } from '../ledger/export_formats.js'
-import { WHOLE_NUMBER, idText, matchName, timeOf, wholeNumber } from '../plans/values.js'
 
-/** Not the app's instance, whose messages and conversions it may have changed. */
-const vine = new Vine()
+const WORDING: Wording = {
+  unknownKey: (name, known) =>
+    new InvalidInputException(`Unknown field ${show(name)}. This takes ${quoteAll(known)}`),
+  wrongValue(name, expected, value) {
+    if (!name) return new InvalidInputException(`Send a JSON object, not ${show(value)}`)
+    const found = value === undefined ? 'and is missing' : `not ${show(value)}`
+    return new InvalidInputException(`"${name}" must be ${expected}, ${found}`)
+  },
+}
 
-type Field<T> = { schema: SchemaTypes; expected: string; value?: T }
+type Field<T> = (input: Options, name: string) => T
 type Values<Fields> = { [Name in keyof Fields]: Fields[Name] extends Field<infer T> ? T : never }
 
-/** `read` gives `undefined` for a value that it cannot use. */
-function field<T>(expected: string, read: (value: unknown) => T | undefined): Field<T> {
-  const rule = vine.createRule((value, _, context) => {
-    const parsed = read(value)
-    if (parsed === undefined) context.report('', 'readable', context)
-    else context.mutate(parsed, context)
-  })
-  return { expected, schema: vine.any().use(rule()) }
+/** `parse` gives `undefined` for a value that it cannot use. */
+function field<T>(expected: string, parse: (value: unknown) => T | undefined): Field<T> {
+  return (input, name) => input.require(name, expected, parse)
 }
 
-/** It may be left out. Vine would take `null` for that too, and `{ quota: null }` would reset all. */
-function optional<T>({ schema, expected }: Field<T>): Field<T | undefined> {
-  const any = schema.clone() as ReturnType<Vine['any']>
-  return { expected, schema: any.parse((value) => (value === null ? false : value)).optional() }
+/** It may be left out, but may not be `null`: `{ quota: null }` must not reset every quota. */
+function optional<T>(read: Field<T>): Field<T | undefined> {
+  return (input, name) => (input.get(name) === undefined ? undefined : read(input, name))
 }
 
-function choice<T extends string>(names: readonly T[]): Field<T> {
-  return field(`one of ${listOf(names)}`, (value) => matchName(value, names) as T | undefined)
+function choice<T extends string>(names: readonly T[]): Field<T | undefined> {
+  return (input, name) => input.choice(name, names)
 }
 
 function range(least: number, most: number): Field<number> {
@@ -40,28 +40,11 @@ function range(least: number, most: number): Field<number> {
 
 function validator<Fields extends Record<string, Field<unknown>>>(
   fields: Fields
-): (input: unknown) => Promise<Values<Fields>> {
-  const names = Object.keys(fields)
-  const schemas = Object.fromEntries(names.map((name) => [name, fields[name].schema]))
-  const compiled = vine.compile(vine.object(schemas))
-
-  return async (input) => {
-    if (typeof input !== 'object' || input === null || Array.isArray(input)) {
-      throw new InvalidInputException(`Send a JSON object, not ${show(input)}`)
-    }
-    const unknown = Object.keys(input).find((name) => !names.includes(name))
-    if (unknown !== undefined) {
-      throw new InvalidInputException(`Unknown field ${show(unknown)}. This takes ${listOf(names)}`)
-    }
-    try {
-      return (await compiled.validate({ ...input })) as Values<Fields>
-    } catch (error) {
-      if (!(error instanceof errors.E_VALIDATION_ERROR)) throw error
-      const [{ field: name }] = error.messages
-      const given = Reflect.get(input, name)
-      const found = given === undefined ? 'and is missing' : `not ${show(given)}`
-      throw new InvalidInputException(`"${name}" must be ${fields[name].expected}, ${found}`)
-    }
+): (given: unknown) => Values<Fields> {
+  return (given) => {
+    const input = new Options(given, Object.keys(fields), WORDING)
+    const values = Object.entries(fields).map(([name, read]) => [name, read(input, name)])
+    return Object.fromEntries(values)
   }
 }
 
@@ -72,9 +55,9 @@ const quota = field("a quota's name", label)
 const id = field('a whole number or a text that is not empty', idText)
 const DATE = 'an ISO 8601 date such as 2027-01-31'
 /** As it was typed, since a bare date is a day in each period's own time zone. */
-const day = field(DATE, (value) => (timeOf(value) === undefined ? undefined : (value as string)))
+const day = field(DATE, (value) => (parseTime(value) === undefined ? undefined : (value as string)))
 const date = field(DATE, (value) => {
-  const time = timeOf(value)
+  const time = parseTime(value)
   return time === undefined ? time : new Date(time)
 })
 
@@ -98,7 +81,7 @@ export const validate = {
     quota,
     from: optional(date),
     to: optional(date),
-    step: optional(choice(['hour', 'day', 'month'] as const)),
+    step: choice(['hour', 'day', 'month'] as const),
   }),
   subject: validator({
     per: field('what a quota counts per, such as "ip"', label),
@@ -107,7 +90,7 @@ export const validate = {
     quota: optional(quota),
   }),
   export: validator({
-    format: optional(choice(EXPORT_FORMATS)),
+    format: choice(EXPORT_FORMATS),
     from: optional(day),
     to: optional(day),
     since: optional(date),

@@ -1,21 +1,3 @@
-import type { QuotaDescription } from './replies.js'
-
-/** How a quota counts, in a few words. The dashboard and the commands say the same. */
-export function countingOf({ mode, window, per }: QuotaDescription): string {
-  const how = {
-    'rolling-day': 'last 24 hours',
-    'snapshot': 'current level',
-    'fixed-window': `each ${window}`,
-    'billing-period': 'each billing period',
-    'sliding-window': `any ${window}`,
-    'sliding-log': `any ${window}`,
-    'token-bucket': `refills each ${window}`,
-    'leaky-bucket': `drains each ${window}`,
-    'concurrency': 'at once',
-  }[mode]
-  return per === 'tenant' ? how : `${how}, ${per === 'global' ? 'all tenants' : `per ${per}`}`
-}
-
 export function limitText<N>(
   { limit, grace, rate = limit }: { limit: N; grace: number; rate?: N },
   count: (value: N) => string

@@ -1,15 +1,17 @@
-import type {
-  AnyTenant,
-  PlanDefinition,
-  QuotaDefinition,
-  QuotasConfig,
-  TenantId,
-} from '../types.js'
+import type { AnyTenant, PlanDefinition, QuotaDefinition, TenantId } from '../core/types.js'
+import type { QuotasConfig } from './types.js'
 
 /** Tells this package's config from a file of the same name that the app has for something else. */
 export const definedConfigs = new WeakSet<object>()
 
-/** Types the config, and infers its names. It is checked when the app boots. */
+/**
+ * Types the config, and infers its names. It is checked when the app boots.
+ *
+ * @example
+ * defineConfig({
+ *   plans: { defaultPlan: 'free', definitions: { free: { limits: { apiCalls: 1000 } } } },
+ * })
+ */
 export function defineConfig<
   T extends { id: TenantId } = AnyTenant,
   const Plans extends Record<string, PlanDefinition> = Record<string, PlanDefinition>,

@@ -1,49 +1,59 @@
-import { listOf } from '../errors.js'
+import { invalidConfig, quoteAll } from '../core/errors.js'
+import type { Options } from '../core/options.js'
 import { Allowance } from '../plans/allowance.js'
+import type { PlanHooks } from '../plans/limit_resolver.js'
 import { Plans, type Plan } from '../plans/plans.js'
 import { parseLimit, type Quota } from '../plans/quota.js'
+import type { Settings } from '../service/settings.js'
 import { readQuota } from './read_quota.js'
-import type { Section } from './section.js'
 
 /** All of a tenant's quotas have to fit one script call, for a snapshot or a reset. */
 const MOST_QUOTAS = 500
 
-function readAllowance(limits: Section, quotas: Section, quota: Quota): Allowance {
+function readAllowance(limits: Options, quotas: Options, quota: Quota): Allowance {
   const { name } = quota
   const own = quotas.section(name)
   const ownTerms =
     own.get('limit') === undefined
       ? undefined
-      : parseLimit(own.get('limit'), quota, (mend) => own.error('limit', mend))
+      : parseLimit(own.get('limit'), quota, (fix) => invalidConfig(own.path('limit'), fix))
 
   const inPlan = limits.get(name)
   if (inPlan === undefined) {
     if (ownTerms) return new Allowance(quota, ownTerms)
-    throw limits.error(
-      name,
+    throw invalidConfig(
+      limits.path(name),
       `give this plan a limit (0 or Infinity will do), or set "quotas.${name}.limit"`
     )
   }
   if (quota.shared) {
-    throw limits.error(name, `it counts across tenants, so only "quotas.${name}.limit" can set it`)
+    throw invalidConfig(
+      limits.path(name),
+      `it counts across tenants, so only "quotas.${name}.limit" can set it`
+    )
   }
   return new Allowance(
     quota,
-    parseLimit(inPlan, quota, (mend) => limits.error(name, mend))
+    parseLimit(inPlan, quota, (fix) => invalidConfig(limits.path(name), fix))
   )
 }
 
-export function readPlans(root: Section, around: Parameters<typeof readQuota>[2]): Plans {
+export function readPlans(
+  root: Options,
+  around: Parameters<typeof readQuota>[2]
+): Pick<Settings, 'plans' | 'planHooks'> {
   if (root.get('plans') === undefined) {
-    throw root.error('plans', 'add it, with "defaultPlan" and "definitions"')
+    throw invalidConfig(root.path('plans'), 'add it, with "defaultPlan" and "definitions"')
   }
   const keys = ['defaultPlan', 'definitions', 'getPlan', 'getLimits', 'getBillingPeriod']
   const section = root.section('plans', keys)
   const definitions = section.section('definitions')
-  if (definitions.keys.length === 0) throw section.error('definitions', 'define at least one plan')
+  if (definitions.keys.length === 0)
+    throw invalidConfig(section.path('definitions'), 'define at least one plan')
 
   const defaultPlan = section.choice('defaultPlan', definitions.keys)
-  if (!defaultPlan) throw section.error('defaultPlan', `give one of ${listOf(definitions.keys)}`)
+  if (!defaultPlan)
+    throw invalidConfig(section.path('defaultPlan'), `give one of ${quoteAll(definitions.keys)}`)
 
   const declared = root.section('quotas')
   const planSections = definitions.keys.map((name) => {
@@ -51,7 +61,8 @@ export function readPlans(root: Section, around: Parameters<typeof readQuota>[2]
     return { name, plan, limits: plan.section('limits') }
   })
   const names = new Set([...planSections.flatMap(({ limits }) => limits.keys), ...declared.keys])
-  if (names.size > MOST_QUOTAS) throw root.error('quotas', `define ${MOST_QUOTAS} at the most`)
+  if (names.size > MOST_QUOTAS)
+    throw invalidConfig(root.path('quotas'), `define ${MOST_QUOTAS} at the most`)
   const quotas = new Map([...names].map((name) => [name, readQuota(declared, name, around)]))
 
   const plans = new Map<string, Plan>()
@@ -64,9 +75,10 @@ export function readPlans(root: Section, around: Parameters<typeof readQuota>[2]
     plans.set(name, { name, features: new Set(features), allowances })
   }
 
-  return new Plans(quotas, plans, defaultPlan, {
+  const planHooks: PlanHooks = {
     getPlan: section.callback('getPlan'),
     getLimits: section.callback('getLimits'),
     getBillingPeriod: section.callback('getBillingPeriod'),
-  })
+  }
+  return { plans: new Plans(quotas, plans, defaultPlan), planHooks }
 }

@@ -1,9 +1,10 @@
+import { invalidConfig } from '../core/errors.js'
+import type { Options } from '../core/options.js'
+import type { Mode, OutagePolicy } from '../core/types.js'
+import { isTimeZone } from '../core/windows/calendar.js'
+import { parseSpan, variesInLength, type Span } from '../core/windows/duration.js'
 import { MODES } from '../plans/modes.js'
 import { createQuota, isFraction, type Quota } from '../plans/quota.js'
-import type { Mode, OutagePolicy } from '../types.js'
-import { isTimeZone } from '../windows/calendar.js'
-import { parseSpan, variesInLength, type Span } from '../windows/duration.js'
-import type { Section } from './section.js'
 
 export const POLICIES: OutagePolicy[] = ['fail-open', 'fail-closed']
 
@@ -12,30 +13,35 @@ const KEYS =
 
 type Surroundings = { subjects: string[]; policy: OutagePolicy; ledger: boolean }
 
-function readSpan(section: Section, mode: Mode): Span | undefined {
+function readSpan(section: Options, mode: Mode): Span | undefined {
   const { window, defaultSpan } = MODES[mode]
   const given = section.read('window', 'a window such as "minute" or "15 minutes"', parseSpan)
-  if (given && !window) throw section.error('window', `a ${mode} quota has no window: remove it`)
+  if (given && !window)
+    throw invalidConfig(section.path('window'), `a ${mode} quota has no window: remove it`)
 
   const span = given ?? defaultSpan
-  if (window && !span) throw section.error('window', `a ${mode} quota needs one, such as "minute"`)
+  if (window && !span)
+    throw invalidConfig(section.path('window'), `a ${mode} quota needs one, such as "minute"`)
   if (window === 'duration' && variesInLength(span!)) {
-    throw section.error('window', `a ${mode} quota needs a constant length, such as "30 days"`)
+    throw invalidConfig(
+      section.path('window'),
+      `a ${mode} quota needs a constant length, such as "30 days"`
+    )
   }
   return span
 }
 
-function readTimeZone(section: Section, mode: Mode): string | undefined {
+function readTimeZone(section: Options, mode: Mode): string | undefined {
   const timeZone = section.read('timeZone', 'a zone such as "Europe/Paris"', (value) =>
     isTimeZone(value) ? value : undefined
   )
-  if (timeZone && mode !== 'fixed-window' && mode !== 'billing-period') {
-    throw section.error('timeZone', `a ${mode} quota follows no calendar: remove it`)
+  if (timeZone && !MODES[mode].hasTimeZone) {
+    throw invalidConfig(section.path('timeZone'), `a ${mode} quota follows no calendar: remove it`)
   }
   return timeZone
 }
 
-export function readQuota(quotas: Section, name: string, around: Surroundings): Quota {
+export function readQuota(quotas: Options, name: string, around: Surroundings): Quota {
   const section = quotas.section(name, KEYS)
   const declared = quotas.get(name) !== undefined
   const mode = section.choice('mode', Object.keys(MODES) as Mode[]) ?? 'rolling-day'
@@ -45,10 +51,16 @@ export function readQuota(quotas: Section, name: string, around: Surroundings): 
   const shared = tenantless || per === 'global'
 
   if (tenantless && per === 'tenant') {
-    throw section.error('per', 'a tenantless quota cannot count per tenant: use "ip" or a subject')
+    throw invalidConfig(
+      section.path('per'),
+      'a tenantless quota cannot count per tenant: use "ip" or a subject'
+    )
   }
   if (shared && section.get('limit') === undefined) {
-    throw section.error('limit', 'a quota that counts across tenants needs a limit of its own')
+    throw invalidConfig(
+      section.path('limit'),
+      'a quota that counts across tenants needs a limit of its own'
+    )
   }
   const isThreshold = (item: unknown): item is number => isFraction(item) && item > 0 && item <= 10
   const thresholds = section.list('thresholds', 'fractions such as [0.8, 1]', isThreshold)
@@ -69,7 +81,7 @@ export function readQuota(quotas: Section, name: string, around: Surroundings): 
     thresholds: [...new Set(thresholds)].sort((a, b) => a - b),
     blockFor: section.duration('blockFor') ?? 0,
     policy:
-      section.choice('onOutage', POLICIES) ?? (mode === 'snapshot' ? 'fail-closed' : around.policy),
-    journaled: around.ledger && !shared && mode !== 'concurrency',
+      section.choice('onOutage', POLICIES) ?? (MODES[mode].isGauge ? 'fail-closed' : around.policy),
+    journaled: around.ledger && !shared && !MODES[mode].countsLeases,
   })
 }

@@ -1,5 +1,5 @@
 import type { ApplicationService } from '@adonisjs/core/types'
-import { invalidConfig } from '../errors.js'
+import { invalidConfig } from '../core/errors.js'
 
 /** Checked before anything imports Lucid, which is an optional peer. */
 export function requireLucid(app: ApplicationService, path: string): void {

@@ -1,5 +1,5 @@
-import { QuotaError, listOf, show } from '../errors.js'
-import { matchName } from '../plans/values.js'
+import { QuotaError, quoteAll, show } from '../core/errors.js'
+import { matchName } from '../core/input.js'
 
 export const STORES = ['redis', 'database', 'memory'] as const
 const EXTRAS = ['quotas', 'ledger'] as const
@@ -21,11 +21,11 @@ function namesOf<T extends string>(flag: string, given: unknown, known: readonly
     .split(/[\s,]+/)
     .filter(Boolean)
   if (typeof given === 'boolean' || words.length === 0) {
-    throw new UsageError(`--${flag} needs a value. Use ${listOf(known)}`)
+    throw new UsageError(`--${flag} needs a value. Use ${quoteAll(known)}`)
   }
   const names = words.map((word) => {
     const name = matchName(word, known) as T | undefined
-    if (!name) throw new UsageError(`Unknown --${flag} value ${show(word)}. Use ${listOf(known)}`)
+    if (!name) throw new UsageError(`Unknown --${flag} value ${show(word)}. Use ${quoteAll(known)}`)
     return name
   })
   return [...new Set(names)]
@@ -41,7 +41,7 @@ export function readFlags({ flags, unknownFlags, _: strays }: Parsed): Flags {
   }
 
   const stores = namesOf('store', flags.store, STORES)
-  if (stores.length > 1) throw new UsageError(`Give --store one value, not ${listOf(stores)}`)
+  if (stores.length > 1) throw new UsageError(`Give --store one value, not ${quoteAll(stores)}`)
   const extras = namesOf('with', flags.with, EXTRAS)
   return { store: stores[0], quotas: extras.includes('quotas'), ledger: extras.includes('ledger') }
 }

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { StoreFault } from '../errors.js'
+import { StoreFault } from '../core/errors.js'
+import { shardFor } from '../core/keys.js'
+import type { Reporter } from '../core/reporter.js'
 import type { Plans } from '../plans/plans.js'
-import type { Reporter } from '../reporter.js'
-import type { Database } from '../sql/database.js'
-import { shardOf } from '../stores/keys.js'
+import type { Database } from '../stores/sql/database.js'
 import { OldLedger } from './ledger.js'
 import { RecordConverter, parseCounterKey } from './records.js'
 import type { Format1Store, Progress } from './types.js'
@@ -43,7 +43,7 @@ export class Conversion {
     const { plans, now, logger, source } = this.#parts
     const store = this.#parts.store!
     const ledger = this.#ledger
-    if ((await this.#lanes([partition])).length > 0) await this.#requireStopped()
+    if ((await this.#producers([partition])).length > 0) await this.#requireStopped()
     const ledgerIdsUntil = await this.convertLedger([partition])
 
     let count = 0
@@ -94,31 +94,31 @@ export class Conversion {
   async #drain(partitions: number[]): Promise<void> {
     const ledger = this.#ledger!
     for (const partition of partitions) {
-      for await (const parcel of this.#parts.store?.parcels(partition, ledger.recorded) ?? []) {
-        await ledger.record(parcel)
-        await parcel.drop()
+      for await (const segment of this.#parts.store?.segments(partition, ledger.recorded) ?? []) {
+        await ledger.record(segment)
+        await segment.drop()
       }
     }
   }
 
   /** Those of the partitions that are still to be converted. */
-  async #lanes(partitions: number[]): Promise<string[]> {
+  async #producers(partitions: number[]): Promise<string[]> {
     const { store } = this.#parts
-    const lanes = partitions.map(async (partition) => {
+    const producers = partitions.map(async (partition) => {
       const progress = await store?.progress(partition)
-      return !progress || progress.convertedAt ? [] : store!.lanes(partition, progress)
+      return !progress || progress.convertedAt ? [] : store!.producers(partition, progress)
     })
-    return (await Promise.all(lanes)).flat()
+    return (await Promise.all(producers)).flat()
   }
 
   /** A process that writes to one partition may write to any, so all of them are watched. */
   async #requireStopped(): Promise<void> {
     const { partitions, share } = this.#parts
     this.#isQuiet ||= await share('watch', async () => {
-      const before = new Set(await this.#lanes(partitions))
+      const before = new Set(await this.#producers(partitions))
       if (before.size === 0) return true
       await sleep(watch.duration)
-      return (await this.#lanes(partitions)).every((lane) => before.has(lane))
+      return (await this.#producers(partitions)).every((producer) => before.has(producer))
     })
     if (this.#isQuiet) return
     throw new StoreFault(
@@ -130,12 +130,12 @@ export class Conversion {
   async #addExpiredPeriods(partition: number): Promise<void> {
     const { store, plans, now, partitionOf } = this.#parts
     for await (const tenants of this.#ledger!.tenants()) {
-      const own = tenants.filter((tenant) => partitionOf(shardOf(tenant)) === partition)
+      const own = tenants.filter((tenant) => partitionOf(shardFor(tenant)) === partition)
       const recent = await this.#ledger!.recent(own)
       const converter = new RecordConverter(plans, now(), recent)
       const write = [...recent.totals.values()]
         .flatMap(([{ tenant, quota }]) =>
-          converter.counter({ shard: shardOf(tenant), letter: 'c', quota, tenant, name: tenant })
+          converter.counter({ shard: shardFor(tenant), letter: 'c', quota, tenant, name: tenant })
         )
         .filter(({ value }) => value.expiresAt > now())
       await store!.apply(partition, {

@@ -1,14 +1,22 @@
 import { randomUUID } from 'node:crypto'
-import { emptyCounter, emptyTally, type Receipt } from '../counters/state.js'
-import type { Database } from '../sql/database.js'
-import type { Session } from '../sql/session.js'
-import { NEVER } from '../stores/contract.js'
+import { emptyTally, type Marker } from '../core/counters/state.js'
+import { SHARD_TAGS } from '../core/keys.js'
+import { NEVER } from '../core/operations.js'
+import { DAY } from '../core/windows/duration.js'
 import { lockOn } from '../stores/database/journal.js'
-import { contentOf } from '../stores/database/row_content.js'
-import { SHARD_TAGS } from '../stores/keys.js'
-import { DAY } from '../windows/duration.js'
+import { encodeRow } from '../stores/database/row_content.js'
+import type { Database } from '../stores/sql/database.js'
+import type { Session } from '../stores/sql/session.js'
 import { parseCounterKey } from './records.js'
-import type { Format1Store, OldCounter, OldParcel, OldRecord, Progress, Step } from './types.js'
+import {
+  BLANK_COUNTER,
+  type Format1Store,
+  type OldCounter,
+  type OldRecord,
+  type OldSegment,
+  type Progress,
+  type Step,
+} from './types.js'
 
 const ROWS_PER_STEP = 500
 const PROGRESS = 'format'
@@ -28,7 +36,7 @@ function readOldCounter(content: string): OldCounter {
   for (let index = 2; index < buckets.length; index += 2) buckets[index] += buckets[index - 2]
   const plan = { ...emptyTally(), used, buckets }
   if (refill) [plan.at, plan.spare, plan.emptyAt] = refill
-  return { ...emptyCounter(), expiresAt, plan, ...more }
+  return { ...BLANK_COUNTER, expiresAt, plan, ...more }
 }
 
 async function readProgress(queries: Pick<Session, 'query'>): Promise<Progress> {
@@ -49,7 +57,7 @@ export class DatabaseFormat1 implements Format1Store {
   }
 
   /** Lanes look the same in both formats, so after the conversion it is counters that tell. */
-  async lanes(_partition: number, { convertedAt }: Progress): Promise<string[]> {
+  async producers(_partition: number, { convertedAt }: Progress): Promise<string[]> {
     const where = convertedAt
       ? "id like '{__}_:%' and content like '[%' limit 1"
       : `id > 'lane:' and id < 'lane;' and expires_at > ${Date.now() + DAY}`
@@ -57,13 +65,13 @@ export class DatabaseFormat1 implements Format1Store {
     return rows.map(({ id, content }) => `${id} ${content.slice(0, 60)}`)
   }
 
-  async *parcels(): AsyncIterable<OldParcel> {
+  async *segments(): AsyncIterable<OldSegment> {
     const database = this.#database
     if (
       (await database.query(`select 1 from quota_journal where ${OLD_LINES} limit 1`)).length === 0
     )
       return
-    const parcels = await database.transaction(lockOn(['journal:']), async (session) => {
+    const segments = await database.transaction(lockOn(['journal:']), async (session) => {
       await session.query(
         `update quota_journal set parcel = ? where parcel is null and ${OLD_LINES}`,
         randomUUID()
@@ -73,16 +81,16 @@ export class DatabaseFormat1 implements Format1Store {
       )
     })
 
-    async function* pages(parcel: string): AsyncIterable<string> {
+    async function* pages(segment: string): AsyncIterable<string> {
       const sql = `select id, content from quota_journal where parcel = ? and id > ? order by id limit ${ROWS_PER_STEP}`
       for (let after = '0'; ;) {
-        const rows = await database.query(sql, parcel, after)
+        const rows = await database.query(sql, segment, after)
         if (rows.length === 0) return
         yield rows.map(({ content }) => content).join('\n')
         after = rows.at(-1)!.id
       }
     }
-    for (const { parcel: id } of parcels) {
+    for (const { parcel: id } of segments) {
       const drop = (): Promise<unknown> =>
         database.transaction(lockOn(['journal:']), (session) =>
           session.query('delete from quota_journal where parcel = ?', id)
@@ -99,7 +107,7 @@ export class DatabaseFormat1 implements Format1Store {
       if (rows.length === 0) return
       const records = rows.flatMap(({ id: key, content }): OldRecord[] => {
         if (parseCounterKey(key)) return [{ key, value: readOldCounter(content) }]
-        return /^\{..\}[ir]:/.test(key) ? [{ key, value: JSON.parse(content) as Receipt }] : []
+        return /^\{..\}[ir]:/.test(key) ? [{ key, value: JSON.parse(content) as Marker }] : []
       })
       if (records.length > 0) yield records
       after = rows.at(-1)!.id
@@ -111,7 +119,7 @@ export class DatabaseFormat1 implements Format1Store {
       .filter(({ value }) => value.expiresAt > now)
       .map(({ key, value }) => ({
         id: key,
-        content: contentOf(value),
+        content: encodeRow(value),
         expires_at: value.expiresAt,
       }))
     return this.#advance({ convertedAt: 0, idsUntil }, async (session) => {

@@ -1,20 +1,13 @@
-import {
-  unpackTicket,
-  type PackedCharge,
-  type PackedLine,
-  type Ticket,
-  type TicketKind,
-} from '../accounting/ticket.js'
-import { invalidArgument, show } from '../errors.js'
-import type { Plans } from '../plans/plans.js'
-import { digest } from '../stores/keys.js'
-import type { TenantId } from '../types.js'
+import { invalidArgument, show } from '../core/errors.js'
+import { digest } from '../core/keys.js'
+import type { TenantId } from '../core/types.js'
+import type { PackedEntry, PackedItem, PackedReceipt, ReceiptKind } from '../usage/receipts.js'
 
 export const OLD_PREFIXES = { decision: 'qd1_', reservation: 'qr1_' }
 const CHECK_LENGTH = 8
 
 type OldLine = [
-  PackedCharge,
+  PackedEntry,
   at: number,
   generation: number,
   paid: [string, number, number][],
@@ -52,7 +45,7 @@ function isWellFormed([nonce, , key, lines]: OldId): boolean {
   )
 }
 
-export function decodeOldId(kind: TicketKind, id: string): OldId {
+export function decodeOldId(kind: ReceiptKind, id: string): OldId {
   const text = id.trim()
   const body = text.slice(OLD_PREFIXES[kind].length, -CHECK_LENGTH)
   try {
@@ -62,13 +55,13 @@ export function decodeOldId(kind: TicketKind, id: string): OldId {
   throw invalidArgument(`${show(id)} is not the whole id of a ${kind}`)
 }
 
-export function ticketOfOldId([nonce, tenant, key, lines]: OldId, plans: Plans): Ticket {
-  const packed = lines.map(([charge, at, generation, paid, used]): PackedLine => {
+export function convertOldId([nonce, tenant, key, lines]: OldId): PackedReceipt {
+  const packed = lines.map(([charge, at, generation, paid, used]): PackedItem => {
     const [, , , held, limit, terms] = charge
     // With no grace, a hold was admitted only if the allowance or credits covered all of it.
     const room = terms?.grace ? Math.max(0, (limit ?? Infinity) - used) : held
     const covered = generation < 0 ? 0 : Math.min(held, room)
     return [charge, at, generation, paid.map((one) => [...one, 0]), used, covered]
   })
-  return unpackTicket([nonce, tenant, key, packed], plans)
+  return [nonce, tenant, key, packed]
 }

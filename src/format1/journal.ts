@@ -1,8 +1,8 @@
 // Journal lines of format 1, added to the tables of format 1 as release 0.1 would have.
-import { USAGE_KEY } from '../ledger/books.js'
-import type { Row, Session } from '../sql/session.js'
-import { keyPart, textOf } from '../stores/keys.js'
-import { DAY, floorTo } from '../windows/duration.js'
+import { decodeKeyPart, keyPart } from '../core/keys.js'
+import { DAY, floorTo } from '../core/windows/duration.js'
+import { USAGE_KEY } from '../ledger/repository.js'
+import type { Row, Session } from '../stores/sql/session.js'
 
 type Label = { s?: 1; p?: [start: number, end: number]; l?: number; t?: string; q?: string }
 type Sum = Row & { amount: number }
@@ -76,7 +76,7 @@ export class OldJournal {
     if (reset && letter === 'l' && reset === this.#lastReset)
       this.#changes.at(-1)!.amount ||= amount
     else {
-      const details = JSON.stringify({ ...audit, subject: subject && textOf(subject) })
+      const details = JSON.stringify({ ...audit, subject: subject && decodeKeyPart(subject) })
       this.#changes.push({ tenant: keyPart(tenantId), quota, made_at: at, amount, details })
     }
     this.#lastReset = letter === 'l' ? '' : reset

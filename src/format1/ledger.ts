@@ -1,20 +1,21 @@
-import { SETTLING_TIME } from '../counters/credits.js'
-import { BOOKS_LOCK, Books, saveBackups } from '../ledger/books.js'
+import { SETTLING_TIME } from '../core/counters/credits.js'
+import { keyPart } from '../core/keys.js'
+import { NEVER } from '../core/operations.js'
+import { DAY, spanLength } from '../core/windows/duration.js'
 import { storedTotal } from '../ledger/closing.js'
+import { LEDGER_LOCK, LedgerRepository, saveBackups } from '../ledger/repository.js'
 import type { StoredTotal } from '../ledger/timeline.js'
 import { ADD_TO_TOTAL, TOTAL_KEY } from '../ledger/totals.js'
 import type { Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
-import type { Database } from '../sql/database.js'
-import type { Row, Session } from '../sql/session.js'
-import { NEVER, type Backup } from '../stores/contract.js'
-import { keyPart } from '../stores/keys.js'
+import type { Backup } from '../stores/contract.js'
 import { writeValue } from '../stores/redis/values.js'
-import { DAY, lengthOf } from '../windows/duration.js'
+import type { Database } from '../stores/sql/database.js'
+import type { Row, Session } from '../stores/sql/session.js'
 import { OldJournal } from './journal.js'
 import { RecordConverter, parseCounterKey } from './records.js'
 import { readOldCounter } from './redis_values.js'
-import type { OldParcel, Recent, Recorded } from './types.js'
+import type { OldSegment, Recent, Recorded } from './types.js'
 
 const TENANTS_PER_PAGE = 200
 const BACKUPS_PER_PAGE = 500
@@ -24,15 +25,15 @@ const IDS_UNTIL = 'format 1 ids'
 const BACKUPS_DONE = 'format 2 backups'
 
 /** The way of counting of a period whose quota has since been removed, or counts in another way. */
-const FORMER_WAY = 'former'
+const FORMER_TYPE = 'former'
 
 type Queries = Pick<Session, 'query' | 'queryIn'>
 
-function wayOf(quota: Quota | undefined, start: number, end: number): string {
-  if (!quota) return FORMER_WAY
+function inferCounterType(quota: Quota | undefined, start: number, end: number): string {
+  if (!quota) return FORMER_TYPE
   const isUtcDay = start % DAY === 0 && end - start === DAY
-  if (!quota.billed || quota.mode === 'rolling-day') return isUtcDay ? quota.way : FORMER_WAY
-  return isUtcDay && lengthOf(quota.span!) > DAY ? FORMER_WAY : quota.way
+  if (!quota.billed || quota.traits.code === 'cr') return isUtcDay ? quota.counterType : FORMER_TYPE
+  return isUtcDay && spanLength(quota.span!) > DAY ? FORMER_TYPE : quota.counterType
 }
 
 function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
@@ -59,13 +60,13 @@ export class OldLedger {
     this.#plans = plans
     this.#quotas = new Map([...plans.quotas].map(([name, quota]) => [keyPart(name), quota]))
     this.#now = now
-    this.recorded = (source) => new Books(database).sequence(source)
+    this.recorded = (source) => new LedgerRepository(database).sequence(source)
   }
 
-  async record({ id, pages }: OldParcel): Promise<void> {
+  async record({ id, pages }: OldSegment): Promise<void> {
     const journal = new OldJournal()
     for await (const page of pages) journal.add(page)
-    await this.#database.transaction(BOOKS_LOCK, async (session) => {
+    await this.#database.transaction(LEDGER_LOCK, async (session) => {
       if ((await this.#position(session, id)) !== undefined) return
       await this.#mark(session, id, 0)
       await journal.write(session)
@@ -80,12 +81,12 @@ export class OldLedger {
   async convert(): Promise<number> {
     const database = this.#database
     while (await this.hasOldPeriods()) {
-      await database.transaction(BOOKS_LOCK, (session) => this.#movePeriods(session))
+      await database.transaction(LEDGER_LOCK, (session) => this.#movePeriods(session))
     }
     if ((await this.#position(database, BACKUPS_DONE)) === undefined) {
       for (let after: string | undefined = ''; after !== undefined;) {
         const from: string = after
-        after = await database.transaction(BOOKS_LOCK, (session) =>
+        after = await database.transaction(LEDGER_LOCK, (session) =>
           this.#convertBackups(session, from)
         )
       }
@@ -140,7 +141,7 @@ export class OldLedger {
     const totals: StoredTotal[] = []
     for (const period of periods) {
       const statement = statements.get(`${ownerOf(period)} ${period.starts_at}`)
-      const total = this.#totalOf(period, wipesByOwner.get(ownerOf(period)) ?? [], statement)
+      const total = this.#sumCredits(period, wipesByOwner.get(ownerOf(period)) ?? [], statement)
       totals.push(total)
       if (!statement || total.stated_credits === 0) continue
       await session.query(
@@ -156,7 +157,7 @@ export class OldLedger {
   }
 
   /** The period with the overage that release 0.1 would have exported. */
-  #totalOf(row: Row, wipes: Row[], statement: Row | undefined): StoredTotal {
+  #sumCredits(row: Row, wipes: Row[], statement: Row | undefined): StoredTotal {
     const old = storedTotal(row) as unknown as Record<string, number>
     const { starts_at: start, ends_at: end, amount, covered, revision } = old
     const limit = row.plan_limit as number | null
@@ -172,7 +173,7 @@ export class OldLedger {
     return {
       tenant: String(row.tenant),
       quota: String(row.quota),
-      way: wayOf(quota, start, end),
+      counter_type: inferCounterType(quota, start, end),
       period: start,
       part: 0,
       starts_at: start,

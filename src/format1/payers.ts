@@ -1,7 +1,7 @@
 // Format 1 did not keep which grant had paid, and a refund has to give credits back to that one.
-import type { Row } from '../sql/session.js'
-import { NEVER, type Credits } from '../stores/contract.js'
-import { keyPart } from '../stores/keys.js'
+import { keyPart } from '../core/keys.js'
+import { NEVER, type Credits } from '../core/operations.js'
+import type { Row } from '../stores/sql/session.js'
 import type { OldCounter } from './types.js'
 
 /** Freed credits come back as this grant if nothing tells which one they came from. */

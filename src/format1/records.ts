@@ -1,23 +1,29 @@
 // From a record of format 1 to the records of format 2 that say the same.
-import type { PackedCharge } from '../accounting/ticket.js'
-import { SETTLING_TIME } from '../counters/credits.js'
-import { RENEWAL_GAP, emptyPeriod, keptUntil } from '../counters/periods.js'
+import { SETTLING_TIME } from '../core/counters/credits.js'
+import { RENEWAL_GAP, emptyPeriod, keptUntil } from '../core/counters/periods.js'
 import {
   emptyCounter,
   type Balance,
   type CounterState,
+  type Marker,
   type Period,
-  type Receipt,
   type Tally,
-} from '../counters/state.js'
+} from '../core/counters/state.js'
+import { SHARD_TAGS, balanceKind, keyPart, keyStart } from '../core/keys.js'
+import { NEVER, type Credits, type Rule } from '../core/operations.js'
+import { DAY, floorTo } from '../core/windows/duration.js'
 import type { StoredTotal } from '../ledger/timeline.js'
 import type { Allowance } from '../plans/allowance.js'
 import type { Plans } from '../plans/plans.js'
-import { NEVER, type Credits, type Rule } from '../stores/contract.js'
-import { SHARD_TAGS, balanceKind, keyPart, stemOf } from '../stores/keys.js'
-import { DAY, floorTo } from '../windows/duration.js'
+import type { PackedEntry } from '../usage/receipts.js'
 import { Payers } from './payers.js'
-import type { NewRecord, OldCounter, OldRecord, Recent } from './types.js'
+import {
+  BLANK_COUNTER,
+  type NewRecord,
+  type OldCounter,
+  type OldRecord,
+  type Recent,
+} from './types.js'
 
 export type CounterKey = {
   shard: number
@@ -33,13 +39,13 @@ export function parseCounterKey(key: string): CounterKey | undefined {
   return tag ? { shard: SHARD_TAGS.indexOf(tag), letter, quota, tenant, name } : undefined
 }
 
-function pairsOf(tally: Tally | undefined): [time: number, amount: number][] {
+function bucketPairs(tally: Tally | undefined): [time: number, amount: number][] {
   const { buckets = [] } = tally ?? {}
   return buckets.flatMap((time, index) => (index % 2 ? [] : [[time, buckets[index + 1]]]))
 }
 
 function amountWithin(tally: Tally | undefined, start: number, end: number): number {
-  return pairsOf(tally).reduce(
+  return bucketPairs(tally).reduce(
     (sum, [time, amount]) => (time >= start && time < end ? sum + amount : sum),
     0
   )
@@ -47,7 +53,7 @@ function amountWithin(tally: Tally | undefined, start: number, end: number): num
 
 function convertTally(tally: Tally, { kind, step }: Rule, now: number): Tally {
   if (kind === 'bucket' || kind === 'level') return tally
-  const kept = pairsOf(tally)
+  const kept = bucketPairs(tally)
     .filter(([, amount]) => amount > 0)
     .slice(kind === 'trailing' ? 0 : -2)
   const used = kept.reduce((sum, [, amount]) => sum + amount, 0)
@@ -58,15 +64,15 @@ function convertTally(tally: Tally, { kind, step }: Rule, now: number): Tally {
 }
 
 /** An idempotency key's readings gain the fields that format 2 has. */
-function convertReceipt(receipt: Receipt): Receipt {
-  if (!receipt.readings?.length) return receipt
-  const memo = JSON.parse(receipt.text!) as [
+function convertMarker(marker: Marker): Marker {
+  if (!marker.readings?.length) return marker
+  const memo = JSON.parse(marker.text!) as [
     string,
-    PackedCharge[],
-    { readings: Receipt['readings'] }?,
+    PackedEntry[],
+    { readings: Marker['readings'] }?,
   ]
   const [, charges, shared] = memo
-  const convert = (readings: Receipt['readings'], limits: (number | null)[]): Receipt['readings'] =>
+  const convert = (readings: Marker['readings'], limits: (number | null)[]): Marker['readings'] =>
     readings!.map((reading, index) => ({
       ...reading,
       overage: Math.max(0, reading.used - reading.covered - (limits[index] ?? Infinity)),
@@ -76,7 +82,7 @@ function convertReceipt(receipt: Receipt): Receipt {
   // On a cluster, the readings are those of only some of the charges.
   const limits = shared ? [] : charges.map((charge) => charge[4])
   if (shared) shared.readings = convert(shared.readings, [])
-  return { ...receipt, text: JSON.stringify(memo), readings: convert(receipt.readings, limits) }
+  return { ...marker, text: JSON.stringify(memo), readings: convert(marker.readings, limits) }
 }
 
 export class RecordConverter {
@@ -103,15 +109,15 @@ export class RecordConverter {
       return [...this.counter(counterKey, old), this.#balance(counterKey, old)]
     }
     if (key.includes('}r:')) this.#settlesUntil(value.expiresAt)
-    return [{ key, value: convertReceipt(value) }]
+    return [{ key, value: convertMarker(value) }]
   }
 
   /** With no `old`, it is made from the ledger alone, so that a refund still finds its period. */
-  counter(key: CounterKey, old: OldCounter = emptyCounter()): NewRecord[] {
+  counter(key: CounterKey, old: OldCounter = BLANK_COUNTER): NewRecord[] {
     const standard = this.#allowances.get(key.quota)
-    const allowance = key.letter === 'l' ? standard?.level : standard
+    const allowance = key.letter === 'l' ? standard?.gauge : standard
     // The config no longer counts this way, so release 0.1 would not have read it either.
-    if (allowance?.quota.way[0] !== key.letter) return []
+    if (allowance?.quota.traits.family !== key.letter) return []
 
     const { quota } = allowance
     const rule = allowance.ruleAt(this.#now)
@@ -119,7 +125,7 @@ export class RecordConverter {
     const state: CounterState = {
       ...emptyCounter(),
       generation,
-      resetAt,
+      lastResetAt: resetAt,
       seen,
       blockedUntil,
       blockedCeiling: NEVER,
@@ -140,7 +146,7 @@ export class RecordConverter {
       const owner = `${key.tenant} ${key.quota}`
       const totals = this.#recent?.totals
         .get(owner)
-        ?.filter(({ way }) => rule.billed && way === quota.way)
+        ?.filter((total) => rule.billed && total.counter_type === quota.counterType)
       const payers = new Payers(old, this.#recent?.grants.get(owner) ?? [], this.#now)
       state.periods = this.#periods(allowance, old, totals ?? [], payers)
       for (const period of state.periods) {
@@ -149,14 +155,18 @@ export class RecordConverter {
       }
     }
     return [
-      { key: quota.stems[key.shard] + key.name, value: state, kind: isGroup ? 'level' : rule.kind },
+      {
+        key: quota.keyStarts[key.shard] + key.name,
+        value: state,
+        kind: isGroup ? 'level' : rule.kind,
+      },
     ]
   }
 
   #periods(allowance: Allowance, old: OldCounter, totals: StoredTotal[], payers: Payers): Period[] {
     const rule = allowance.ruleAt(this.#now)
     const isLong = rule.kind === 'period'
-    const counted = [...pairsOf(old.plan), ...pairsOf(old.paid)].map(([time]) =>
+    const counted = [...bucketPairs(old.plan), ...bucketPairs(old.paid)].map(([time]) =>
       isLong ? time : floorTo(time, DAY)
     )
     const starts = [...new Set([...counted, ...totals.map(({ period }) => period)])].sort(
@@ -186,7 +196,7 @@ export class RecordConverter {
       period.overage = isLong ? Math.min(overage, period.used - paid) : overage
       if (wasReset) {
         const cleared = isLong ? Math.max(0, billed - period.used) : 0
-        Object.assign(period, { resetAt: old.resetAt, generation: old.generation, cleared })
+        Object.assign(period, { lastResetAt: old.resetAt, generation: old.generation, cleared })
         period.clearedPayments = payers.cleared(cleared, start, old.resetAt)
       }
       return period
@@ -200,7 +210,7 @@ export class RecordConverter {
 
   /** Format 1 kept only a period's start. The next call corrects an end that is too early. */
   #endOf(allowance: Allowance, old: OldCounter, start: number, next: number | undefined): number {
-    if (allowance.quota.mode !== 'billing-period') return allowance.ruleAt(start).end
+    if (!allowance.quota.traits.followsSubscription) return allowance.ruleAt(start).end
     if (next) return next
     // Its key was kept for 35 days after the midnight that followed its end, or as long as its credits.
     if (!old.grants?.length) return Math.max(start + 1, old.expiresAt - 36 * DAY)
@@ -219,7 +229,7 @@ export class RecordConverter {
       holds,
       grants: grants.map((grant) => [...grant, 0]),
     }
-    return { key: stemOf(shard, balanceKind(letter), quota) + name, value }
+    return { key: keyStart(shard, balanceKind(letter), quota) + name, value }
   }
 
   #settlesUntil(time: number): void {

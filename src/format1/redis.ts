@@ -1,16 +1,16 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
-import { StoreFault } from '../errors.js'
-import { NEVER } from '../stores/contract.js'
-import { SHARD_TAGS, quotaOfBalance } from '../stores/keys.js'
+import { StoreFault } from '../core/errors.js'
+import { SHARD_TAGS, quotaOfBalance } from '../core/keys.js'
+import { NEVER } from '../core/operations.js'
 import { balanceListKey } from '../stores/redis/balance_list.js'
 import type { Connection } from '../stores/redis/connection.js'
 import type { RedisJournal } from '../stores/redis/journal.js'
 import { script } from '../stores/redis/scripts.js'
 import { writeValue } from '../stores/redis/values.js'
 import { parseCounterKey } from './records.js'
-import { readOldCounter, readOldReceipt } from './redis_values.js'
-import type { Format1Store, OldParcel, OldRecord, Progress, Recorded, Step } from './types.js'
+import { readOldCounter, readOldMarker } from './redis_values.js'
+import type { Format1Store, OldRecord, OldSegment, Progress, Recorded, Step } from './types.js'
 
 const SCRIPT = script(readFileSync(new URL('redis.lua', import.meta.url), 'utf8'))
 
@@ -37,16 +37,16 @@ export class RedisFormat1 implements Format1Store {
     return { convertedAt: Number(`${convertedAt}`), idsUntil: Number(`${idsUntil}`) }
   }
 
-  async lanes(partition: number): Promise<string[]> {
-    const lanes: string[] = []
+  async producers(partition: number): Promise<string[]> {
+    const producers: string[] = []
     for await (const keys of this.#scan(partition, 'w:*')) {
       const found = await this.#read(partition, keys)
-      lanes.push(...found.map(([key, value]) => `${key} ${value.toString('hex', 0, 8)}`))
+      producers.push(...found.map(([key, value]) => `${key} ${value.toString('hex', 0, 8)}`))
     }
-    return lanes
+    return producers
   }
 
-  async *parcels(partition: number, recorded: Recorded): AsyncIterable<OldParcel> {
+  async *segments(partition: number, recorded: Recorded): AsyncIterable<OldSegment> {
     const keys = this.#journal.keys(partition).map((key) => `1:${key}`)
     const step = <T>(...args: string[]): Promise<T> => this.#step(partition, keys, ...args)
     async function* pages(id: string): AsyncIterable<string> {
@@ -74,7 +74,7 @@ export class RedisFormat1 implements Format1Store {
       if (found.length === 0) continue
       yield found.map(([key, bytes, holds]) => {
         if (parseCounterKey(key)) return { key, value: readOldCounter(key, bytes, holds) }
-        return { key, value: key.includes('}w:') ? undefined : readOldReceipt(bytes) }
+        return { key, value: key.includes('}w:') ? undefined : readOldMarker(bytes) }
       })
     }
   }

@@ -1,11 +1,11 @@
 // The bytes of format 1 in Redis.
 import { decodeMulti } from '@msgpack/msgpack'
-import { emptyCounter, emptyTally, type Hold, type Receipt, type Tally } from '../counters/state.js'
-import type { Credits, Reading } from '../stores/contract.js'
+import { emptyTally, type Hold, type Marker, type Tally } from '../core/counters/state.js'
+import type { Credits, Reading } from '../core/operations.js'
 import { ByteReader } from '../stores/redis/byte_reader.js'
 import { readBuckets } from '../stores/redis/values.js'
 import { parseCounterKey } from './records.js'
-import type { OldCounter } from './types.js'
+import { BLANK_COUNTER, type OldCounter } from './types.js'
 
 function readTally(
   letter: string,
@@ -28,9 +28,9 @@ function readTally(
 
 /** `members` are those of its set of holds, each followed by its score. No bytes are no counter. */
 export function readOldCounter(key: string, bytes: Buffer, members: string[]): OldCounter {
-  if (bytes.length === 0) return emptyCounter()
+  if (bytes.length === 0) return BLANK_COUNTER
   const { tally, expiresAt, extra } = readTally(parseCounterKey(key)!.letter, bytes)
-  const counter: OldCounter = { ...emptyCounter(), plan: tally, expiresAt }
+  const counter: OldCounter = { ...BLANK_COUNTER, plan: tally, expiresAt }
   if (extra.left === 0) return counter
 
   const [held, generation, resetAt, seen, blockedUntil, lapsesAt] = Array.from({ length: 7 }, () =>
@@ -80,7 +80,7 @@ function readReading(reader: ByteReader): Reading {
   }
 }
 
-export function readOldReceipt(bytes: Buffer): Receipt {
+export function readOldMarker(bytes: Buffer): Marker {
   const reader = new ByteReader(bytes)
   const [expiresAt, time, replays] = [reader.number(), reader.number(), reader.number()]
   const [tag, owner, text] = [reader.text(4), reader.text(4), reader.text(4)]

@@ -1,7 +1,13 @@
-import type { Hold, Receipt, Stored, Tally } from '../counters/state.js'
+import {
+  emptyTally,
+  type Hold,
+  type Marker,
+  type Stored,
+  type Tally,
+} from '../core/counters/state.js'
+import type { Rule } from '../core/operations.js'
 import type { StoredTotal } from '../ledger/timeline.js'
-import type { Row } from '../sql/session.js'
-import type { Rule } from '../stores/contract.js'
+import type { Row } from '../stores/sql/session.js'
 
 /** A counter as release 0.1 stored it, with its holds and credits inside. */
 export type OldCounter = {
@@ -16,8 +22,17 @@ export type OldCounter = {
   grants?: [id: string, left: number, expiresAt: number][]
 }
 
+export const BLANK_COUNTER: OldCounter = {
+  expiresAt: 0,
+  plan: emptyTally(),
+  generation: 0,
+  resetAt: 0,
+  seen: 0,
+  blockedUntil: 0,
+}
+
 /** A value of `undefined` is one that format 2 has no use for. */
-export type OldRecord = { key: string; value: OldCounter | Receipt | undefined }
+export type OldRecord = { key: string; value: OldCounter | Marker | undefined }
 
 /** `kind` is set for a counter. */
 export type NewRecord = { key: string; value: Stored; kind?: Rule['kind'] }
@@ -48,7 +63,7 @@ export type Step = {
 }
 
 /** Journal lines of format 1. The ledger takes one id once. */
-export type OldParcel = { id: string; pages: AsyncIterable<string>; drop(): Promise<unknown> }
+export type OldSegment = { id: string; pages: AsyncIterable<string>; drop(): Promise<unknown> }
 
 /** The highest parcel that the ledger has from a source. */
 export type Recorded = (source: string) => Promise<number>
@@ -57,8 +72,8 @@ export type Recorded = (source: string) => Promise<number>
 export interface Format1Store {
   progress(partition: number): Promise<Progress>
   /** A text for each lane of a 0.1 process, which changes with each of its batches. */
-  lanes(partition: number, progress: Progress): Promise<string[]>
-  parcels(partition: number, recorded: Recorded): AsyncIterable<OldParcel>
+  producers(partition: number, progress: Progress): Promise<string[]>
+  segments(partition: number, recorded: Recorded): AsyncIterable<OldSegment>
   records(partition: number): AsyncIterable<OldRecord[]>
   apply(partition: number, step: Step): Promise<void>
   /** `recorded` is left out when the ledger is off. */

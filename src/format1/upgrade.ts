@@ -1,51 +1,55 @@
 // The way into this folder, which holds all that knows storage format 1. A process asks each
 // partition once whether it has been converted, and from then on none of this runs.
-import type { Ticket, TicketKind } from '../accounting/ticket.js'
-import { Owner } from '../accounting/owner.js'
-import { QuotaError, StoreFault, invalidArgument, show } from '../errors.js'
-import { DependencyUnavailableException } from '../exceptions.js'
+import type { Preparation } from '../client/batcher.js'
+import type { StoreClock } from '../client/store_clock.js'
+import { QuotaError, StoreFault, invalidArgument, show } from '../core/errors.js'
+import { DependencyUnavailableException } from '../core/exceptions.js'
+import { SHARD_TAGS, SHARED_SHARD } from '../core/keys.js'
+import type { Reporter } from '../core/reporter.js'
+import { TenantKey } from '../core/tenant_key.js'
+import type { LedgerPreparation } from '../ledger/ledger.js'
 import type { Plans } from '../plans/plans.js'
-import type { Reporter } from '../reporter.js'
-import type { StoreClock } from '../resilience/store_clock.js'
-import type { Database } from '../sql/database.js'
 import type { QuotaStore } from '../stores/contract.js'
-import { SHARD_TAGS, SHARED_SHARD } from '../stores/keys.js'
+import type { Database } from '../stores/sql/database.js'
+import type { Receipt, ReceiptKind, Receipts } from '../usage/receipts.js'
 import type { Conversion } from './conversion.js'
-import { OLD_PREFIXES, decodeOldId, ticketOfOldId } from './ids.js'
-import type { Progress } from './types.js'
+import { OLD_PREFIXES, convertOldId, decodeOldId } from './ids.js'
+import { format1Opener } from './open.js'
+import type { Format1Store, Progress } from './types.js'
 
 const NEVER_HAD_IT: Progress = { convertedAt: 1, idsUntil: 0 }
 
-/** Converts what release 0.1 stored, before anything else reads or writes it. */
-export class Upgrade {
-  /** The ledger's database, if it is on. */
-  ledger: Database | undefined
-  /** Whether the app has the migration of format 2 among its files. */
-  hasMigration: () => boolean = () => true
+export type UpgradeParts = {
+  store: QuotaStore
+  plans: Plans
+  clock: StoreClock
+  receipts: Receipts
+  reporter: Reporter
+  /** If the ledger is on: its database, and whether the app has format 2's migration file. */
+  ledger?: { database: Database; hasMigration(): boolean }
+}
 
-  #store: QuotaStore
-  #plans: Plans
-  #clock: StoreClock
-  #reporter: Reporter
+/** Converts what release 0.1 stored, before anything else reads or writes it. */
+export class Upgrade implements Preparation, LedgerPreparation {
+  #parts: UpgradeParts
+  #open: (() => Promise<Format1Store>) | undefined
   #done = new Map<number, Progress>()
   #steps = new Map<string, Promise<unknown>>()
   #running = new Map<number | 'ledger', Promise<unknown>>()
 
-  constructor(store: QuotaStore, plans: Plans, clock: StoreClock, reporter: Reporter) {
-    this.#store = store
-    this.#plans = plans
-    this.#clock = clock
-    this.#reporter = reporter
+  constructor(parts: UpgradeParts) {
+    this.#parts = parts
+    this.#open = format1Opener(parts.store)
   }
 
   isReady(partition: number): boolean {
-    return !this.#store.format1 || this.#done.has(partition)
+    return !this.#open || this.#done.has(partition)
   }
 
   async prepare(partition: number): Promise<Progress> {
-    if (!this.#store.format1) return NEVER_HAD_IT
+    if (!this.#open) return NEVER_HAD_IT
     await this.#once(partition, async () => {
-      const progress = await (await this.#store.format1!()).progress(partition)
+      const progress = await (await this.#open!()).progress(partition)
       const converted = progress.convertedAt
         ? progress
         : await (await this.#conversion()).convertStore(partition)
@@ -66,19 +70,20 @@ export class Upgrade {
     const fault = results.find(
       (one) => one.status === 'rejected' && one.reason instanceof StoreFault
     )
-    if (fault) this.#reporter.failure('Quotas cannot be counted', Reflect.get(fault, 'reason'))
+    if (fault)
+      this.#parts.reporter.failure('Quotas cannot be counted', Reflect.get(fault, 'reason'))
   }
 
-  /** Rejects if SQL is away, or names the step that its tables are waiting for. */
+  /** Rejects if SQL is unreachable, or names the step that its tables are waiting for. */
   async checkSchema(): Promise<void> {
     const probe = (table: string): Promise<unknown> =>
-      this.ledger!.query(`select 1 from ${table} where 1 = 0`)
+      this.#parts.ledger!.database.query(`select 1 from ${table} where 1 = 0`)
     try {
       await probe('quota_totals')
     } catch (error) {
       if (!(error instanceof StoreFault)) throw error
       await probe('quota_parcels')
-      const configure = this.hasMigration()
+      const configure = this.#parts.ledger!.hasMigration()
         ? ''
         : '"node ace configure adonisjs-tenant-quotas" and then '
       throw new StoreFault(
@@ -90,10 +95,10 @@ export class Upgrade {
 
   /** Looks for what a 0.1 process has written since the conversion, which may take a scan. */
   async diagnose(): Promise<string[]> {
-    const old = await this.#store.format1?.()
+    const old = await this.#open?.()
     for (const partition of this.#partitions) {
       const progress = await this.prepare(partition)
-      if (!progress.idsUntil || (await old!.lanes(partition, progress)).length === 0) continue
+      if (!progress.idsUntil || (await old!.producers(partition, progress)).length === 0) continue
       return [
         'A process of release 0.1 has counted apart since the upgrade: stop all old processes',
       ]
@@ -101,19 +106,19 @@ export class Upgrade {
     return []
   }
 
-  isOldId(kind: TicketKind, id: unknown): id is string {
+  isOldId(kind: ReceiptKind, id: unknown): id is string {
     return typeof id === 'string' && id.trim().startsWith(OLD_PREFIXES[kind])
   }
 
   /** These ids have no signature, so they are taken only where, and while, a real one can exist. */
-  async readOldId(kind: TicketKind, id: string): Promise<Ticket | undefined> {
+  async readOldId(kind: ReceiptKind, id: string): Promise<Receipt | undefined> {
     const old = decodeOldId(kind, id)
-    const shards = [new Owner(old[1]).shard, SHARED_SHARD]
+    const shards = [new TenantKey(old[1]).shard, SHARED_SHARD]
     const marks = await Promise.all(
       shards.map((shard) => this.prepare(this.#partitionOf(shard)))
     ).catch((error) => {
       if (error instanceof QuotaError) throw error
-      throw new DependencyUnavailableException(this.#store.dependency, 'settle', error)
+      throw new DependencyUnavailableException(this.#parts.store.dependency, 'settle', error)
     })
 
     const latest = (field: keyof Progress): number => Math.max(...marks.map((mark) => mark[field]))
@@ -122,7 +127,9 @@ export class Upgrade {
         `${show(id)} is an unsigned id of release 0.1, and not one from this store`
       )
     }
-    return this.#clock.now() < latest('idsUntil') ? ticketOfOldId(old, this.#plans) : undefined
+    return this.#parts.clock.now() < latest('idsUntil')
+      ? this.#parts.receipts.unpack(convertOldId(old))
+      : undefined
   }
 
   get #partitions(): number[] {
@@ -130,21 +137,21 @@ export class Upgrade {
   }
 
   #partitionOf(shard: number): number {
-    return this.#store.partitionOf?.(shard) ?? 0
+    return this.#parts.store.partitionOf?.(shard) ?? 0
   }
 
   async #conversion(): Promise<Conversion> {
     const { Conversion } = await import('./conversion.js')
-    if (this.ledger) await this.checkSchema()
+    if (this.#parts.ledger) await this.checkSchema()
     return new Conversion({
-      store: await this.#store.format1?.(),
-      source: (partition) => this.#store.journal!.source(partition),
+      store: await this.#open?.(),
+      source: (partition) => this.#parts.store.journal!.source(partition),
       partitionOf: (shard) => this.#partitionOf(shard),
       partitions: this.#partitions,
-      ledger: this.ledger,
-      plans: this.#plans,
-      now: () => this.#clock.now(),
-      logger: this.#reporter.logger,
+      ledger: this.#parts.ledger?.database,
+      plans: this.#parts.plans,
+      now: () => this.#parts.clock.now(),
+      logger: this.#parts.reporter.logger,
       share: (step, work) => this.#share(step, work),
     })
   }

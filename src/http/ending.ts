@@ -1,5 +1,5 @@
 import type { NextFn } from '@adonisjs/core/types/http'
-import type { Account } from './account.js'
+import type { RequestQuotas } from './request_quotas.js'
 import { hasThrown } from './thrown.js'
 
 /** How a response ended. `failed`: the handler threw, or the status is 400 or above. */
@@ -10,14 +10,14 @@ export type Ending = { failed: boolean; hungUp: boolean; body: any }
  * next call sees it, or else when the stream is over.
  */
 export async function untilResponseEnds(
-  { ctx, engine }: Account,
+  { ctx, parts }: RequestQuotas,
   next: NextFn,
   settle: (ending: Ending) => Promise<unknown>
 ): Promise<unknown> {
   const { response } = ctx
   const raw = response.response
   const end = (hungUp: boolean): Promise<unknown> =>
-    engine.background('Usage could not be settled after a request', () =>
+    parts.background.run('Usage could not be settled after a request', () =>
       settle({
         failed: hasThrown(ctx) || response.getStatus() >= 400,
         hungUp,

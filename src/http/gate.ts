@@ -1,30 +1,30 @@
 import type { NextFn } from '@adonisjs/core/types/http'
-import { Ruling } from '../accounting/ruling.js'
-import { Account } from './account.js'
-import { refusalOf } from './refusal.js'
+import { AdmissionResult } from '../usage/admission_result.js'
+import { createRefusal } from '../usage/refusal.js'
+import { RequestQuotas } from './request_quotas.js'
 import type { Middleware } from './route_quotas.js'
 
-/** The ruling that refuses a request, or what runs in place of a plain `next()`, or neither. */
-export type Passage = Ruling | ((next: NextFn) => Promise<unknown>) | undefined | void
+/** The result that refuses a request, or what runs in place of a plain `next()`, or neither. */
+export type Admitted = AdmissionResult | ((next: NextFn) => Promise<unknown>) | undefined | void
 
 /**
  * A middleware that may turn its request away, which then ends up charged by none. A refusal is
  * returned and thrown once here, since each throw costs about as much as a decision.
  */
-export function gate(admit: (account: Account) => Promise<Passage>): Middleware {
+export function gate(admit: (requestQuotas: RequestQuotas) => Promise<Admitted>): Middleware {
   return async (ctx, next) => {
-    const account = Account.of(ctx)
-    let passage: Passage
+    const requestQuotas = RequestQuotas.of(ctx)
+    let admitted: Admitted
     try {
-      if (!account.engine) await account.open()
-      passage = await admit(account)
+      if (!requestQuotas.parts) await requestQuotas.open()
+      admitted = await admit(requestQuotas)
     } catch (error) {
-      await account.abandon()
+      await requestQuotas.abandon()
       throw error
     }
-    if (!(passage instanceof Ruling)) return passage ? passage(next) : next()
+    if (!(admitted instanceof AdmissionResult)) return admitted ? admitted(next) : next()
 
-    await account.abandon()
-    throw refusalOf(passage, account.engine.settings, ctx)
+    await requestQuotas.abandon()
+    throw createRefusal(admitted, requestQuotas.parts.settings.refusalStyle, ctx)
   }
 }

@@ -1,27 +1,31 @@
-import { keepAlive } from '../accounting/reservation.js'
-import type { Ticket } from '../accounting/ticket.js'
-import type { Account } from './account.js'
+import { keepAlive } from '../usage/leases.js'
+import type { Receipt } from '../usage/receipts.js'
+import type { RequestQuotas } from './request_quotas.js'
 
-/** Renews the ticket's lease until the response is over, or the returned function is called. */
+/** Renews the receipt's lease until the response is over, or the returned function is called. */
 export function renewDuringResponse(
-  { ctx, engine }: Account,
-  ticket: Ticket,
+  { ctx, parts }: RequestQuotas,
+  receipt: Receipt,
   lease: number
 ): () => void {
-  const stop = keepAlive(() => engine.settlement.extend(ticket, lease, true), lease)
+  const stop = keepAlive(() => parts.leases.extend(receipt, lease, true), lease)
   ctx.response.onFinish(stop)
   return stop
 }
 
 /** Keeps concurrency slots until the returned function is called, or the client aborts a stream. */
-export function holdSlots(account: Account, ticket: Ticket, lease: number): () => Promise<unknown> {
-  const { ctx, engine } = account
-  const stop = renewDuringResponse(account, ticket, lease)
+export function holdSlots(
+  requestQuotas: RequestQuotas,
+  receipt: Receipt,
+  lease: number
+): () => Promise<unknown> {
+  const { ctx, parts } = requestQuotas
+  const stop = renewDuringResponse(requestQuotas, receipt, lease)
   let freed: Promise<unknown> | undefined
   const free = (): Promise<unknown> => {
     stop()
-    return (freed ??= engine.background('A concurrency slot could not be freed', () =>
-      engine.settlement.release(ticket, 'private')
+    return (freed ??= parts.background.run('A concurrency slot could not be freed', () =>
+      parts.leases.release(receipt, 'exclusive')
     ))
   }
 

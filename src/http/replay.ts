@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import type { HttpContext } from '@adonisjs/core/http'
-import type { Call } from '../accounting/call.js'
+import type { QuotaRequest } from '../usage/quota_request.js'
 
 /** A free replay runs the handler again, so there must be an end to them. */
 const FREE_REPLAYS = 3
@@ -12,7 +12,7 @@ function uploadsIn(value: unknown): { tmpPath?: string }[] {
 }
 
 /** What a repeat of this request has to match. One whose body cannot be seen is never free. */
-export async function replayTerms({ request }: HttpContext): Promise<Call['replay']> {
+export async function replayTerms({ request }: HttpContext): Promise<QuotaRequest['replay']> {
   const hash = createHash('sha256').update(`${request.method()} ${request.url(true)}\n`)
   const raw = request.raw()
   let seen = raw !== null || !request.hasBody() || request.header('content-length') === '0'

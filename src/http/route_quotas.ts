@@ -1,11 +1,11 @@
 import type { HttpContext } from '@adonisjs/core/http'
 import type { NextFn } from '@adonisjs/core/types/http'
-import { Want } from '../accounting/call.js'
-import { invalidArgument, listOf, show } from '../errors.js'
-import { InvalidInputException } from '../exceptions.js'
-import { amountOf } from '../plans/values.js'
-import type { Amount, QuotaName } from '../types.js'
-import type { Account } from './account.js'
+import { invalidArgument, show } from '../core/errors.js'
+import { InvalidInputException } from '../core/exceptions.js'
+import { parseAmount } from '../core/input.js'
+import type { Amount, QuotaName } from '../core/types.js'
+import type { RequestedAmount } from '../usage/quota_request.js'
+import type { RequestQuotas } from './request_quotas.js'
 
 export type Middleware = (ctx: HttpContext, next: NextFn) => Promise<any>
 
@@ -31,11 +31,6 @@ export function named(name: string, middleware: Middleware, mention: Mention): M
   return Object.defineProperty(middleware, 'name', { value: name })
 }
 
-export function checkOptions(name: string, options: object, known: string[]): void {
-  const unknown = Object.keys(options).find((key) => !known.includes(key))
-  if (unknown) throw invalidArgument(`${name} has no option "${unknown}". Use ${listOf(known)}`)
-}
-
 /** The quotas of one middleware, each with its amount or the way to compute it. */
 export class QuotaList {
   readonly names: string[]
@@ -57,29 +52,29 @@ export class QuotaList {
       ? listed.map((name) => [name, amount === undefined ? 1 : amount])
       : Object.entries(listed)
     for (const [name, value] of pairs) {
-      this.#amounts.set(name, typeof value === 'function' ? value : amountOf(value, name))
+      this.#amounts.set(name, typeof value === 'function' ? value : parseAmount(value, name))
     }
     this.names = [...this.#amounts.keys()]
     this.isComputed = pairs.some(([, value]) => typeof value === 'function')
   }
 
   /** The quotas that no `skipQuota` after this middleware lifts. Amounts to compute are still 0. */
-  wants({ ctx, engine }: Account, middleware: Middleware): Want[] {
+  amountsFor({ ctx, parts }: RequestQuotas, middleware: Middleware): RequestedAmount[] {
     return this.#namesOn(ctx.route, middleware).map((name) => {
       const amount = this.#amounts.get(name)
-      return new Want(engine.plans.quota(name), typeof amount === 'number' ? amount : 0)
+      return { quota: parts.plans.quota(name), amount: typeof amount === 'number' ? amount : 0 }
     })
   }
 
   /** A function that several quotas share is called once. */
-  async compute(wants: Want[], ctx: HttpContext, body?: unknown): Promise<void> {
+  async compute(amounts: RequestedAmount[], ctx: HttpContext, body?: unknown): Promise<void> {
     const results = new Map<unknown, unknown>()
-    for (const want of wants) {
-      const compute = this.#amounts.get(want.quota.name)
+    for (const requested of amounts) {
+      const compute = this.#amounts.get(requested.quota.name)
       if (typeof compute !== 'function') continue
       if (!results.has(compute)) results.set(compute, await compute(ctx, body))
       try {
-        want.amount = amountOf(results.get(compute), want.quota.name)
+        requested.amount = parseAmount(results.get(compute), requested.quota.name)
       } catch (error) {
         throw new InvalidInputException((error as Error).message, 'E_INVALID_AMOUNT')
       }

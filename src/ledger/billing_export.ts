@@ -1,11 +1,11 @@
 import { DateTime } from 'luxon'
-import { invalidArgument } from '../errors.js'
-import { isBareDate, requireId, requireTime } from '../plans/values.js'
-import type { Database } from '../sql/database.js'
-import type { Row } from '../sql/session.js'
-import { digest, keyPart, textOf } from '../stores/keys.js'
-import type { Moment, QuotaName, TenantId } from '../types.js'
-import { DAY } from '../windows/duration.js'
+import { invalidArgument } from '../core/errors.js'
+import { isBareDate, requireId, requireTime } from '../core/input.js'
+import { decodeKeyPart, digest, keyPart } from '../core/keys.js'
+import type { Moment, QuotaName, TenantId } from '../core/types.js'
+import { DAY } from '../core/windows/duration.js'
+import type { Database } from '../stores/sql/database.js'
+import type { Row } from '../stores/sql/session.js'
 
 export type ExportOptions = {
   /** Periods that start in `[from, to)`. A bare date is a day in the period's own time zone. */
@@ -43,13 +43,13 @@ type Bound = { time: number; isDate: boolean }
 
 export type Filter = { sql: string; bindings: unknown[]; from?: Bound; to?: Bound }
 
-function boundOf(value: unknown, name: string): Bound | undefined {
+function parseBound(value: unknown, name: string): Bound | undefined {
   return value === undefined ? value : { time: requireTime(value, name), isDate: isBareDate(value) }
 }
 
-export function filterOf(options: ExportOptions): Filter {
+export function parseFilter(options: ExportOptions): Filter {
   const { since, tenantId, quota } = options
-  const [from, to] = [boundOf(options.from, '"from"'), boundOf(options.to, '"to"')]
+  const [from, to] = [parseBound(options.from, '"from"'), parseBound(options.to, '"to"')]
   if (from && to && to.time < from.time) throw invalidArgument('"to" must not be before "from"')
   if (from && to && to.time === from.time) {
     throw invalidArgument(
@@ -82,13 +82,13 @@ function startsWithin({ from, to }: Filter, start: number, zone: string): boolea
   return !(from && isBefore(from)) && (!to || isBefore(to))
 }
 
-export function billingRowOf(row: Row): BillingRow {
+export function toBillingRow(row: Row): BillingRow {
   const names = JSON.parse(String(row.full_names ?? '{}')) as { tenant?: string; quota?: string }
   const [usage, credits, overage] = [row.amount, row.credits, row.overage].map(Number)
   return {
     id: `qs_${digest([row.tenant, row.quota, row.starts_at, row.revision].join(' '))}`,
-    tenantId: names.tenant ?? textOf(String(row.tenant)),
-    quota: names.quota ?? textOf(String(row.quota)),
+    tenantId: names.tenant ?? decodeKeyPart(String(row.tenant)),
+    quota: names.quota ?? decodeKeyPart(String(row.quota)),
     periodStart: new Date(Number(row.starts_at)),
     periodEnd: new Date(Number(row.ends_at)),
     revision: Number(row.revision),
@@ -111,7 +111,7 @@ export async function* readStatements(
   for (let after = '0'; ;) {
     const rows = await database.query(sql, after, ...filter.bindings)
     for (const row of rows) {
-      const billed = billingRowOf(row)
+      const billed = toBillingRow(row)
       if (startsWithin(filter, Number(row.starts_at), row.time_zone ?? zoneOf(billed.quota)))
         yield billed
     }

@@ -1,7 +1,7 @@
 // Turns totals into statements: the export's rows, which never change.
-import type { Database } from '../sql/database.js'
-import type { Merge, Row, Session } from '../sql/session.js'
-import { BOOKS_LOCK } from './books.js'
+import type { Database } from '../stores/sql/database.js'
+import type { Merge, Row, Session } from '../stores/sql/session.js'
+import { LEDGER_LOCK } from './repository.js'
 import {
   billable,
   isOver,
@@ -13,7 +13,7 @@ import {
 import { TOTAL_KEY } from './totals.js'
 
 const TENANTS_PER_PAGE = 200
-const TEXT_COLUMNS = ['tenant', 'quota', 'way', 'time_zone', 'full_names']
+const TEXT_COLUMNS = ['tenant', 'quota', 'counter_type', 'time_zone', 'full_names']
 
 const STATED = 'included credits overage stated_included stated_credits stated_overage'
 const SAVE_TOTAL: Merge = Object.fromEntries(
@@ -130,12 +130,12 @@ export async function closePeriods(database: Database, now: number): Promise<voi
     where changed = 1 and tenant > ? and (ends_at <= ? or row_start is not null or included < 0 or exists (
       select 1 from quota_totals n
       where n.tenant = p.tenant and n.quota = p.quota and n.latest_end > p.starts_at
-        and (n.period <> p.period or n.way <> p.way or n.part <> p.part)))
+        and (n.period <> p.period or n.counter_type <> p.counter_type or n.part <> p.part)))
     order by tenant limit ${TENANTS_PER_PAGE}`
   for (let after = ''; ;) {
     const tenants = (await database.query(due, after, now)).map(({ tenant }) => tenant)
     if (tenants.length === 0) return
-    await database.transaction(BOOKS_LOCK, (session) => closeTenants(session, tenants, now, false))
+    await database.transaction(LEDGER_LOCK, (session) => closeTenants(session, tenants, now, false))
     after = tenants.at(-1)!
   }
 }
@@ -146,5 +146,5 @@ export function closeRunningPeriods(
   tenant: string,
   now: number
 ): Promise<Row[]> {
-  return database.transaction(BOOKS_LOCK, (session) => closeTenants(session, [tenant], now, true))
+  return database.transaction(LEDGER_LOCK, (session) => closeTenants(session, [tenant], now, true))
 }

@@ -1,12 +1,12 @@
-import { Owner } from '../accounting/owner.js'
-import { invalidArgument, show } from '../errors.js'
-import { matchName, requireTime } from '../plans/values.js'
-import type { Database } from '../sql/database.js'
-import { keyPart, textOf } from '../stores/keys.js'
-import type { HistoryOptions, HistoryPoint } from '../types.js'
-import { calendarWindow } from '../windows/calendar.js'
-import { DAY, HOUR, floorTo } from '../windows/duration.js'
-import type { Audit } from '../stores/journal_records.js'
+import { invalidArgument, show } from '../core/errors.js'
+import { matchName, requireTime } from '../core/input.js'
+import type { Audit } from '../core/journal_records.js'
+import { decodeKeyPart, keyPart } from '../core/keys.js'
+import { TenantKey } from '../core/tenant_key.js'
+import type { HistoryOptions, HistoryPoint } from '../core/types.js'
+import { calendarWindow } from '../core/windows/calendar.js'
+import { DAY, HOUR, floorTo } from '../core/windows/duration.js'
+import type { Database } from '../stores/sql/database.js'
 
 /** A refund, or something that an operator did. */
 export type Change = {
@@ -39,7 +39,7 @@ export async function readHistory(
     `select starts_at - starts_at % ${step === 'hour' ? HOUR : DAY} as at, sum(amount) as amount
      from quota_usage where tenant = ? and quota = ? and starts_at >= ? and starts_at < ?
      group by 1 order by 1`,
-    Owner.of(tenant).part,
+    TenantKey.of(tenant).part,
     keyPart(quota),
     floorTo(from, HOUR),
     to
@@ -68,7 +68,7 @@ export async function readChanges(
 ): Promise<Change[]> {
   const rows = await database.query(
     `select * from quota_changes where tenant = ? order by id desc limit ?`,
-    Owner.of(tenant).part,
+    TenantKey.of(tenant).part,
     limit
   )
   return rows.map((row) => {
@@ -78,7 +78,7 @@ export async function readChanges(
     >
     return {
       ...details,
-      quota: names.find((name) => keyPart(name) === row.quota) ?? textOf(row.quota),
+      quota: names.find((name) => keyPart(name) === row.quota) ?? decodeKeyPart(row.quota),
       amount: Number(row.amount),
       actor: actor || null,
       at: new Date(Number(row.made_at)),

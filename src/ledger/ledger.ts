@@ -1,67 +1,82 @@
-import type { ApplicationService } from '@adonisjs/core/types'
-import { Owner } from '../accounting/owner.js'
-import { HostApp } from '../configure/host_app.js'
-import type { Engine } from '../engine.js'
-import { QuotaError, invalidArgument, invalidConfig } from '../errors.js'
-import { Database, connectionConfigOf } from '../sql/database.js'
-import { ledgerTablesV2 } from '../sql/schema.js'
-import type { Outcome } from '../stores/contract.js'
-import { SHARD_TAGS } from '../stores/keys.js'
-import type { HistoryOptions, HistoryPoint } from '../types.js'
-import { HOUR } from '../windows/duration.js'
+import type { StoreClient } from '../client/store_client.js'
+import { QuotaError, invalidArgument, invalidConfig } from '../core/errors.js'
+import { SHARD_TAGS } from '../core/keys.js'
+import type { Outcome } from '../core/operations.js'
+import type { Reporter } from '../core/reporter.js'
+import { TenantKey } from '../core/tenant_key.js'
+import { withTimeout } from '../core/timeout.js'
+import type { HistoryOptions, HistoryPoint } from '../core/types.js'
+import { HOUR } from '../core/windows/duration.js'
+import type { Plans } from '../plans/plans.js'
+import type { Database } from '../stores/sql/database.js'
+import type { UsageObserver } from '../usage/observer.js'
 import {
-  billingRowOf,
-  filterOf,
+  parseFilter,
   readStatements,
+  toBillingRow,
   type BillingRow,
   type ExportOptions,
 } from './billing_export.js'
-import { Books } from './books.js'
 import { closePeriods, closeRunningPeriods } from './closing.js'
 import { Flusher } from './flusher.js'
 import { readChanges, readHistory, type Change } from './history.js'
+import { LedgerRepository } from './repository.js'
 
-/** A statement may be one of a large flush. */
-const STATEMENT_TIMEOUT = 10_000
+export type LedgerSettings = { connection?: string; flushEvery: number; keepFor?: number }
 
-/** The durable record in SQL. It is written behind the requests, by every process in turn. */
+/** What has to happen before the ledger reads a partition's journal. */
+export type LedgerPreparation = {
+  isReady(partition: number): boolean
+  prepareLedger(partition: number): Promise<void>
+  /** Rejects if the database is unreachable, or names the migration that is missing. */
+  checkSchema(): Promise<void>
+}
+
+export type LedgerParts = {
+  database: Database
+  /** False in a process that may never use a quota, such as an Ace command. */
+  flushesWhenIdle: boolean
+  settings: LedgerSettings
+  timeout: number
+  plans: Plans
+  client: StoreClient
+  preparation: LedgerPreparation
+  observer: UsageObserver
+  reporter: Reporter
+}
+
+/** A statement may be part of a large flush. */
+export const STATEMENT_TIMEOUT = 10_000
+
+/** The durable record in SQL. Every process writes to it in the background. */
 export class Ledger {
   /** Why the last flush failed, if it did. */
   failure: Error | undefined
 
-  #engine: Engine
+  #parts: LedgerParts
   #database: Database
-  #books: Books
+  #repository: LedgerRepository
   #flushers = new Map<number, Flusher>()
   #timer: NodeJS.Timeout
   #ticking: Promise<void> | undefined
   #prunedAt = 0
   #closed = false
 
-  /** `serves` is false in a process, such as an Ace command, that may never use a quota. */
-  constructor(engine: Engine, database: Database, serves: boolean) {
-    const { gateway, settings } = engine
-    const { journal } = gateway.store
+  constructor(parts: LedgerParts) {
+    const { client, database, settings, flushesWhenIdle } = parts
+    const { journal } = client.store
     if (!journal) throw invalidConfig('ledger', 'this store has no journal, which the ledger needs')
 
-    this.#engine = engine
+    this.#parts = parts
     this.#database = database
-    engine.upgrade.ledger = database
-    this.#books = journal.archive = new Books(database)
-    for (const partition of new Set(SHARD_TAGS.map((_, shard) => gateway.partitionOf(shard)))) {
-      this.#flushers.set(partition, new Flusher(journal, partition, this.#books))
+    this.#repository = journal.backupSource = new LedgerRepository(database)
+    for (const partition of new Set(SHARD_TAGS.map((_, shard) => client.partitionOf(shard)))) {
+      this.#flushers.set(partition, new Flusher(journal, partition, this.#repository))
     }
     this.#timer = setInterval(() => {
-      if (serves || gateway.wasUsed)
-        this.#ticking ??= this.#tick().finally(() => (this.#ticking = undefined))
-    }, settings.ledger!.flushEvery).unref()
-  }
-
-  static create(app: ApplicationService, engine: Engine): Ledger {
-    const config = connectionConfigOf(app, engine.settings.ledger!.connection, 'ledger')
-    const database = new Database(config, ledgerTablesV2, STATEMENT_TIMEOUT)
-    engine.upgrade.hasMigration = () => new HostApp(app).hasMigration('ledgerTablesV2')
-    return new Ledger(engine, database, app.getEnvironment() !== 'console')
+      if (!flushesWhenIdle && !client.wasUsed) return
+      this.#ticking ??= this.#tick().finally(() => (this.#ticking = undefined))
+    }, settings.flushEvery).unref()
   }
 
   /** Writes all that is waiting. One partition's failure does not hold up the others. */
@@ -75,18 +90,21 @@ export class Ledger {
     if (failure) throw failure
   }
 
-  /** Makes a change that has to be in SQL when it returns. With SQL away, it is not begun. */
+  /** Makes a change that has to be in SQL when it returns. If SQL is unreachable, it is not begun. */
   async durably(
-    operation: string,
-    owner: Owner,
-    partition: number,
+    method: string,
+    tenantKey: TenantKey,
+    shard: number,
     change: () => Promise<Outcome>
   ): Promise<Outcome> {
-    await this.#guard(operation, owner, () => this.check())
+    await this.#guard(method, tenantKey, () => this.check())
     const outcome = await change()
-    await this.#guard(operation, owner, async () => {
-      await this.#flushPartition(partition)
-      if (outcome.verdict !== 'applied' || (await this.#books.hasChange(owner.part, outcome.at)))
+    await this.#guard(method, tenantKey, async () => {
+      await this.#flushPartition(this.#parts.client.partitionOf(shard))
+      if (
+        outcome.verdict !== 'applied' ||
+        (await this.#repository.hasChange(tenantKey.part, outcome.at))
+      )
         return
       throw new Error('The store lost the change before it reached the ledger')
     })
@@ -94,16 +112,16 @@ export class Ledger {
   }
 
   history(tenant: unknown, name: unknown, options: HistoryOptions): Promise<HistoryPoint[]> {
-    const quota = this.#engine.plans.quota(name)
-    return this.#guard('history', Owner.of(tenant), () =>
+    const quota = this.#parts.plans.quota(name)
+    return this.#guard('history', TenantKey.of(tenant), () =>
       this.#briefly(readHistory(this.#database, tenant, quota.name, options))
     )
   }
 
   changes(tenant: unknown, limit: number = 50): Promise<Change[]> {
-    return this.#guard('changes', Owner.of(tenant), () =>
+    return this.#guard('changes', TenantKey.of(tenant), () =>
       this.#briefly(
-        readChanges(this.#database, tenant, limit, [...this.#engine.plans.quotas.keys()])
+        readChanges(this.#database, tenant, limit, [...this.#parts.plans.quotas.keys()])
       )
     )
   }
@@ -111,95 +129,80 @@ export class Ledger {
   /** Closes the periods that are over, and resolves with the rows. */
   async export(options: ExportOptions = {}): Promise<AsyncGenerator<BillingRow>> {
     // A mistyped name must not read as a month with no usage.
-    const quota = options.quota === undefined ? undefined : this.#engine.plans.quota(options.quota)
-    const filter = filterOf({ ...options, quota: quota?.name })
-    await this.#guard('export', Owner.NOBODY, async () => {
+    const quota = options.quota === undefined ? undefined : this.#parts.plans.quota(options.quota)
+    const filter = parseFilter({ ...options, quota: quota?.name })
+    await this.#guard('export', TenantKey.NONE, async () => {
       await this.flush()
-      await closePeriods(this.#database, this.#engine.gateway.clock.now())
+      await closePeriods(this.#database, this.#parts.client.clock.now())
     })
-    const zoneOf = (name: string): string => this.#engine.plans.quotas.get(name)?.timeZone ?? 'utc'
+    const zoneOf = (name: string): string => this.#parts.plans.quotas.get(name)?.timeZone ?? 'utc'
     return readStatements(this.#database, filter, zoneOf)
   }
 
   async closePeriod(tenant: unknown): Promise<BillingRow[]> {
-    const owner = Owner.of(tenant)
-    if (owner.id === null) throw invalidArgument('closePeriod needs a tenant, and null was given')
-    const { gateway } = this.#engine
-    const statements = await this.#guard('closePeriod', owner, async () => {
+    const tenantKey = TenantKey.of(tenant)
+    if (tenantKey.id === null)
+      throw invalidArgument('closePeriod needs a tenant, and null was given')
+    const { client } = this.#parts
+    const statements = await this.#guard('closePeriod', tenantKey, async () => {
       await this.check()
-      await this.#flushPartition(gateway.partitionOf(owner.shard))
-      return closeRunningPeriods(this.#database, owner.part, gateway.clock.now())
+      await this.#flushPartition(client.partitionOf(tenantKey.shard))
+      return closeRunningPeriods(this.#database, tenantKey.part, client.clock.now())
     })
-    return statements.map(billingRowOf)
+    return statements.map(toBillingRow)
   }
 
-  /** Rejects if SQL is away or a table is missing. */
+  /** Rejects if SQL is unreachable or a table is missing. */
   async check(): Promise<void> {
-    await this.#briefly(this.#engine.upgrade.checkSchema())
+    await this.#briefly(this.#parts.preparation.checkSchema())
   }
 
-  async close(): Promise<void> {
+  /** Without `flushes`, or if that fails, usage stays in the journal for the next process. */
+  async close(flushes: boolean): Promise<void> {
     this.#closed = true
     clearInterval(this.#timer)
-    const { gateway } = this.#engine
-    // What is left stays in the journal, for the next process.
-    if (gateway.wasUsed && !gateway.downSince)
-      await this.#briefly(this.flush(), STATEMENT_TIMEOUT).catch(() => {})
+    if (flushes) await withTimeout(this.flush(), STATEMENT_TIMEOUT, 'The ledger').catch(() => {})
     await this.#database.close()
   }
 
   async #flushPartition(partition: number): Promise<void> {
-    await this.#engine.upgrade.prepareLedger(partition)
+    await this.#parts.preparation.prepareLedger(partition)
     await this.#flushers.get(partition)!.flush()
   }
 
   async #tick(): Promise<void> {
-    const { reporter, gateway, settings, upgrade } = this.#engine
+    const { reporter, client, settings, preparation } = this.#parts
     try {
       await this.flush()
       if (this.failure) reporter.logger.info('The quota ledger is being written again')
       this.failure = undefined
 
-      const now = gateway.clock.now()
+      const now = client.clock.now()
       if (Math.abs(now - this.#prunedAt) < HOUR) return
       this.#prunedAt = now
-      await this.#books.prune(now, settings.ledger!.keepFor)
+      await this.#repository.prune(now, settings.keepFor)
     } catch (error) {
       if (this.#closed) return
       if (!this.failure)
         reporter.failure('The quota ledger cannot be written. Usage waits in the store', error)
       this.failure = error as Error
       for (const [partition, flusher] of this.#flushers) {
-        if (upgrade.isReady(partition)) await flusher.compact().catch(() => {})
+        if (preparation.isReady(partition)) await flusher.compact().catch(() => {})
       }
     }
   }
 
   /** For a caller that is waiting: a silent server costs it one short deadline. */
-  #briefly<T>(
-    work: Promise<T>,
-    timeout: number = Math.max(2000, this.#engine.settings.timeout)
-  ): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const error = Object.assign(new Error('The ledger did not answer in time'), {
-        code: 'ETIMEDOUT',
-      })
-      const timer = setTimeout(() => setImmediate(reject, error), timeout)
-      work.then(resolve, reject).finally(() => clearTimeout(timer))
-    })
+  #briefly<T>(work: Promise<T>): Promise<T> {
+    return withTimeout(work, Math.max(2000, this.#parts.timeout), 'The ledger')
   }
 
-  async #guard<T>(operation: string, owner: Owner, work: () => Promise<T>): Promise<T> {
+  async #guard<T>(method: string, tenantKey: TenantKey, work: () => Promise<T>): Promise<T> {
     try {
       return await work()
     } catch (error) {
       if (error instanceof QuotaError) throw error
-      throw this.#engine.observer.unavailable(
-        operation,
-        owner,
-        { error: error as Error },
-        'database'
-      )
+      throw this.#parts.observer.failedClosed(method, tenantKey.id, error as Error, 'database')
     }
   }
 }

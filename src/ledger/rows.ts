@@ -1,9 +1,9 @@
-import type { Row } from '../sql/session.js'
-import { NEVER } from '../stores/contract.js'
-import type { Audit, ChangeRecord, Label } from '../stores/journal_records.js'
-import { isHashed, keyPart, shardOf, stemOf } from '../stores/keys.js'
-import { DAY, floorTo } from '../windows/duration.js'
-import type { Fold, Group } from './fold.js'
+import type { Audit, ChangeRecord, Label } from '../core/journal_records.js'
+import { isHashed, keyPart, keyStart, shardFor } from '../core/keys.js'
+import { NEVER } from '../core/operations.js'
+import { DAY, floorTo } from '../core/windows/duration.js'
+import type { Row } from '../stores/sql/session.js'
+import type { Aggregator, Group } from './aggregator.js'
 import type { Addition, TotalRow } from './totals.js'
 
 type UsageRow = { tenant: string; quota: string; starts_at: number; amount: number }
@@ -47,15 +47,14 @@ function periodColumns({ terms, hour }: Group, label: Label): PeriodColumns {
 }
 
 /** What a parcel adds to the ledger's tables. A tenant's subjects are summed into one row. */
-export function rowsOf(fold: Fold): Rows {
+export function toRows(aggregator: Aggregator): Rows {
   const usage = new Map<string, UsageRow>()
   const additions: Addition[] = []
-  const backedUp = new Set(fold.backups)
+  const backedUp = new Set(aggregator.backups)
 
-  for (const group of fold.groups.values()) {
+  for (const group of aggregator.groups.values()) {
     const { hour, terms, isNegative } = group
     const label = JSON.parse(group.label) as Label
-    const { way } = label
     const quota = keyPart(label.quota)
     const names = { tenant: label.tenant, quota: isHashed(quota) ? label.quota : undefined }
     const fullNames = names.tenant || names.quota ? JSON.stringify(names) : null
@@ -63,7 +62,7 @@ export function rowsOf(fold: Fold): Rows {
 
     for (const [name, { included, credits, overage, firstAt, lastAt, order }] of group.totals) {
       const [tenant] = name.split(':', 1)
-      if (label.backup) backedUp.add(stemOf(shardOf(tenant), way, quota) + name)
+      if (label.backup) backedUp.add(keyStart(shardFor(tenant), label.type, quota) + name)
       if (!terms && !included && !credits && !overage) continue
 
       const amount = included + credits + overage
@@ -75,7 +74,7 @@ export function rowsOf(fold: Fold): Rows {
       const row: TotalRow = {
         tenant,
         quota,
-        way,
+        counter_type: label.type,
         part: 0,
         ...period,
         latest_end: period.ends_at,
@@ -93,7 +92,7 @@ export function rowsOf(fold: Fold): Rows {
   return {
     usage: [...usage.values()],
     additions,
-    changes: changeRows(fold.changes),
+    changes: changeRows(aggregator.changes),
     backedUp: [...backedUp],
   }
 }

@@ -1,5 +1,5 @@
 // Lays the totals of one tenant and quota out as rows of the export that never overlap.
-import type { Split } from '../stores/journal_records.js'
+import type { Split } from '../core/journal_records.js'
 import type { TotalRow } from './totals.js'
 
 /** A whole row of `quota_totals`. */
@@ -59,7 +59,7 @@ function place(spans: Span[], total: StoredTotal): void {
     const cut = Math.max(at, before.start + 1)
     const wasRolledBack = host.last_at > total.last_at && end <= before.end
     if (
-      host.way === total.way &&
+      host.counter_type === total.counter_type &&
       newStart > firstUse(host) &&
       newStart > before.start &&
       newStart <= at
@@ -115,8 +115,9 @@ export function spreadCorrections(totals: StoredTotal[]): void {
     for (const total of totals.filter((one) => one[part] < 0)) {
       const reachesBack = part === 'included' && total.plan_limit === null
       const lenders = totals.filter(
-        ({ way, period }) =>
-          way === total.way && (period === total.period || (reachesBack && period < total.period))
+        ({ counter_type: type, period }) =>
+          type === total.counter_type &&
+          (period === total.period || (reachesBack && period < total.period))
       )
       borrow(
         total,

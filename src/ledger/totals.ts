@@ -1,13 +1,13 @@
-import type { Merge, Session } from '../sql/session.js'
-import type { Split } from '../stores/journal_records.js'
+import type { Split } from '../core/journal_records.js'
+import type { Merge, Session } from '../stores/sql/session.js'
 
-export const TOTAL_KEY = ['tenant', 'quota', 'way', 'period', 'part']
+export const TOTAL_KEY = ['tenant', 'quota', 'counter_type', 'period', 'part']
 
 /** A row of `quota_totals`, as a flush writes it. docs/storage.md describes the columns. */
 export type TotalRow = Split & {
   tenant: string
   quota: string
-  way: string
+  counter_type: string
   period: number
   part: number
   starts_at: number
@@ -41,8 +41,14 @@ export const ADD_TO_TOTAL: Merge = {
   last_at: TERM,
 }
 
-function keyOf({ tenant, quota, way, period, part }: Record<string, unknown>): string {
-  return `${tenant} ${quota} ${way} ${period} ${part}`
+function keyOf({
+  tenant,
+  quota,
+  counter_type: type,
+  period,
+  part,
+}: Record<string, unknown>): string {
+  return `${tenant} ${quota} ${type} ${period} ${part}`
 }
 
 /** Two additions to one total, as `ADD_TO_TOTAL` would leave them. */

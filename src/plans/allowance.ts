@@ -1,7 +1,8 @@
-import type { Rule } from '../stores/contract.js'
-import type { Label } from '../stores/journal_records.js'
-import { fractionOf } from './fractions.js'
-import { MODES, type Terms } from './modes.js'
+import { ruleAt, setWindow } from '../core/entries.js'
+import { fractionOf } from '../core/fractions.js'
+import type { Label } from '../core/journal_records.js'
+import { NEVER, type Rule } from '../core/operations.js'
+import type { Terms } from './modes.js'
 import { createQuota, type Quota } from './quota.js'
 
 /** A quota with one tenant's limit. Tenants with the same terms share one. */
@@ -9,78 +10,63 @@ export class Allowance {
   readonly quota: Quota
   readonly terms: Terms
   #rule: Rule | undefined
-  #marks: number[] | undefined
-  #level: Allowance | undefined
-  #owner: string | undefined
+  #gauge: Allowance | undefined
+  #tenantId: string | undefined
 
-  /** `owner` is the tenant's id, for the ledger, where the key holds only a hash of it. */
-  constructor(quota: Quota, terms: Terms, owner?: string) {
+  /** `tenantId` is for the ledger, if the id is so long that the key holds only its digest. */
+  constructor(quota: Quota, terms: Terms, tenantId?: string) {
     this.quota = quota
     this.terms = terms
-    this.#owner = owner
-  }
-
-  /** The usage at which each of the quota's thresholds is reached. */
-  get marks(): number[] {
-    return (this.#marks ??= this.quota.thresholds.map((threshold) =>
-      Math.max(1, fractionOf(this.terms.limit, threshold, 'up'))
-    ))
+    this.#tenantId = tenantId
   }
 
   /** What `setUsage` and `free` write: the snapshot of an undeclared quota, or else this. */
-  get level(): Allowance {
+  get gauge(): Allowance {
     if (this.quota.declared) return this
-    return (this.#level ??= new Allowance(
+    return (this.#gauge ??= new Allowance(
       createQuota({ ...this.quota, declared: true, mode: 'snapshot', span: undefined }),
       this.terms
     ))
   }
 
   ruleAt(now: number): Rule {
-    const rule = this.#rule
-    if (rule && (rule.end === 0 || (rule.start <= now && now < rule.end))) return rule
-    return (this.#rule = this.#createRule(now))
+    return (this.#rule = this.#rule ? ruleAt(this.#rule, now) : this.#createRule(now))
   }
 
   #createRule(now: number): Rule {
     const { quota, terms } = this
     const { limit, grace } = terms
-    const graced = grace > 0 && limit < Infinity
-    const particular = MODES[quota.mode].rule(quota, terms, now)
+    const hasGrace = grace > 0 && limit < Infinity
+    const { kind, schedule, step = 0, life = 0, rate = 0, keep } = quota.traits.rule(quota, terms)
     const rule: Rule = {
       quota: quota.name,
-      kind: particular.kind,
+      kind,
       limit,
-      ceiling: graced
-        ? Math.min(Number.MAX_SAFE_INTEGER, limit + fractionOf(limit, grace, 'down'))
-        : limit,
-      start: particular.start ?? 0,
-      end: particular.end ?? 0,
-      guessed: particular.guessed ?? false,
+      ceiling: hasGrace ? Math.min(NEVER, limit + fractionOf(limit, grace, 'down')) : limit,
+      schedule,
+      start: 0,
+      end: 0,
+      guessed: false,
       billed: quota.billed,
-      step: particular.step ?? 0,
-      life: particular.life ?? 0,
-      rate: particular.rate ?? 0,
+      step,
+      life,
+      rate,
       blockFor: quota.blockFor,
-      keep: particular.keep,
+      keep,
       ledger: undefined,
     }
-    if (quota.journaled) rule.ledger = this.#label(rule)
-    return rule
+    return setWindow(rule, quota.journaled ? this.#label(rule) : undefined, now)
   }
 
-  #label({ kind, start, end, limit }: Rule): string {
-    const { name, way, billed, durable, timeZone } = this.quota
-    const hasPeriod = billed && kind === 'period'
-    const label: Label = {
+  #label({ schedule, limit }: Rule): Label {
+    const { name, counterType, billed, durable } = this.quota
+    return {
       quota: name,
-      way,
-      window: hasPeriod ? [start, end] : undefined,
-      zone: hasPeriod ? (this.terms.schedule ? this.terms.schedule.timeZone : timeZone) : undefined,
+      type: counterType,
+      zone: billed ? schedule?.timeZone : undefined,
       limit: billed && limit < Infinity ? limit : undefined,
-      tenant: this.#owner,
+      tenant: this.#tenantId,
       backup: durable || undefined,
     }
-    return JSON.stringify(label)
   }
 }

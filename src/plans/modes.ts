@@ -1,49 +1,60 @@
-import { SETTLING_TIME } from '../counters/credits.js'
-import { NEVER, type Rule } from '../stores/contract.js'
-import type { Mode } from '../types.js'
-import { billingWindow, type Schedule } from '../windows/billing.js'
-import { calendarWindow, type Window } from '../windows/calendar.js'
-import { DAY, HOUR, SECOND, lengthOf, type Span } from '../windows/duration.js'
-import { fractionOf } from './fractions.js'
-import type { Quota } from './quota.js'
+import { SETTLING_TIME } from '../core/counters/credits.js'
+import { fractionOf } from '../core/fractions.js'
+import { NEVER, type Rule } from '../core/operations.js'
+import type { Mode } from '../core/types.js'
+import type { Subscription } from '../core/windows/billing.js'
+import { DAY, HOUR, SECOND, spanLength, type Span } from '../core/windows/duration.js'
+import type { Calendar } from '../core/windows/schedule.js'
 
-/** How long a charge to a long window or a level can be refunded for after it is over. */
+/** How long after its window has ended a charge can still be refunded. */
 export const REFUNDABLE_FOR = 35 * DAY
 
-export type Terms = { limit: number; grace: number; rate: number; schedule?: Schedule }
+/** One tenant's limit on one quota. */
+export type Terms = { limit: number; grace: number; rate: number; schedule?: Subscription }
 
-type ModeDefinition = {
-  /** The start of its counters' keys. Modes with one first letter share holds and credits. */
-  code: `${'c' | 'b' | 'l'}${string}`
-  /** `calendar` allows months, years and a time zone. Left out, the mode takes no `window`. */
+/** What a mode's rule needs to know of its quota. */
+type RuleInputs = { span?: Span; calendar?: Calendar; billed: boolean; journaled: boolean }
+
+/** All that is particular to a mode. Other code asks for these traits, and never for its name. */
+export type ModeTraits = {
+  /** The start of its counter type in keys. Modes of one family share holds and credits. */
+  code: string
+  family: 'c' | 'b' | 'l'
+  /** `calendar` allows months and years. Left out, the mode takes no `window`. */
   window?: 'calendar' | 'duration'
   defaultSpan?: Span
-  credits?: true
+  hasTimeZone?: true
+  /** Credits can pay for it, and usage above its limit can be overage. */
+  takesCredits?: true
+  /** Its windows are the periods that `plans.getBillingPeriod` gives. */
+  followsSubscription?: true
+  /** Its limit can be `{ rate, burst }`. */
+  refills?: true
+  /** An admitted call waits for those ahead of it. */
+  delays?: true
+  /** A level that the app raises and lowers, such as seats. It fails closed by default. */
+  isGauge?: true
+  /** It counts leases in flight, and records no usage. */
+  countsLeases?: true
+  /** How the dashboard and the commands describe it. */
+  describe(window: string): string
   /** The part of a rule that is particular to the mode. */
-  rule(quota: Quota, terms: Terms, now: number): Partial<Rule> & Pick<Rule, 'kind' | 'keep'>
+  rule(quota: RuleInputs, terms: Terms): Partial<Rule> & Pick<Rule, 'kind' | 'keep'>
 }
 
-/** Some time to spare, for a test's clock that stands still while Redis's runs. */
-function spare(length: number): number {
+/** Keys outlive their window a little, since a test's clock can stand still while Redis's runs. */
+function margin(length: number): number {
   return Math.min(Math.max(length, SECOND), HOUR)
 }
 
-const currentWindows = new WeakMap<Quota, Window>()
-
-function currentWindow(quota: Quota, now: number): Window {
-  let window = currentWindows.get(quota)
-  if (!window || now < window.start || now >= window.end) {
-    currentWindows.set(quota, (window = calendarWindow(quota.span!, quota.timeZone, now)))
-  }
-  return window
-}
-
-const bucket: ModeDefinition = {
+const bucket: Omit<ModeTraits, 'describe'> = {
   code: 'b',
+  family: 'b',
   window: 'duration',
   defaultSpan: { count: 1, unit: 'second' },
+  refills: true,
   rule({ span }, terms) {
-    const step = lengthOf(span!)
+    const step = spanLength(span!)
     const rate = Math.min(terms.rate, Number.MAX_SAFE_INTEGER)
     const fillTime = terms.limit === Infinity ? step : Math.ceil((terms.limit * step) / rate)
     // Grace is added in 1,024ths of a unit, which a double holds exactly.
@@ -53,62 +64,76 @@ const bucket: ModeDefinition = {
       step,
       rate: Math.min(graced, Number.MAX_SAFE_INTEGER),
       life: Math.min(NEVER, fillTime || step),
-      keep: spare(step),
+      keep: margin(step),
     }
   },
 }
 
-const level: ModeDefinition = { code: 'lv', rule: () => ({ kind: 'level', keep: REFUNDABLE_FOR }) }
+const level: Omit<ModeTraits, 'describe'> = {
+  code: 'lv',
+  family: 'l',
+  rule: () => ({ kind: 'level', keep: REFUNDABLE_FOR }),
+}
 
-export const MODES: Record<Mode, ModeDefinition> = {
+export const MODES: Record<Mode, ModeTraits> = {
   'rolling-day': {
     code: 'cr',
+    family: 'c',
     defaultSpan: { count: 1, unit: 'day' },
-    credits: true,
+    takesCredits: true,
+    describe: () => 'last 24 hours',
     rule: () => ({ kind: 'trailing', step: HOUR, life: DAY + HOUR, keep: DAY - HOUR }),
   },
   'fixed-window': {
     code: 'cf',
+    family: 'c',
     window: 'calendar',
-    credits: true,
-    rule(quota, _terms, now) {
-      const { start, end } = currentWindow(quota, now)
-      const kind = lengthOf(quota.span!) >= DAY ? 'period' : 'fixed'
-      const keep = quota.billed && quota.journaled ? SETTLING_TIME : spare(end - start)
-      return { kind, start, end, keep }
+    hasTimeZone: true,
+    takesCredits: true,
+    describe: (window) => `each ${window}`,
+    rule({ span, calendar, billed, journaled }) {
+      const length = spanLength(span!)
+      const keep = billed && journaled ? SETTLING_TIME : margin(length)
+      return { kind: length >= DAY ? 'period' : 'fixed', schedule: calendar, keep }
     },
   },
   'billing-period': {
     code: 'cp',
+    family: 'c',
     defaultSpan: { count: 1, unit: 'month' },
-    credits: true,
-    rule(quota, { schedule }, now) {
-      const { start, end } = schedule ? billingWindow(schedule, now) : currentWindow(quota, now)
-      // A provider may yet move the end of this period, as when it extends a trial.
-      // Keys that expire at the same midnight are written together.
-      const keep = SETTLING_TIME + DAY - (end % DAY)
-      const guessed = !!schedule && 'start' in schedule && schedule.start !== start
-      return { kind: 'period', start, end, keep, guessed }
-    },
+    hasTimeZone: true,
+    takesCredits: true,
+    followsSubscription: true,
+    describe: () => 'each billing period',
+    // It is kept even with no ledger: a provider may move a period's end, as when it extends a trial.
+    rule: ({ calendar }, { schedule }) => ({
+      kind: 'period',
+      schedule: schedule ?? calendar,
+      keep: SETTLING_TIME,
+    }),
   },
   'sliding-window': {
     code: 'cw',
+    family: 'c',
     window: 'duration',
+    describe: (window) => `any ${window}`,
     rule({ span }) {
-      const step = lengthOf(span!)
-      return { kind: 'weighted', step, life: 2 * step, keep: spare(step) }
+      const step = spanLength(span!)
+      return { kind: 'weighted', step, life: 2 * step, keep: margin(step) }
     },
   },
   'sliding-log': {
     code: 'cl',
+    family: 'c',
     window: 'duration',
+    describe: (window) => `any ${window}`,
     rule({ span }) {
-      const life = lengthOf(span!)
-      return { kind: 'trailing', step: 1, life, keep: spare(life) }
+      const life = spanLength(span!)
+      return { kind: 'trailing', step: 1, life, keep: margin(life) }
     },
   },
-  'token-bucket': bucket,
-  'leaky-bucket': bucket,
-  'snapshot': level,
-  'concurrency': level,
+  'token-bucket': { ...bucket, describe: (window) => `refills each ${window}` },
+  'leaky-bucket': { ...bucket, delays: true, describe: (window) => `drains each ${window}` },
+  'snapshot': { ...level, isGauge: true, describe: () => 'current level' },
+  'concurrency': { ...level, countsLeases: true, describe: () => 'at once' },
 }

@@ -1,9 +1,10 @@
-import { show } from '../errors.js'
-import { SHARD_TAGS, balanceKind, keyPart, stemOf } from '../stores/keys.js'
-import type { Mode, OutagePolicy } from '../types.js'
-import { DAY, SECOND, lengthOf, parseSpan, type Span } from '../windows/duration.js'
-import { MODES, type Terms } from './modes.js'
-import { WHOLE_NUMBER, wholeNumber } from './values.js'
+import { show } from '../core/errors.js'
+import { WHOLE_NUMBER, wholeNumber } from '../core/input.js'
+import { SHARD_TAGS, balanceKind, keyPart, keyStart } from '../core/keys.js'
+import type { Mode, OutagePolicy } from '../core/types.js'
+import { DAY, SECOND, parseSpan, spanLength, type Span } from '../core/windows/duration.js'
+import type { Calendar } from '../core/windows/schedule.js'
+import { MODES, type ModeTraits, type Terms } from './modes.js'
 
 export type QuotaSettings = {
   name: string
@@ -21,19 +22,22 @@ export type QuotaSettings = {
   thresholds: number[]
   blockFor: number
   policy: OutagePolicy
+  /** Its usage goes to the ledger. */
   journaled: boolean
 }
 
 /** A quota's checked settings, and what follows from them. */
 export type Quota = QuotaSettings & {
-  /** Names its way of counting. Each way has its own counters, so two configs can run side by side. */
-  way: string
-  /** Its mode, window and time zone, for an id that is settled under another config. */
+  traits: ModeTraits
+  calendar: Calendar | undefined
+  /** Each type has its own counters, so that two configs can run side by side in a deploy. */
+  counterType: string
+  /** Its mode, window and time zone as text, for an id that is settled under another config. */
   counting: string
-  /** The start of its counters' keys on each shard, and of its balances'. */
-  stems: string[]
-  balanceStems: string[]
-  /** A tenant's own counter of a day or longer, or its snapshot: the ledger can rebuild it. */
+  /** The start of its counters' keys on each shard, and of its balances' keys. */
+  keyStarts: string[]
+  balanceKeyStarts: string[]
+  /** A tenant's own counter of a day or longer, or its snapshot. The ledger backs these up. */
   durable: boolean
   /** Its usage above the limit is overage in the export. */
   billed: boolean
@@ -41,23 +45,24 @@ export type Quota = QuotaSettings & {
 
 export function createQuota(settings: QuotaSettings): Quota {
   const { mode, span, timeZone, subject, shared, name } = settings
-  const { code, window, credits } = MODES[mode]
-  const way =
-    code +
-    (window ? (lengthOf(span!) / SECOND).toString(36).toUpperCase() : '') +
-    (subject ? 's' : '')
-  const long = mode === 'snapshot' || (code[0] === 'c' && lengthOf(span!) >= DAY)
-  const durable = long && !subject && !shared
-  const stems = (kind: string): string[] =>
-    SHARD_TAGS.map((_, shard) => stemOf(shard, kind, keyPart(name)))
+  const traits = MODES[mode]
+  const { code, family, window } = traits
+  const seconds = window ? (spanLength(span!) / SECOND).toString(36).toUpperCase() : ''
+  const counterType = code + seconds + (subject ? 's' : '')
+  const isLong = traits.isGauge ?? (family === 'c' && spanLength(span!) >= DAY)
+  const durable = isLong && !subject && !shared
+  const onEachShard = (kind: string): string[] =>
+    SHARD_TAGS.map((_, shard) => keyStart(shard, kind, keyPart(name)))
   return {
     ...settings,
-    way,
+    traits,
+    calendar: span && { span, timeZone },
+    counterType,
     counting: [mode, window && span && span.count + span.unit, timeZone].join(' ').trim(),
-    stems: stems(way),
-    balanceStems: stems(balanceKind(way)),
+    keyStarts: onEachShard(counterType),
+    balanceKeyStarts: onEachShard(balanceKind(family)),
     durable,
-    billed: durable && !!credits,
+    billed: durable && !!traits.takesCredits,
   }
 }
 
@@ -69,6 +74,11 @@ export function countedAs(quota: Quota, counting: string): Quota {
   return createQuota({ ...quota, declared: true, mode, span, timeZone })
 }
 
+/** Only a tenant's own counter can have credits. */
+export function takesCredits({ traits, subject, shared }: Quota): boolean {
+  return !!traits.takesCredits && !subject && !shared
+}
+
 export function isFraction(value: unknown): value is number {
   return typeof value === 'number' && value >= 0 && Number.isFinite(value)
 }
@@ -77,7 +87,7 @@ export function isFraction(value: unknown): value is number {
 export function parseLimit(
   value: unknown,
   quota: Quota,
-  fail: (mend: string) => Error,
+  fail: (fix: string) => Error,
   usualGrace: number = quota.grace
 ): Terms {
   const number = (given: unknown, what: string): number => {
@@ -92,7 +102,7 @@ export function parseLimit(
   }
 
   const fields = value as Record<string, unknown>
-  const refills = MODES[quota.mode].code === 'b'
+  const { refills } = quota.traits
   const known = refills && 'rate' in fields ? ['rate', 'burst'] : ['limit', 'grace']
   if (Object.keys(fields).some((key) => !known.includes(key))) {
     const forms = refills ? '{ rate, burst }' : '{ limit, grace }'

@@ -1,21 +1,26 @@
 import { EncryptionFactory } from '@adonisjs/core/factories/encryption'
 import { readConfig } from '../config/read_config.js'
-import { Engine } from '../engine.js'
-import { QuotaService } from '../quota_service.js'
-import { Reporter } from '../reporter.js'
-import { signerOf } from '../signer.js'
+import { findSigner } from '../config/signer.js'
+import type { QuotasConfig } from '../config/types.js'
+import { Reporter } from '../core/reporter.js'
+import { compose, type Components, type Environment } from '../service/compose.js'
+import { QuotaService } from '../service/quota_service.js'
+import { Runtime } from '../service/runtime.js'
 import type { QuotaStore } from '../stores/contract.js'
-import type { QuotasConfig } from '../types.js'
 
 export type Harness = {
   quotas: QuotaService
-  engine: Engine
+  components: Components
   events: object[]
   logs: { level: string; message: string; fields: any }[]
 }
 
 /** A service on a store, with no app around it, that keeps its events and log lines. */
-export function createHarness(store: QuotaStore, config: QuotasConfig): Harness {
+export function createHarness(
+  store: QuotaStore,
+  config: QuotasConfig,
+  ledger?: Environment['ledger']
+): Harness {
   const events: Harness['events'] = []
   const logs: Harness['logs'] = []
   const log =
@@ -25,7 +30,8 @@ export function createHarness(store: QuotaStore, config: QuotasConfig): Harness 
   const reporter = new Reporter({ info: log('info'), warn: log('warn'), error: log('error') }, {
     emit: async (_name: unknown, event: object) => void events.push(event),
   } as never)
-  const signer = signerOf(new EncryptionFactory().create())
-  const engine = new Engine(readConfig({ ...config, store }), store, reporter, signer)
-  return { quotas: new QuotaService(engine), engine, events, logs }
+  const signer = findSigner(new EncryptionFactory().create())
+  const settings = readConfig(config, store.dependency)
+  const components = compose({ settings, store, reporter, signer, ledger })
+  return { quotas: new QuotaService(new Runtime(components)), components, events, logs }
 }

@@ -1,8 +1,8 @@
 import { ChaCha20Poly1305 } from '@adonisjs/core/encryption/drivers/chacha20_poly1305'
 import { EncryptionFactory } from '@adonisjs/core/factories/encryption'
 import { expect, test } from 'vitest'
-import { signerOf } from '../../src/signer.js'
-import { digest } from '../../src/stores/keys.js'
+import { findSigner } from '../../src/config/signer.js'
+import { digest } from '../../src/core/keys.js'
 import { redisCall } from '../helpers/servers.js'
 import { JANUARY, MONTHLY, at, grant, play, shows, use } from './scene.js'
 import type { Scene, Site, Start } from './scene.js'
@@ -38,7 +38,7 @@ const FORGERIES: Record<string, (id: string, scene: Scene) => string> = {
       driver: (key) => new ChaCha20Poly1305({ id: 'other', key }),
       keys: ['the key of another app, long enough'],
     }).create()
-    return prefix + signerOf(encryption).sign(payload.message, undefined, prefix)
+    return prefix + findSigner(encryption).sign(payload.message, undefined, prefix)
   },
   'the unsigned format': unsigned,
 }

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Counter } from '../../src/counters/counter.js'
+import { Counter } from '../../src/core/counters/counter.js'
 import { migrate } from '../helpers/migrate.js'
 import { startSqlite } from '../helpers/servers.js'
 import { onStores, type Backend } from '../helpers/stores.js'

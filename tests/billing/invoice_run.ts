@@ -1,8 +1,7 @@
 // Seeded months in the life of one tenant, played on the product and on the naive model.
 import { randomUUID } from 'node:crypto'
 import { expect } from 'vitest'
-import { Call, wantsOf } from '../../src/accounting/call.js'
-import { ChargeOrder } from '../../src/accounting/charge.js'
+import { requestedAmounts } from '../../src/usage/quota_request.js'
 import { seeded } from '../chaos/workload.js'
 import type { open } from '../ledger/setup.js'
 import { LIMITS, Meter, type Terms } from '../stores/naive_model.js'
@@ -78,7 +77,7 @@ export async function playMonths(apps: Record<keyof typeof WAYS, App>, seed: num
 
   async function step(kind: string) {
     const now = ++clock.time
-    const { quotas, engine } = apps[way]
+    const { quotas, components } = apps[way]
     const [meter, amount, tenant] = [meters[way], pick([1, 1, 2, 3, 5, 8, 20]), tenantOf(terms)]
     const charges = { units: amount }
 
@@ -115,18 +114,15 @@ export async function playMonths(apps: Record<keyof typeof WAYS, App>, seed: num
     } else if (kind === 'outage') {
       // The call is handed to the store later, as the outage buffer would.
       const [mode, then] = [pick(['enforce', 'force'] as const), terms]
-      const call = new Call('check', 'check', tenant, wantsOf(engine.plans, charges))
-      const {
-        owner,
-        charges: [entry],
-      } = await engine.admission.decide(call)
-      const order = new ChargeOrder('force', owner.shard, [
-        mode === 'enforce' ? entry.asUnchecked(now) : entry,
-      ])
+      const amounts = requestedAmounts(components.plans, charges)
+      const request = { method: 'check', enforcement: 'check' as const, tenant, amounts }
+      const [entry] = (await components.admission.decide(request)).entries
+      const entries = [{ ...entry, unchecked: mode === 'enforce' ? entry.amount : 0 }]
+      const order = { type: 'charge', enforcement: 'force', shard: entry.shard, entries } as const
       late.push(async () => {
         if (clock.time - now > 30 * DAY) return
         terms = then
-        await engine.gateway.send({ ...order, at: now }, clock.time)
+        await components.client.send({ ...order, at: now }, clock.time)
         meter.add(amount, clock.time, { at: now, unchecked: mode === 'enforce' })
       })
       // Any other call would move a rolling day on, and what had left it could no longer count.

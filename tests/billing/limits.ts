@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { QuotaThresholdReached } from '../../src/events.js'
+import { QuotaThresholdReached } from '../../src/core/events.js'
 import { MONTHLY, ROLLING, limit, play, refused, reset, use, type Start } from './scene.js'
 
 export function limits(start: Start) {

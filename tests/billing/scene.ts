@@ -1,16 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import { expect, onTestFinished } from 'vitest'
 import type { BillingRow } from '../../src/ledger/billing_export.js'
-import { Ledger } from '../../src/ledger/ledger.js'
-import { Database } from '../../src/sql/database.js'
-import { ledgerTablesV2 } from '../../src/sql/schema.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
 import { MemoryStore } from '../../src/stores/memory/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { createHarness } from '../../src/testing/harness.js'
 import { eventually } from '../helpers/servers.js'
 import { proxyTo } from '../ledger/scenes.js'
-import { through } from '../ledger/setup.js'
+import { ledgerOn, through } from '../ledger/setup.js'
 
 /** The servers of one run. With no `store`, it is the memory store. */
 export type Site = { name: string; store?: any; ledger: any }
@@ -94,22 +91,25 @@ export async function startScene(site: Site, calls: object, options: Deploy = {}
       : config.client
         ? new DatabaseStore(config, { timeout, now })
         : await RedisStore.create(config, { timeout })
-    const harness = createHarness(store, {
-      clock: { now },
-      resilience: { timeout },
-      ledger: { flushEvery: '1 day' },
-      tenants: finds ? { find: () => tenant } : undefined,
-      plans: {
-        defaultPlan: 'only',
-        definitions: { only: { limits } },
-        getLimits: (one) => one.limits,
-        getBillingPeriod: (one) => one.period,
+    const harness = createHarness(
+      store,
+      {
+        clock: { now },
+        resilience: { timeout },
+        ledger: { flushEvery: '1 day' },
+        tenants: finds ? { find: () => tenant } : undefined,
+        plans: {
+          defaultPlan: 'only',
+          definitions: { only: { limits } },
+          getLimits: (one) => one.limits,
+          getBillingPeriod: (one) => one.period,
+        },
+        quotas: { ...(definition && { calls: definition }), ...more.quotas } as any,
       },
-      quotas: { ...(definition && { calls: definition }), ...more.quotas } as any,
-    })
-    const { engine, quotas } = harness
-    engine.ledger = new Ledger(engine, new Database(site.ledger, ledgerTablesV2, 20_000), true)
-    onTestFinished(() => engine.close())
+      ledgerOn(site.ledger)
+    )
+    const { components, quotas } = harness
+    onTestFinished(() => components.close())
 
     const status = async (who = tenant) => {
       const { statuses } = await quotas.snapshot(who)
@@ -161,10 +161,10 @@ export async function startScene(site: Site, calls: object, options: Deploy = {}
       const app = await deploy(calls, { ...options, store, timeout: 500 })
       await eventually(() => app.status())
       proxy.cut()
-      const { gateway } = app.engine
+      const { outageLog } = app.components
       async function heal() {
         proxy.heal()
-        await eventually(() => gateway.downSince === undefined && gateway.buffered === 0)
+        await eventually(() => outageLog.downSince === undefined && outageLog.size === 0)
       }
       return { ...app, heal }
     },

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { DAY, HOUR } from '../../src/windows/duration.js'
+import { DAY, HOUR } from '../../src/core/windows/duration.js'
 import { BILLED, ROLLING, billOf, type Scene, type Start } from './scene.js'
 
 const SEEDS = Array.from({ length: Number(process.env.BILLING_SEEDS ?? 2) }, (_, seed) => seed + 1)

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { SHARD_TAGS } from '../../src/stores/keys.js'
+import { SHARD_TAGS } from '../../src/core/keys.js'
 import { startProxy, type Proxy } from '../helpers/proxy.js'
 import { startSentinel } from '../helpers/sentinel.js'
 import { eventually, startRedis } from '../helpers/servers.js'

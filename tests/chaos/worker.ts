@@ -1,7 +1,7 @@
 // One app process of the chaos run. It keeps its own tally of what it was admitted.
 import { on } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { engineOf } from '../../src/quota_service.js'
+import { Runtime } from '../../src/service/runtime.js'
 import { eventually } from '../helpers/servers.js'
 import { startApp } from '../outages/app.js'
 import {
@@ -38,15 +38,15 @@ const multitenancy = {
 const { app, quotas } = await startApp({ redis, database, multitenancy }, (line) => {
   if (line.usage) tally.lost++
 })
-const { gateway, ledger } = engineOf(quotas)
+const { client, outageLog, ledger } = (await app.container.make(Runtime)).real
 
 if (unprotected) {
   // As a client with no batch ids would: each resend is new, and what got no answer never ran.
-  const { store } = gateway
+  const { store } = client
   const [apply, cancel] = [store.apply.bind(store), store.cancel.bind(store)]
   let sends = 0
-  store.apply = (batch) => apply({ ...batch, lane: `${batch.lane}.${sends++}` })
-  store.cancel = (batch) => cancel({ ...batch, lane: `${batch.lane}.${sends++}` })
+  store.apply = (batch) => apply({ ...batch, producer: `${batch.producer}.${sends++}` })
+  store.cancel = (batch) => cancel({ ...batch, producer: `${batch.producer}.${sends++}` })
 }
 
 function jobOf(pick: (bound: number) => number): Job {
@@ -155,7 +155,7 @@ const REQUESTS: Record<string, () => unknown> = {
   async drain() {
     running = false
     await callers
-    await eventually(() => gateway.downSince === undefined && gateway.buffered === 0, 60_000)
+    await eventually(() => outageLog.downSince === undefined && outageLog.size === 0, 60_000)
     return tally
   },
   read,

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs'
-import { ledgerTablesV2 } from '../../src/sql/schema.js'
+import { ledgerTablesV2 } from '../../src/stores/sql/schema.js'
 import { RELEASED, migrate } from '../helpers/migrate.js'
 import type { startRedis } from '../helpers/servers.js'
 import { withKnex } from '../ledger/setup.js'

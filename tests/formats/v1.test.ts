@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
+import { digest } from '../../src/core/keys.js'
+import { DAY } from '../../src/core/windows/duration.js'
 import { watch } from '../../src/format1/conversion.js'
-import { ledgerTablesV2 } from '../../src/sql/schema.js'
-import { digest } from '../../src/stores/keys.js'
-import { DAY } from '../../src/windows/duration.js'
+import { ledgerTablesV2 } from '../../src/stores/sql/schema.js'
 import { has, startRedis } from '../helpers/servers.js'
 import { onStores } from '../helpers/stores.js'
 import { start } from '../ledger/scenes.js'
@@ -81,19 +81,19 @@ function forge(id: string, change: (body: any) => unknown) {
 
 /** Puts the journal's first entry, 30 calls, in a parcel that was on its way to the ledger. */
 function seal({ keys, tables }: any, isRecorded: boolean) {
-  let parcel = { id: 'sealed', source: 'database', position: 0 }
+  let segment = { id: 'sealed', source: 'database', position: 0 }
   const key = keys['quotas:1:j:head']
   if (key) {
     const head = JSON.parse(Buffer.from(key.hex, 'hex').toString())
     const position = head.sequence + 1
     const { source } = tables.quota_parcels.find((row: any) => row.position === head.sequence)
-    parcel = { id: `${head.era}.${position}`, source, position }
-    const sealed = { ...head, id: parcel.id, sequence: position, count: 1 }
+    segment = { id: `${head.era}.${position}`, source, position }
+    const sealed = { ...head, id: segment.id, sequence: position, count: 1 }
     key.hex = Buffer.from(JSON.stringify(sealed)).toString('hex')
-  } else tables.quota_journal[0].parcel = parcel.id
+  } else tables.quota_journal[0].parcel = segment.id
   if (!isRecorded) return
 
-  tables.quota_parcels.push(parcel)
+  tables.quota_parcels.push(segment)
   const owner = { tenant: 'acme', quota: 'calls' }
   tables.quota_usage.push({ ...owner, starts_at: TAKEN_AT - 1000, amount: 30 })
   Object.assign(periodOf(tables, 'calls'), { amount: 120, covered: 20 })
@@ -249,13 +249,13 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         await loadReleased(kind, sql)
         const before = await stored(kind, sql)
         const app = await openOn(kind, sql)
-        const { quotas, engine, rows } = app
+        const { quotas, components, rows } = app
 
-        engine.upgrade.hasMigration = () => false
+        components.environment.ledger!.hasMigration = () => false
         await expect(quotas.consume(acme, 'calls')).rejects.toThrow(
           'run "node ace configure adonisjs-tenant-quotas" and then "node ace migration:run"'
         )
-        engine.upgrade.hasMigration = () => true
+        components.environment.ledger!.hasMigration = () => true
         const migration = 'release 0.1: run "node ace migration:run"'
         await expect(quotas.consume(acme, 'calls')).rejects.toThrow(migration)
         await expect(rows(acme)).rejects.toThrow(migration)

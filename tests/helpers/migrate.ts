@@ -1,5 +1,5 @@
 import knex from 'knex'
-import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from '../../src/sql/schema.js'
+import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from '../../src/stores/sql/schema.js'
 
 export const RELEASED = [storeTablesV1, ledgerTablesV1]
 

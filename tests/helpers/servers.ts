@@ -19,7 +19,8 @@ export function find(program: string) {
     .find(existsSync)
 }
 
-export const has = (program: string) => find(program) !== undefined
+export const has = (program: string) =>
+  find(program) !== undefined && (process.env.TEST_SERVERS?.split(' ').includes(program) ?? true)
 
 async function tryListen(port: number) {
   const server = createServer().listen(port, HOST).unref()

@@ -63,9 +63,9 @@ router.get('/things', () => 'things')${guard?.use ?? ''}.use(enforceQuota('${quo
     await openDashboard(url, env[TOKEN])
 
     const asOperator = { headers: { authorization: `Bearer ${env[TOKEN]}` } }
-    const statusOf = async (id: string) =>
+    const toStatus = async (id: string) =>
       (await fetch(`${url}/admin/multitenancy/tenants/${id}/quotas`, asOperator)).status
-    assert.deepEqual([await statusOf(tenant), await statusOf('nobody')], [200, 404])
+    assert.deepEqual([await toStatus(tenant), await toStatus('nobody')], [200, 404])
   })
 
   const usage = await app.run(['node', 'ace.js', 'quotas:usage', tenant, '--json'], production)

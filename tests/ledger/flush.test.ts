@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { shardOf } from '../../src/stores/keys.js'
+import { shardFor } from '../../src/core/keys.js'
 import { times } from '../../src/testing/contract/scene.js'
 import { eventually, has, startCluster, startRedis, startSqlite } from '../helpers/servers.js'
 import { migrate, onStores } from '../helpers/stores.js'
@@ -92,7 +92,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
           expect(await quotas.track(tenant, 'calls')).toBe(call)
 
         const { journal } = app.store as any
-        const partition = app.engine.gateway.partitionOf(shardOf(tenant.id))
+        const partition = app.components.client.partitionOf(shardFor(tenant.id))
         const size = async () => {
           if (kind === 'memory') return journal.lines.join('\n').length
           if (kind === 'database') {
@@ -155,9 +155,9 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
 
   test('shutting down flushes, and leaves the journal empty', async () => {
     const [sql, tenant] = [backend.server.config, newTenant()]
-    const { quotas, engine } = await start({ sql, store: sql })
+    const { quotas, components } = await start({ sql, store: sql })
     await quotas.consume(tenant, 'calls', 3)
-    await engine.close()
+    await components.close()
     const { recorded } = await start({ sql })
     expect([await recorded(tenant), await countRows(sql, 'quota_journal')]).toEqual([3, 0])
   })

@@ -121,10 +121,10 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       await quotas.consume(tenant, 'calls', 5)
       await ledger.flush()
       await onAll('flushall')
-      const archive = store.journal.archive!
-      const backups = archive.backups.bind(archive)
-      archive.backups = async function* (shards) {
-        archive.backups = backups
+      const backupSource = store.journal.backupSource!
+      const backups = backupSource.backups.bind(backupSource)
+      backupSource.backups = async function* (shards) {
+        backupSource.backups = backups
         yield* backups(shards)
         await onAll('flushall')
       }

@@ -6,7 +6,7 @@ import { open, type Options } from './setup.js'
 /** `open`, closed with the test. */
 export async function start(options: Options) {
   const app = await open(options)
-  onTestFinished(() => app.engine.close())
+  onTestFinished(() => app.components.close())
   return app
 }
 

@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import knex from 'knex'
-import { Ledger } from '../../src/ledger/ledger.js'
-import { Database } from '../../src/sql/database.js'
-import { ledgerTablesV2 } from '../../src/sql/schema.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
 import { MemoryStore } from '../../src/stores/memory/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
+import { Database } from '../../src/stores/sql/database.js'
+import { ledgerTablesV2 } from '../../src/stores/sql/schema.js'
 import { createHarness } from '../../src/testing/harness.js'
 
 export const START = Date.parse('2031-01-15T12:00:00Z')
@@ -28,6 +27,12 @@ export type Options = {
   timeout?: number
 }
 
+export const ledgerOn = (sql: any, timeout = 20_000) => ({
+  database: new Database(sql, ledgerTablesV2, timeout),
+  flushesWhenIdle: true,
+  hasMigration: () => true,
+})
+
 /** One process's service. It flushes only when told to, unless `ledger.flushEvery` is given. */
 export async function open({
   store: config,
@@ -46,37 +51,37 @@ export async function open({
         ? new DatabaseStore(config, { timeout, now })
         : await RedisStore.create(config, { timeout, prefix })
 
-  const harness = createHarness(store, {
-    clock: { now },
-    resilience,
-    tenants: { find: rest.find },
-    ledger: sql && { flushEvery: '1 day', ...rest.ledger },
-    plans: {
-      defaultPlan: 'only',
-      definitions: { only: { limits: { plain: 100 } } },
-      getLimits: (tenant) => tenant.limits,
-      getBillingPeriod: (tenant) => tenant.period,
+  const harness = createHarness(
+    store,
+    {
+      clock: { now },
+      resilience,
+      tenants: { find: rest.find },
+      ledger: sql && { flushEvery: '1 day', ...rest.ledger },
+      plans: {
+        defaultPlan: 'only',
+        definitions: { only: { limits: { plain: 100 } } },
+        getLimits: (tenant) => tenant.limits,
+        getBillingPeriod: (tenant) => tenant.period,
+      },
+      quotas: {
+        calls: { mode: 'fixed-window', window: 'month', limit: 100, grace: 0.5 },
+        tokens: { mode: 'billing-period', limit: 100 },
+        seats: { mode: 'snapshot', limit: 100 },
+        perUser: { mode: 'sliding-window', window: 'minute', per: 'user', limit: 100 },
+        ...rest.quotas,
+      },
+      subjects: { user: () => null },
     },
-    quotas: {
-      calls: { mode: 'fixed-window', window: 'month', limit: 100, grace: 0.5 },
-      tokens: { mode: 'billing-period', limit: 100 },
-      seats: { mode: 'snapshot', limit: 100 },
-      perUser: { mode: 'sliding-window', window: 'minute', per: 'user', limit: 100 },
-      ...rest.quotas,
-    },
-    subjects: { user: () => null },
-  })
-  const { engine, quotas } = harness
-  if (sql) {
-    const database = new Database(sql, ledgerTablesV2, rest.timeout ?? 20_000)
-    engine.ledger = new Ledger(engine, database, true)
-  }
+    sql && ledgerOn(sql, rest.timeout)
+  )
+  const { components, quotas } = harness
 
   return {
     ...harness,
     store,
     clock,
-    ledger: engine.ledger!,
+    ledger: components.ledger!,
     setTime: (iso: string) => void (clock.time = Date.parse(iso)),
     /** All that the ledger has of a tenant's usage. */
     async recorded(tenant: any, quota = 'calls') {

@@ -1,10 +1,10 @@
 // A process for the tests to kill, stall or race. It is started by `spawnWorker`.
 import { once } from 'node:events'
-import { Session } from '../../src/sql/session.js'
+import { Session } from '../../src/stores/sql/session.js'
 import { open } from './setup.js'
 
 const [job, options, args] = JSON.parse(process.argv[2])
-const { quotas, ledger, engine, store } = await open(options)
+const { quotas, ledger, components, store } = await open(options)
 
 /** Sends this process a signal once a call of the method that `matches` has returned. */
 function signalAfter(signal: string, target: any, method: string, matches = (_first: any) => true) {
@@ -66,5 +66,5 @@ const jobs: Record<string, (...given: any[]) => Promise<unknown>> = {
 }
 
 await jobs[job](...args)
-await engine.close()
+await components.close()
 process.disconnect()

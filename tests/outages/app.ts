@@ -1,5 +1,5 @@
 import { IgnitorFactory } from '@adonisjs/core/factories'
-import { QuotaService } from '../../src/quota_service.js'
+import { QuotaService } from '../../src/service/quota_service.js'
 import { STOCK } from './stock.js'
 
 /** A real app in this process, which writes its log to `onLog`. */

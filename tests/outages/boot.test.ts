@@ -7,10 +7,10 @@ import { acme } from './scene.js'
 onStores(['redis', 'cluster', 'postgres', 'mysql', 'sqlite'], (backend) => {
   test('a process that has never reached the store recovers', async (t) => {
     const store = await backend.create()
-    const { quotas, engine } = createHarness(store, {
+    const { quotas, components } = createHarness(store, {
       plans: { defaultPlan: 'free', definitions: { free: { limits: { api: 10 } } } },
     })
-    t.onTestFinished(() => engine.close())
+    t.onTestFinished(() => components.close())
     const apply = vi.spyOn(store, 'apply').mockRejectedValue(new Error('connect ECONNREFUSED'))
     expect(await quotas.consume(acme, 'api', 4)).toBe(0)
     apply.mockRestore()

@@ -118,14 +118,14 @@ describe.skipIf(!has('redis-server')).concurrent('the breaker', () => {
       async () => 'config set min-replicas-to-write 1',
       'config set min-replicas-to-write 0',
     ],
-  ] as const)('a server that answers %s is an outage', async ([errorCode, harm, mend], t) => {
+  ] as const)('a server that answers %s is an outage', async ([errorCode, harm, fix], t) => {
     const { quotas, redis, state, degraded, logs } = await startScene(t)
     await redis.call(...((await harm()).split(' ') as [string]))
     expect(await quotas.consume(acme, 'api', 2)).toBe(0)
     await expect(quotas.consume(acme, 'login')).rejects.toMatchObject(UNAVAILABLE)
     expect(degraded()[0].errorCode).toBe(errorCode)
     await sleep(1000)
-    await redis.call(...(mend.split(' ') as [string]))
+    await redis.call(...(fix.split(' ') as [string]))
     expect(await state(acme, 'api')).toEqual([2, 0])
     expect(logs).toHaveLength(2)
   })

@@ -62,7 +62,7 @@ describe.skipIf(!has('redis-server')).concurrent('the outage buffer', () => {
   })
 
   test('keeps refunds behind their charges when a batch of the replay is resent', async (t) => {
-    const { quotas, proxy, state, engine } = await startScene(t)
+    const { quotas, proxy, state, components } = await startScene(t)
     proxy.cut()
     await quotas.consume(acme, 'bulk')
     const decisions = await Promise.all(
@@ -71,7 +71,7 @@ describe.skipIf(!has('redis-server')).concurrent('the outage buffer', () => {
       )
     )
     await Promise.all(decisions.map((decision) => quotas.refund(decision)))
-    vi.spyOn(engine.gateway.store, 'apply').mockRejectedValueOnce(new Error('TRYAGAIN'))
+    vi.spyOn(components.client.store, 'apply').mockRejectedValueOnce(new Error('TRYAGAIN'))
     proxy.heal()
     expect(await state(acme, 'bulk')).toEqual([1, 0])
   })
@@ -189,7 +189,7 @@ describe.skipIf(!has('redis-server')).concurrent('the outage buffer', () => {
 
   test('logs what a shutdown leaves behind, so that it can be entered again', async (t) => {
     const clock = movableClock('2030-05-01T12:00:00Z')
-    const { quotas, proxy, engine, logs } = await startScene(t, { clock })
+    const { quotas, proxy, components, logs } = await startScene(t, { clock })
     const reservation = await quotas.reserve(acme, { api: 1 })
     const decision = await quotas.attempt(acme, { bulk: 9 })
     proxy.blackHole()
@@ -197,7 +197,7 @@ describe.skipIf(!has('redis-server')).concurrent('the outage buffer', () => {
     await quotas.consume({ id: 7 }, 'perUser', 2, { subjects: { user: 'ann' } })
     await reservation.commit({ api: 5 })
     await quotas.refund(decision)
-    await engine.close()
+    await components.close()
     await quotas.consume(acme, 'api', 6)
 
     const line = { tenantId: 'acme', quota: 'api', at: '2030-05-01T12:00:00.000Z' }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { SHARD_TAGS, shardOf } from '../../src/stores/keys.js'
+import { SHARD_TAGS, shardFor } from '../../src/core/keys.js'
 import { eventually, freePort, has, HOST, startCluster, startRedis } from '../helpers/servers.js'
 import { startProxiedCluster } from './cluster.js'
 import { acme, startService, stopping, timeOf, UNAVAILABLE } from './scene.js'
@@ -34,7 +34,7 @@ describe.skipIf(!has('redis-server')).concurrent('Redis Cluster', () => {
       for (let turn = 0; turn < 10; turn++, await sleep(250)) {
         const decisions = await round()
         expect(decisions.map(({ degraded }) => degraded)).toEqual(
-          tenants.map(({ id }) => cluster.owners[shardOf(`${id}`)] === 1)
+          tenants.map(({ id }) => cluster.owners[shardFor(`${id}`)] === 1)
         )
       }
       cluster.proxies[1].heal()
@@ -172,7 +172,7 @@ describe.skipIf(!has('redis-server')).concurrent('Redis Cluster', () => {
     })()
     for (const pause of [0, 1200]) {
       await sleep(100)
-      await cluster.move(shardOf(`${tenant.id}`), () => sleep(pause))
+      await cluster.move(shardFor(`${tenant.id}`), () => sleep(pause))
     }
     moving = false
     await caller
@@ -185,7 +185,7 @@ describe.skipIf(!has('redis-server')).concurrent('Redis Cluster', () => {
     const bus = await freePort()
     const clustered = ['--cluster-enabled', 'yes', '--cluster-port', `${bus}`, ...quick]
     const replica = await stopping(t, startRedis(clustered))
-    const slot = await replica.call('cluster', 'keyslot', SHARD_TAGS[shardOf(acme.id)])
+    const slot = await replica.call('cluster', 'keyslot', SHARD_TAGS[shardFor(acme.id)])
     const master = cluster.nodes[Math.floor((3 * slot) / 16_384)]
     await master.call('cluster', 'meet', HOST, replica.port, bus)
     const id = await master.call('cluster', 'myid')

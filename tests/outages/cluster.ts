@@ -1,4 +1,4 @@
-import { SHARD_TAGS, shardOf } from '../../src/stores/keys.js'
+import { SHARD_TAGS, shardFor } from '../../src/core/keys.js'
 import { startProxy } from '../helpers/proxy.js'
 import { HOST, startCluster } from '../helpers/servers.js'
 
@@ -25,7 +25,7 @@ export async function startProxiedCluster(args: string[] = []) {
     /** A tenant on this node, in another slot than the counters that belong to no tenant. */
     tenantOn(node: number) {
       for (let id = 1; ; id++) {
-        const shard = shardOf(String(id))
+        const shard = shardFor(String(id))
         if (shard > 0 && owners[shard] === node) return { id }
       }
     },

@@ -14,12 +14,12 @@ function heap() {
 async function measure(mode: object, hours: number) {
   const redis = await startRedis()
   let time = Date.parse('2030-05-10T00:00:00Z')
-  const { quotas, engine, logs } = createHarness(await RedisStore.create(redis.config), {
+  const { quotas, components, logs } = createHarness(await RedisStore.create(redis.config), {
     plans: { defaultPlan: 'free', definitions: { free: { limits: { api: Infinity } } } },
     quotas: { api: mode as never },
     clock: hours ? { now: () => time } : undefined,
   })
-  engine.reporter.emit = () => {}
+  components.reporter.emit = () => {}
   await redis.kill()
   const before = heap()
 
@@ -35,9 +35,9 @@ async function measure(mode: object, hours: number) {
 
   await redis.start()
   const started = performance.now()
-  await eventually(() => engine.gateway.downSince === undefined, 120_000)
+  await eventually(() => components.outageLog.downSince === undefined, 120_000)
   const replaySeconds = (performance.now() - started) / 1000
-  await engine.close()
+  await components.close()
   await redis.stop()
 
   const { amount } = logs.at(-1)!.fields

@@ -1,8 +1,8 @@
 import type { TestContext } from 'vitest'
-import { wantsOf } from '../../src/accounting/call.js'
-import { DependencyDegraded, DependencyRecovered } from '../../src/events.js'
+import { DependencyDegraded, DependencyRecovered } from '../../src/core/events.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { createHarness } from '../../src/testing/harness.js'
+import { requestedAmounts } from '../../src/usage/quota_request.js'
 import { startProxy } from '../helpers/proxy.js'
 import { eventually, startRedis } from '../helpers/servers.js'
 import { STOCK } from './stock.js'
@@ -31,17 +31,19 @@ export async function startService(t: TestContext, redis: any, { policy, ...more
     resilience: { redis: { quota: policy } },
     ...more,
   })
-  const { engine, events, logs } = harness
+  const { components, events, logs } = harness
   const quotas = harness.quotas as any
-  t.onTestFinished(() => engine.discard())
+  t.onTestFinished(() => components.discard())
 
   /** Waits until this process has nothing left to tell the store. */
   const settled = () =>
-    eventually(() => engine.gateway.downSince === undefined && engine.gateway.buffered === 0)
+    eventually(
+      () => components.outageLog.downSince === undefined && components.outageLog.size === 0
+    )
 
   return {
     quotas,
-    engine,
+    components,
     events,
     logs,
     settled,
@@ -59,12 +61,12 @@ export async function startService(t: TestContext, redis: any, { policy, ...more
 
     /** What `enforceQuota` asks for a list with a concurrency quota in it. */
     enforce: (tenant: object, charges: object, options?: any) =>
-      engine.admission.decide({
-        operation: 'enforceQuota',
-        mode: 'enforce',
+      components.admission.decide({
+        method: 'enforceQuota',
+        enforcement: 'enforce',
         lease: 60_000,
         tenant,
-        wants: wantsOf(engine.plans, charges),
+        amounts: requestedAmounts(components.plans, charges),
         options,
       }),
   }

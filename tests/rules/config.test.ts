@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { readConfig } from '../../src/config/read_config.js'
+import { readConfig, readStore } from '../../src/config/read_config.js'
 
 const plans = (limits: object = { api: 1 }, more = {}) => ({
   defaultPlan: 'free',
@@ -34,7 +34,7 @@ test.each([
   [{ plans: plans(), headers: true }, '"headers"'],
   [{ plans: plans(), store: 'redis' }, '"store": give stores.redis()'],
 ])('%j is refused', (config, message) => {
-  expect(() => readConfig(config)).toThrow(message)
+  expect(() => [readStore(config), readConfig(config)]).toThrow(message)
 })
 
 test('values are read as people and environment variables spell them', () => {

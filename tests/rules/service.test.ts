@@ -1,7 +1,7 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
-import { QuotaAdjusted, QuotaExceeded } from '../../src/events.js'
+import { QuotaAdjusted, QuotaExceeded } from '../../src/core/events.js'
 import { MemoryStore } from '../../src/stores/memory/store.js'
 import { createHarness } from '../../src/testing/harness.js'
 
@@ -28,7 +28,7 @@ function setUp(more = {}) {
     subjects: { user: () => null },
     ...more,
   })
-  onTestFinished(() => harness.engine.close())
+  onTestFinished(() => harness.components.close())
   return harness
 }
 

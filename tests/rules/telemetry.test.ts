@@ -15,7 +15,7 @@ class Reader extends MetricReader {
 }
 
 test('reports to providers that are registered later, with no tenant in a metric', async () => {
-  const { quotas, engine } = createHarness(new MemoryStore(), {
+  const { quotas, components } = createHarness(new MemoryStore(), {
     plans: { defaultPlan: 'free', definitions: { free: { limits: { api: 5 } } } },
   })
   const tenant = { id: 'acme' }
@@ -28,7 +28,7 @@ test('reports to providers that are registered later, with no tenant in a metric
   )
   await quotas.consume(tenant, 'api', 4)
   await quotas.attempt(tenant, { api: 1 })
-  await engine.close()
+  await components.close()
 
   const { resourceMetrics } = await reader.collect()
   const found = resourceMetrics.scopeMetrics[0].metrics

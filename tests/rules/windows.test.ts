@@ -1,9 +1,9 @@
 import * as fc from 'fast-check'
 import { DateTime } from 'luxon'
 import { expect, test } from 'vitest'
-import { billingWindow, parseSchedule } from '../../src/windows/billing.js'
-import { calendarWindow, type Window } from '../../src/windows/calendar.js'
-import { parseSpan } from '../../src/windows/duration.js'
+import { billingWindow, parseSubscription } from '../../src/core/windows/billing.js'
+import { calendarWindow, type Window } from '../../src/core/windows/calendar.js'
+import { parseSpan } from '../../src/core/windows/duration.js'
 
 const iso = ({ start, end }: Window) =>
   [start, end].map((time) => new Date(time).toISOString().slice(0, 16))
@@ -70,14 +70,17 @@ test('billing periods leave no gap or overlap', async () => {
     .tuple(times, fc.constantFrom(14, 28, 30, 31, 365))
     .map(([start, days]) => ({ start: new Date(start), end: new Date(start + days * 86_400_000) }))
   const property = fc.property(fc.oneof(anchored, given), times, (period, time) =>
-    expectTiling((at) => billingWindow(parseSchedule(period)!, at), time)
+    expectTiling((at) => billingWindow(parseSubscription(period)!, at), time)
   )
   await fc.assert(property, { seed: 7, numRuns: 500 })
 })
 
 test("a Luxon anchor's own zone is used", () => {
   const anchor = DateTime.fromISO('2027-03-01T23:30', { zone: 'America/Los_Angeles' })
-  const window = billingWindow(parseSchedule({ anchor, every: 'month' })!, Date.parse('2027-04-15'))
+  const window = billingWindow(
+    parseSubscription({ anchor, every: 'month' })!,
+    Date.parse('2027-04-15')
+  )
   expect(iso(window)).toEqual(['2027-04-02T06:30', '2027-05-02T06:30'])
 })
 
@@ -90,5 +93,5 @@ test.each([
   [{ anchor: new Date(), every: 'month', timeZone: 'Mars' }, /timeZone: 'Mars'/],
   ['monthly', /Give \{ anchor, every \}/],
 ])('the billing period %j is an error', (period, message) => {
-  expect(() => parseSchedule(period)).toThrow(message)
+  expect(() => parseSubscription(period)).toThrow(message)
 })

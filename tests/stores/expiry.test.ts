@@ -22,7 +22,7 @@ async function setUp(backend: Backend, now?: () => number) {
     resilience: PATIENT,
     clock: now && { now },
   })
-  onTestFinished(() => harness.engine.close())
+  onTestFinished(() => harness.components.close())
   return { ...harness, store }
 }
 
@@ -35,7 +35,7 @@ onStores(['memory', 'redis'], (backend) => {
     )
     expect(new Set(await Promise.all(visits))).toEqual(new Set([1]))
     // Besides its lanes, Redis keeps the mark of its format.
-    await eventually(async () => (await size()) <= store.lanes + Number(!!backend.server))
+    await eventually(async () => (await size()) <= store.producers + Number(!!backend.server))
   })
 
   test('thousands of leases that lapse together give their capacity back at once', async () => {
@@ -132,7 +132,7 @@ onStores(['redis'], (backend) => {
       clock: { now },
     })
     await before.quotas.consume(tenant, 'daily')
-    await before.engine.close()
+    await before.components.close()
     await quotas.consume(tenant, 'daily')
     const [key] = await backend.server.call('keys', '*cr:daily:*')
     expect((await backend.server.call('pttl', key)) / HOUR).toBeCloseTo(48, 1)
@@ -142,7 +142,7 @@ onStores(['redis'], (backend) => {
     const now = Date.parse('2031-01-15T12:30:00Z')
     const period = { start: '2031-01-10', end: '2031-01-24' }
     await backend.server.call('flushall')
-    const { quotas, engine } = createHarness(await backend.create(), {
+    const { quotas, components } = createHarness(await backend.create(), {
       plans: {
         defaultPlan: 'only',
         definitions: { only: { limits: { calls: 10 } } },
@@ -152,7 +152,7 @@ onStores(['redis'], (backend) => {
       resilience: PATIENT,
       clock: { now: () => now },
     })
-    onTestFinished(() => engine.close())
+    onTestFinished(() => components.close())
     await quotas.consume(tenant, 'calls')
     period.end = '2031-12-24'
     expect(await quotas.consume(tenant, 'calls')).toBe(2)

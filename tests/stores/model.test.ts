@@ -56,7 +56,7 @@ type Step = (typeof runs extends fc.Arbitrary<infer T> ? T : never)[number]
 async function play(backend: Backend, steps: Step[]) {
   let now = Date.parse('2031-01-07T22:59:30Z')
   const tenant = { id: randomUUID(), plan: 'small' as 'small' | 'large' }
-  const { quotas, engine } = createHarness(await backend.create(() => now), {
+  const { quotas, components } = createHarness(await backend.create(() => now), {
     clock: { now: () => now },
     resilience: PATIENT,
     quotas: QUOTAS,
@@ -217,7 +217,7 @@ async function play(backend: Backend, steps: Step[]) {
       )
     }
   } finally {
-    await engine.close()
+    await components.close()
   }
 }
 

@@ -1,5 +1,5 @@
 // One of several processes that race on a store. It does what its parent asks, and answers.
-import { QuotaThresholdReached } from '../../src/events.js'
+import { QuotaThresholdReached } from '../../src/core/events.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { createHarness } from '../../src/testing/harness.js'

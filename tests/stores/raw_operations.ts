@@ -1,9 +1,10 @@
 // Seeded operations of every kind, as a store gets them, on a few counters that they all share.
-import { Charge } from '../../src/accounting/charge.js'
-import { Owner } from '../../src/accounting/owner.js'
 import { readConfig } from '../../src/config/read_config.js'
-import { NEVER, type Outcome } from '../../src/stores/contract.js'
-import { receiptKey } from '../../src/stores/keys.js'
+import { entryWith } from '../../src/core/entries.js'
+import { markerKey } from '../../src/core/keys.js'
+import { NEVER, type Outcome } from '../../src/core/operations.js'
+import { TenantKey } from '../../src/core/tenant_key.js'
+import { QuotaEntry } from '../../src/usage/quota_entry.js'
 import { seeded } from '../chaos/workload.js'
 
 const [HOUR, DAY] = [3_600_000, 86_400_000]
@@ -25,7 +26,7 @@ const STEPS = [0, 0, 0, 1, 999, 8571, 30_000, 60_000, HOUR, 5 * HOUR, 13 * HOUR,
 export function operationsFor(seed: number, tenant: string) {
   const random = seeded(seed)
   const pick = <T>(items: readonly T[]) => items[random(items.length)]
-  const owner = new Owner(tenant)
+  const owner = new TenantKey(tenant)
   const { shard } = owner
   let now = Date.parse('2031-01-07T22:59:30Z')
 
@@ -57,20 +58,20 @@ export function operationsFor(seed: number, tenant: string) {
   function entry(name: string, amount: number, held: number, at: number) {
     const plans = pick(configs)
     const quota = plans.quota(name)
-    const allowance = plans.variant(quota, random(8) ? terms[0] : pick(terms))
-    return new Charge(allowance, owner, quota.subject && pick(['x', 'y']), amount, held, at)
+    const allowance = plans.allowanceWith(quota, random(8) ? terms[0] : pick(terms))
+    return new QuotaEntry(allowance, owner, quota.subject && pick(['x', 'y']), amount, held, at)
   }
 
   let serial = 0
-  const key = (kind: any, name: unknown = ++serial) => receiptKey(shard, kind, `${tenant}.${name}`)
+  const key = (kind: any, name: unknown = ++serial) => markerKey(shard, kind, `${tenant}.${name}`)
   const names = () => pick([['a'], ['a'], ['a'], ['b'], ['a', 'b']])
   const amount = () => pick([1, 1, 1, 2, 3, 5, 8, 30])
   const charged: { operation: any; outcome: Outcome }[] = []
   const leased: typeof charged = []
 
-  const charge = (mode: string) => ({
+  const charge = (enforcement: string) => ({
     type: 'charge',
-    mode,
+    enforcement,
     entries: names().map((name) => entry(name, random(12) && amount(), 0, now)),
   })
   const KINDS: Record<string, () => any> = {
@@ -95,28 +96,30 @@ export function operationsFor(seed: number, tenant: string) {
     late() {
       const at = now - pick(STEPS)
       const entries = names().map((name) => entry(name, amount(), 0, at))
-      const unchecked = entries.map((one) => one.asUnchecked(at))
-      return { type: 'charge', mode: 'force', at, entries: pick([entries, unchecked]) }
+      const unchecked = entries.map((one) => ({ ...one, unchecked: one.amount }))
+      return { type: 'charge', enforcement: 'force', at, entries: pick([entries, unchecked]) }
     },
     reserve: () => ({
       type: 'charge',
-      mode: 'enforce',
+      enforcement: 'enforce',
       lease: { key: key('lease'), duration: pick([1000, 60_000, DAY]) },
       entries: names().map((name) => entry(name, 0, amount(), now)),
     }),
     commit() {
       const { operation, outcome } = pick(leased) ?? {}
       if (!operation) return
-      const entries = operation.entries.map((one: Charge) => {
+      const entries = operation.entries.map((one: QuotaEntry) => {
         const cost = random(4) && amount()
-        return Object.assign(one.with(cost, one.held, now), { covered: Math.min(cost, one.held) })
+        return Object.assign(entryWith(one, cost, one.held, now), {
+          guaranteed: Math.min(cost, one.held),
+        })
       })
       const timing = { reservedAt: outcome.at, limitsAt: pick([undefined, outcome.at]) }
       return { type: 'settle', lease: operation.lease.key, entries, ...timing }
     },
     extend() {
       const { operation } = pick(leased) ?? {}
-      const entries = operation?.entries.map((one: Charge) => one.with(0, one.held, now))
+      const entries = operation?.entries.map((one: QuotaEntry) => entryWith(one, 0, one.held, now))
       return operation && { type: 'extend', lease: operation.lease, revive: !random(2), entries }
     },
     refund() {
@@ -129,7 +132,7 @@ export function operationsFor(seed: number, tenant: string) {
       return {
         type: 'settle',
         at,
-        entries: operation.entries.map((one: Charge) => one.with(0 - one.amount, 0, at)),
+        entries: operation.entries.map((one: QuotaEntry) => entryWith(one, 0 - one.amount, 0, at)),
         origins: outcome.readings.map(({ used, generation, paid }) =>
           unseen ? { used, generation: -1, paid: [] } : { used, generation, paid }
         ),
@@ -137,7 +140,7 @@ export function operationsFor(seed: number, tenant: string) {
         frees: idempotency && {
           key: idempotency.key,
           owner: idempotency.owner,
-          shared: !random(2),
+          unlessReplayed: !random(2),
         },
       }
     },
@@ -145,7 +148,7 @@ export function operationsFor(seed: number, tenant: string) {
     reset() {
       let one = entry(pick(names()), 0, 0, now)
       if (one.subject && random(2)) {
-        one = new Charge(one.allowance, owner, undefined, 0, 0, now)
+        one = new QuotaEntry(one.allowance, owner, undefined, 0, 0, now)
         one.rule = { ...one.rule, kind: 'level', start: 0, end: 0, guessed: false, keep: 800 * DAY }
       }
       return { type: 'reset', entries: [one], audit: ledger && ['{"tenantId":"t","quota":"a"}'] }
@@ -158,7 +161,7 @@ export function operationsFor(seed: number, tenant: string) {
       const [one, id] = [entry(pick(names()), amount(), 0, now), `g${random(6)}`]
       const expiresAt = pick([NEVER, NEVER, now + 1 + pick(STEPS)])
       const grant = { id, expiresAt, key: key('grant', one.quota.name + id), entries: [one] }
-      const takesCredits = one.quota.way[0] === 'c' && !one.subject
+      const takesCredits = one.quota.traits.family === 'c' && !one.subject
       return takesCredits ? { type: random(5) ? 'grant' : 'revoke', ...grant } : undefined
     },
   }
@@ -176,7 +179,7 @@ export function operationsFor(seed: number, tenant: string) {
       return { now, operations: operations.filter(Boolean).map((one) => ({ ...one, shard })) }
     },
     saw(operation: any, outcome: Outcome) {
-      if (operation.type !== 'charge' || operation.mode === 'check') return
+      if (operation.type !== 'charge' || operation.enforcement === 'check') return
       if (outcome.verdict === 'applied')
         (operation.lease ? leased : charged).push({ operation, outcome })
     },

@@ -1,8 +1,8 @@
 // Reads Redis's values back into the form that the TypeScript rules keep.
 import { decode } from '@msgpack/msgpack'
-import { emptyPeriod } from '../../src/counters/periods.js'
-import { emptyCounter, emptyTally } from '../../src/counters/state.js'
-import { NEVER } from '../../src/stores/contract.js'
+import { emptyPeriod } from '../../src/core/counters/periods.js'
+import { emptyCounter, emptyTally } from '../../src/core/counters/state.js'
+import { NEVER } from '../../src/core/operations.js'
 import { ByteReader } from '../../src/stores/redis/byte_reader.js'
 import { readBuckets } from '../../src/stores/redis/values.js'
 
@@ -11,10 +11,19 @@ const numbers = (reader: ByteReader, ...names: string[]) =>
 
 function readPeriod(fields: any[]) {
   const [id, length, used, limit, firstAt, changedAt, overage = 0, payments = [], ...rare] = fields
-  const [start = 0, aliases = [], resetAt = 0, generation = 0, cleared = 0, paid = []] = rare
+  const [start = 0, aliases = [], lastResetAt = 0, generation = 0, cleared = 0, paid = []] = rare
   return {
     ...emptyPeriod(id, id + length, limit, id + changedAt),
-    ...{ used, overage, payments, aliases, resetAt, generation, cleared, clearedPayments: paid },
+    ...{
+      used,
+      overage,
+      payments,
+      aliases,
+      lastResetAt,
+      generation,
+      cleared,
+      clearedPayments: paid,
+    },
     start: id + start,
     firstAt: firstAt === false ? NEVER : id + firstAt,
   }
@@ -42,7 +51,7 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
   state.plan = { ...emptyTally(), ...state.plan }
 
   if (extra.left > 0) {
-    const names = ['generation', 'resets', 'resetAt', 'seen', 'blockedUntil', 'blockedCeiling']
+    const names = ['generation', 'resets', 'lastResetAt', 'seen', 'blockedUntil', 'blockedCeiling']
     Object.assign(state, numbers(extra, ...names))
     const paid = extra.raw(extra.integer(3))
     if (paid.length > 0) state.paid = readCounter(paid, kind, step).plan
@@ -67,7 +76,7 @@ export function readBalance(bytes: Buffer, members: string[]) {
   return { expiresAt, held, holds: held > 0 ? holds : [], grants }
 }
 
-export function readReceipt(bytes: Buffer) {
+export function readMarker(bytes: Buffer) {
   const reader = new ByteReader(bytes)
   const start = numbers(reader, 'expiresAt', 'time', 'replays')
   return { ...start, tag: reader.text(4), owner: reader.text(4), text: reader.text(4) }

@@ -1,18 +1,18 @@
 // The counting rules stand twice. Here the same operations go to the TypeScript and to the Lua.
 import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { SETTLING_TIME } from '../../src/counters/credits.js'
-import { applyOperation, keysOf } from '../../src/counters/operations.js'
-import { keptUntil } from '../../src/counters/periods.js'
-import { emptyBalance, emptyCounter } from '../../src/counters/state.js'
-import { Fold } from '../../src/ledger/fold.js'
-import { rowsOf } from '../../src/ledger/rows.js'
-import type { Rule } from '../../src/stores/contract.js'
+import { applyOperation, keysOf } from '../../src/core/counters/apply_operation.js'
+import { SETTLING_TIME } from '../../src/core/counters/credits.js'
+import { keptUntil } from '../../src/core/counters/periods.js'
+import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'
+import type { Rule } from '../../src/core/operations.js'
+import { Aggregator } from '../../src/ledger/aggregator.js'
+import { toRows } from '../../src/ledger/rows.js'
 import { LoadedRecords } from '../../src/stores/database/records.js'
-import { contentOf, valueOf } from '../../src/stores/database/row_content.js'
+import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { operationsFor } from './raw_operations.js'
-import { readBalance, readCounter, readReceipt } from './redis_state.js'
+import { readBalance, readCounter, readMarker } from './redis_state.js'
 
 const PREFIX = 'quotas:2:'
 const RUNS = Number(process.env.TWIN_RUNS ?? 150)
@@ -29,9 +29,9 @@ function liveTally(tally: any, rule: Rule, now: number) {
 }
 
 function liveCounter(state: any = emptyCounter(), rule: Rule, now: number) {
-  const { generation, resets, resetAt, seen, blockedUntil, blockedCeiling } = state
+  const { generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling } = state
   return {
-    ...{ generation, resets, resetAt, seen },
+    ...{ generation, resets, lastResetAt, seen },
     block: blockedUntil > now && [blockedUntil, blockedCeiling],
     plan: liveTally(state.plan, rule, now),
     paid: rule.kind !== 'bucket' && rule.kind !== 'level' && liveTally(state.paid, rule, now),
@@ -46,18 +46,18 @@ function liveBalance({ holds, grants }: any = emptyBalance(), now: number) {
   }
 }
 
-function liveReceipt(receipt: any, now: number) {
-  const { expiresAt = 0, time = 0, replays = 0, tag = '', owner = '', text = '' } = receipt ?? {}
+function liveMarker(marker: any, now: number) {
+  const { expiresAt = 0, time = 0, replays = 0, tag = '', owner = '', text = '' } = marker ?? {}
   return expiresAt > now && { expiresAt, time, replays, tag, owner, text }
 }
 
 /** What the lines come to in the ledger. Lines that say the same may be grouped differently. */
 function booked(lines: string[]) {
-  const { usage, additions, backedUp } = rowsOf(new Fold().add(lines.join('\n')))
+  const { usage, additions, backedUp } = toRows(new Aggregator().add(lines.join('\n')))
   const totals: Record<string, any> = {}
   additions.sort((a, b) => a.row.last_at - b.row.last_at || a.order - b.order)
   for (const { row } of additions) {
-    const name = [row.quota, row.way, row.period].join()
+    const name = [row.quota, row.counter_type, row.period].join()
     const before = totals[name]
     totals[name] = { ...row, first_at: Math.min(row.first_at, before?.first_at ?? Infinity) }
     for (const part of ['included', 'credits', 'overage'] as const)
@@ -79,7 +79,7 @@ async function compare(backend: Backend, takesShortcut: boolean) {
   const redis = new Redis(backend.server.config)
   onTestFinished(() => (redis.disconnect(), store.close()))
   await redis.flushall()
-  store.journal.archive = { sequence: async () => 0, backups: async function* () {} }
+  store.journal.backupSource = { sequence: async () => 0, backups: async function* () {} }
 
   let sequence = 0
   const verdicts = new Set<string>()
@@ -92,7 +92,7 @@ async function compare(backend: Backend, takesShortcut: boolean) {
       const records = new LoadedRecords(Array.from(rows, ([id, content]) => ({ id, content })))
       const outcomes = operations.map((operation) => applyOperation(records, operation, now))
       for (const [key, value] of records.changes) {
-        if (value) rows.set(key, contentOf(value))
+        if (value) rows.set(key, encodeRow(value))
         else rows.delete(key)
       }
 
@@ -100,7 +100,7 @@ async function compare(backend: Backend, takesShortcut: boolean) {
       const sent = takesShortcut
         ? operations
         : operations.map((one) => ({ reservedAt: now, ...one }))
-      const batch = { lane: 'lane', sequence: ++sequence, partition: 0, now, operations: sent }
+      const batch = { producer: 'lane', sequence: ++sequence, partition: 0, now, operations: sent }
       expect((await store.apply(batch)).outcomes, where).toEqual(
         JSON.parse(JSON.stringify(outcomes))
       )
@@ -118,7 +118,7 @@ async function compare(backend: Backend, takesShortcut: boolean) {
       for (const [index, key] of keys.entries()) {
         const [bytes, ours] = [
           values[index] ?? undefined,
-          rows.has(key) ? (valueOf(rows.get(key)!) as any) : undefined,
+          rows.has(key) ? (decodeRow(rows.get(key)!) as any) : undefined,
         ]
         const rule = rules.get(key) as Rule | undefined
         if (rule) {
@@ -139,8 +139,8 @@ async function compare(backend: Backend, takesShortcut: boolean) {
           if (ours?.expiresAt > now)
             expect(theirs!.expiresAt, where).toBeGreaterThanOrEqual(ours.expiresAt)
         } else if (key[5] === ':') {
-          expect(liveReceipt(bytes && readReceipt(bytes), now), `${where}, ${key}`).toEqual(
-            liveReceipt(ours, now)
+          expect(liveMarker(bytes && readMarker(bytes), now), `${where}, ${key}`).toEqual(
+            liveMarker(ours, now)
           )
         }
       }

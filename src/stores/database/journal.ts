@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto'
-import type { Database } from '../../sql/database.js'
-import type { Lock } from '../../sql/lock.js'
-import type { Session } from '../../sql/session.js'
-import { NEVER, type Journal, type Parcel } from '../contract.js'
+import { NEVER } from '../../core/operations.js'
+import type { Journal, Segment } from '../contract.js'
+import type { Database } from '../sql/database.js'
+import type { Lock } from '../sql/lock.js'
+import type { Session } from '../sql/session.js'
 
-const ROWS_PER_PARCEL = 2000
-const ROWS_PER_FOLD = 500
+const ROWS_PER_SEGMENT = 2000
+const ROWS_PER_COMPACTION = 500
 
 export function lockOn(names: string[]): Lock {
   const ids = names.map((name) => `${name}lock`)
@@ -24,7 +25,7 @@ export class DatabaseJournal implements Journal {
     return 'database'
   }
 
-  async seal(_partition: number, recorded: number): Promise<Parcel | null> {
+  async seal(_partition: number, recorded: number): Promise<Segment | null> {
     const database = this.#database
     if ((await database.query('select 1 from quota_journal limit 1')).length === 0) return null
 
@@ -36,24 +37,24 @@ export class DatabaseJournal implements Journal {
       if (sealed) return sealed.parcel
 
       const rows = await session.query(
-        `select id from quota_journal order by id limit ${ROWS_PER_PARCEL}`
+        `select id from quota_journal order by id limit ${ROWS_PER_SEGMENT}`
       )
-      isLast = rows.length < ROWS_PER_PARCEL
+      isLast = rows.length < ROWS_PER_SEGMENT
       if (rows.length === 0) return null
-      const parcel = randomUUID()
+      const segment = randomUUID()
       const sql = 'update quota_journal set parcel = ? where id <= ?'
-      await session.query(sql, parcel, rows.at(-1)!.id)
-      return parcel
+      await session.query(sql, segment, rows.at(-1)!.id)
+      return segment
     })
     return id ? { id, sequence: recorded + 1, pages: this.#pages(id), isLast } : null
   }
 
-  async drop(_partition: number, { id }: Parcel): Promise<void> {
+  async drop(_partition: number, { id }: Segment): Promise<void> {
     await this.#locked((session) => session.query('delete from quota_journal where parcel = ?', id))
   }
 
   async compact(_partition: number, shrink: (text: string) => string): Promise<void> {
-    const sql = `select id, content from quota_journal where parcel is null order by id limit ${ROWS_PER_FOLD}`
+    const sql = `select id, content from quota_journal where parcel is null order by id limit ${ROWS_PER_COMPACTION}`
     const foldSome = async (session: Session): Promise<number> => {
       const rows = await session.query(sql)
       if (rows.length < 2) return 0
@@ -63,18 +64,18 @@ export class DatabaseJournal implements Journal {
       await session.queryIn('delete from quota_journal where id', others)
       return rows.length
     }
-    while ((await this.#locked(foldSome)) === ROWS_PER_FOLD);
+    while ((await this.#locked(foldSome)) === ROWS_PER_COMPACTION);
   }
 
   #locked<T>(work: (session: Session) => Promise<T>): Promise<T> {
     return this.#database.transaction(lockOn(['journal:']), work)
   }
 
-  async *#pages(parcel: string): AsyncIterable<string> {
+  async *#pages(segment: string): AsyncIterable<string> {
     const sql =
       'select id, content from quota_journal where parcel = ? and id > ? order by id limit 100'
     for (let after = '0'; ;) {
-      const rows = await this.#database.query(sql, parcel, after)
+      const rows = await this.#database.query(sql, segment, after)
       if (rows.length === 0) return
       yield rows.map(({ content }) => content).join('\n')
       after = rows.at(-1)!.id

@@ -1,5 +1,5 @@
-import type { Records, Stored } from '../../counters/state.js'
-import { valueOf } from './row_content.js'
+import type { Records, Stored } from '../../core/counters/state.js'
+import { decodeRow } from './row_content.js'
 
 /** A batch's rows while it is being decided. */
 export class LoadedRecords implements Records {
@@ -8,7 +8,7 @@ export class LoadedRecords implements Records {
   #values = new Map<string, Stored | undefined>()
 
   constructor(rows: { id: string; content: string }[]) {
-    for (const { id, content } of rows) if (content) this.#values.set(id, valueOf(content))
+    for (const { id, content } of rows) if (content) this.#values.set(id, decodeRow(content))
   }
 
   get(key: string): Stored | undefined {

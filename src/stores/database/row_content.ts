@@ -1,5 +1,10 @@
-import { emptyPeriod } from '../../counters/periods.js'
-import { emptyCounter, type CounterState, type Period, type Stored } from '../../counters/state.js'
+import { emptyPeriod } from '../../core/counters/periods.js'
+import {
+  emptyCounter,
+  type CounterState,
+  type Period,
+  type Stored,
+} from '../../core/counters/state.js'
 
 // A row's cost, in the server and here, follows its length. So a counter is an array that leaves
 // out what is blank, with each bucket's time counted from the one before.
@@ -41,9 +46,10 @@ function packCounter(state: CounterState): PackedCounter {
   )
   const refill: Refill | 0 = at || spare || emptyAt ? [at, spare, emptyAt] : 0
   const periods = state.periods?.length ? state.periods.map(packPeriod) : 0
-  const { expiresAt, generation, resets, resetAt, seen, blockedUntil, blockedCeiling, paid } = state
+  const { expiresAt, generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling, paid } =
+    state
   if (generation || blockedUntil || paid) {
-    const more = { generation, resets, resetAt, seen, blockedUntil, blockedCeiling, paid }
+    const more = { generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling, paid }
     return [expiresAt, used, gaps, refill, periods, more]
   }
   return refill || periods ? [expiresAt, used, gaps, refill, periods] : [expiresAt, used, gaps]
@@ -62,11 +68,11 @@ function unpackCounter(packed: PackedCounter): CounterState {
   return more ? Object.assign(state, more) : state
 }
 
-export function contentOf(value: Stored): string {
+export function encodeRow(value: Stored): string {
   return JSON.stringify('plan' in value ? packCounter(value) : value)
 }
 
-export function valueOf(content: string): Stored {
+export function decodeRow(content: string): Stored {
   const parsed = JSON.parse(content)
   return Array.isArray(parsed) ? unpackCounter(parsed as PackedCounter) : parsed
 }

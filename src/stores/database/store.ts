@@ -1,19 +1,19 @@
-import { applyOperation, keysOf } from '../../counters/operations.js'
-import type { Records } from '../../counters/state.js'
-import { StoreFault } from '../../errors.js'
-import type { Format1Store } from '../../format1/types.js'
-import { Database } from '../../sql/database.js'
-import { SQLITE } from '../../sql/dialects.js'
-import type { SqlConfig } from '../../sql/pool.js'
-import { storeTablesV1 } from '../../sql/schema.js'
-import type { Session } from '../../sql/session.js'
-import { DAY, HOUR, SECOND } from '../../windows/duration.js'
-import { NEVER, type Batch, type BatchResult, type QuotaStore } from '../contract.js'
-import { SHARD_TAGS } from '../keys.js'
+import { applyOperation, keysOf } from '../../core/counters/apply_operation.js'
+import type { Records } from '../../core/counters/state.js'
+import { StoreFault } from '../../core/errors.js'
+import { SHARD_TAGS } from '../../core/keys.js'
+import { NEVER } from '../../core/operations.js'
+import { DAY, HOUR, SECOND } from '../../core/windows/duration.js'
+import type { Batch, BatchResult, QuotaStore } from '../contract.js'
+import { Database } from '../sql/database.js'
+import { SQLITE } from '../sql/dialects.js'
+import type { SqlConfig } from '../sql/pool.js'
+import { storeTablesV1 } from '../sql/schema.js'
+import type { Session } from '../sql/session.js'
 import { DatabaseJournal, lockOn } from './journal.js'
-import { packResult, unpackResult, type Lane } from './lane.js'
+import { packResult, unpackResult, type LastBatch } from './last_batch.js'
 import { LoadedRecords } from './records.js'
-import { contentOf } from './row_content.js'
+import { encodeRow } from './row_content.js'
 
 const PRUNE_EVERY = 5 * SECOND
 
@@ -38,23 +38,24 @@ function pruneTime(expiresAt: number, now: number): number {
  */
 export class DatabaseStore implements QuotaStore {
   readonly dependency = 'database'
+  readonly builtIn = 'database'
   readonly batchSize = 512
-  readonly lanes = 1
+  readonly producers = 1
   /** Node works on one queue's batch while the server has the other's. */
   readonly queues: number
   readonly journal: DatabaseJournal
 
-  #database: Database
+  readonly database: Database
   #now: () => number
   #timer: NodeJS.Timeout | undefined
   #pruning: Promise<void> | undefined
 
   /** `now` rules pruning where batches carry their own time. */
   constructor(config: SqlConfig, { timeout = 2000, now = Date.now } = {}) {
-    this.#database = new Database(config, storeTablesV1, timeout)
+    this.database = new Database(config, storeTablesV1, timeout)
     this.#now = now
-    this.queues = this.#database.dialect === SQLITE ? 1 : 2
-    this.journal = new DatabaseJournal(this.#database)
+    this.queues = this.database.dialect === SQLITE ? 1 : 2
+    this.journal = new DatabaseJournal(this.database)
   }
 
   async apply(batch: Batch): Promise<BatchResult> {
@@ -78,21 +79,16 @@ export class DatabaseStore implements QuotaStore {
     return this.#once(batch, [], () => null)
   }
 
-  async format1(): Promise<Format1Store> {
-    const { DatabaseFormat1 } = await import('../../format1/database.js')
-    return new DatabaseFormat1(this.#database)
-  }
-
   /** Deletes what had expired by `now`, or by the server's clock. */
   async prune(now?: number): Promise<void> {
-    const database = this.#database
+    const database = this.database
     now ??= Number((await database.query(`select ${database.dialect.now} as at`))[0].at)
     await database.prune('quota_records', `expires_at <= ${Math.floor(now)}`, lockOn(SHARD_TAGS))
   }
 
   async close(): Promise<void> {
     clearInterval(this.#timer)
-    await this.#database.close()
+    await this.database.close()
   }
 
   #once(
@@ -103,30 +99,30 @@ export class DatabaseStore implements QuotaStore {
     // The first call's shard is in the lock of a cancellation too, so the two take turns.
     const home = SHARD_TAGS[batch.operations[0].shard]
     const tags = new Set([home, ...keys.map((key) => key.slice(0, home.length))])
-    const laneKey = `lane:${batch.lane}`
+    const producerKey = `lane:${batch.producer}`
     const lock = lockOn(SHARD_TAGS.filter((tag) => tags.has(tag)))
 
-    return this.#database.transaction(lock, async (session) => {
+    return this.database.transaction(lock, async (session) => {
       // The time comes with the lock's row, which alone has no content.
       const time = `case when content = '' then ${session.dialect.now} end`
       const rows = await session.queryIn<{ id: string; content: string; at: string | null }>(
         `select id, content, ${time} as at from quota_records where id`,
-        [`${home}lock`, laneKey, ...keys]
+        [`${home}lock`, producerKey, ...keys]
       )
       const now = batch.now ?? Number(rows.find(({ content }) => !content)!.at)
       const records = orFault(() => new LoadedRecords(rows))
 
-      const last = records.get(laneKey) as Lane | undefined
+      const last = records.get(producerKey) as LastBatch | undefined
       if (last && last.sequence >= batch.sequence) {
         return last.sequence === batch.sequence && last.result ? unpackResult(last.result) : null
       }
       const result = orFault(() => decide(records, now))
-      const lane: Lane = {
+      const producer: LastBatch = {
         expiresAt: now + 2 * DAY,
         sequence: batch.sequence,
         result: result && packResult(result),
       }
-      records.set(laneKey, lane)
+      records.set(producerKey, producer)
       await this.#write(session, records, now)
       return result
     })
@@ -140,7 +136,7 @@ export class DatabaseStore implements QuotaStore {
       else
         rows.push({
           id,
-          content: contentOf(value),
+          content: encodeRow(value),
           expires_at: pruneTime(value.expiresAt, now),
         })
     }

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto'
-import type { Journal, Parcel } from '../contract.js'
+import type { Journal, Segment } from '../contract.js'
 
 export class MemoryJournal implements Journal {
   lines: string[] = []
-  #sealed: Parcel | null = null
+  #sealed: Segment | null = null
 
   source(): string {
     return 'memory'
   }
 
-  async seal(_partition: number, recorded: number): Promise<Parcel | null> {
+  async seal(_partition: number, recorded: number): Promise<Segment | null> {
     if (this.#sealed) return { ...this.#sealed, sequence: recorded + 1, isLast: false }
     if (this.lines.length === 0) return null
     this.#sealed = { id: randomUUID(), sequence: recorded + 1, pages: this.lines, isLast: true }
@@ -17,8 +17,8 @@ export class MemoryJournal implements Journal {
     return this.#sealed
   }
 
-  async drop(_partition: number, parcel: Parcel): Promise<void> {
-    if (this.#sealed?.id === parcel.id) this.#sealed = null
+  async drop(_partition: number, segment: Segment): Promise<void> {
+    if (this.#sealed?.id === segment.id) this.#sealed = null
   }
 
   async compact(_partition: number, shrink: (text: string) => string): Promise<void> {

@@ -1,12 +1,11 @@
-import type { KeyParts, Records, Stored } from '../../counters/state.js'
+import type { Records, Stored } from '../../core/counters/state.js'
 import type { MemoryJournal } from './journal.js'
 
 const SWEPT_PER_NEW_KEY = 4
 
-/** Values by stem, and then by name. */
 export class MemoryRecords implements Records {
-  #shelves = new Map<string, Map<string, Stored>>()
-  #cursor = this.#walk()
+  #values = new Map<string, Stored>()
+  #cursor = this.#values.entries()
   #now: () => number
   #journal: MemoryJournal
 
@@ -16,51 +15,37 @@ export class MemoryRecords implements Records {
   }
 
   get size(): number {
-    return [...this.#shelves.values()].reduce((total, { size }) => total + size, 0)
+    return this.#values.size
   }
 
-  get(key: string, parts?: KeyParts): Stored | undefined {
-    return this.#shelf(parts).get(parts?.name ?? key)
+  get(key: string): Stored | undefined {
+    return this.#values.get(key)
   }
 
-  set(key: string, value: Stored, parts?: KeyParts): void {
-    const shelf = this.#shelf(parts)
-    const { size } = shelf
-    if (shelf.set(parts?.name ?? key, value).size > size) this.sweep(SWEPT_PER_NEW_KEY)
+  set(key: string, value: Stored): void {
+    const { size } = this
+    if (this.#values.set(key, value).size > size) this.sweep(SWEPT_PER_NEW_KEY)
   }
 
-  delete(key: string, parts?: KeyParts): void {
-    this.#shelf(parts).delete(parts?.name ?? key)
+  delete(key: string): void {
+    this.#values.delete(key)
   }
 
   journal(line: string): void {
     this.#journal.lines.push(line)
   }
 
-  /** Walks on from where it stopped. A timer per key would overflow past 24.8 days. */
+  /** Deletes expired keys, going on from where it stopped. A timer would overflow at 24.8 days. */
   sweep(count: number): void {
     const now = this.#now()
     while (count-- > 0) {
       const next = this.#cursor.next()
       if (next.done) {
-        this.#cursor = this.#walk()
+        this.#cursor = this.#values.entries()
         return
       }
-      const [shelf, name, { expiresAt }] = next.value
-      if (expiresAt <= now) shelf.delete(name)
-    }
-  }
-
-  #shelf(parts?: KeyParts): Map<string, Stored> {
-    const stem = parts?.stem ?? ''
-    let shelf = this.#shelves.get(stem)
-    if (!shelf) this.#shelves.set(stem, (shelf = new Map()))
-    return shelf
-  }
-
-  *#walk(): Generator<[Map<string, Stored>, string, Stored]> {
-    for (const shelf of this.#shelves.values()) {
-      for (const [name, value] of shelf) yield [shelf, name, value]
+      const [key, { expiresAt }] = next.value
+      if (expiresAt <= now) this.#values.delete(key)
     }
   }
 }

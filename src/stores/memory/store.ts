@@ -1,5 +1,6 @@
-import { applyOperation } from '../../counters/operations.js'
-import type { Batch, BatchResult, Operation, Outcome, QuotaStore } from '../contract.js'
+import { applyOperation } from '../../core/counters/apply_operation.js'
+import type { Operation, Outcome } from '../../core/operations.js'
+import type { Batch, BatchResult, QuotaStore } from '../contract.js'
 import { MemoryJournal } from './journal.js'
 import { MemoryRecords } from './records.js'
 
@@ -10,11 +11,11 @@ const SWEPT_PER_TICK = 25_000
 export class MemoryStore implements QuotaStore {
   readonly dependency = 'memory'
   readonly batchSize = 256
-  readonly lanes = 1
+  readonly producers = 1
   readonly journal = new MemoryJournal()
 
   #records: MemoryRecords
-  #lanes = new Map<string, { sequence: number; result: BatchResult | null }>()
+  #producers = new Map<string, { sequence: number; result: BatchResult | null }>()
   #now: () => number
   #timer = setInterval(() => this.#records.sweep(SWEPT_PER_TICK), SWEEP_EVERY).unref()
 
@@ -50,11 +51,11 @@ export class MemoryStore implements QuotaStore {
     clearInterval(this.#timer)
   }
 
-  #once({ lane, sequence }: Batch, run: () => BatchResult | null): BatchResult | null {
-    const last = this.#lanes.get(lane)
+  #once({ producer, sequence }: Batch, run: () => BatchResult | null): BatchResult | null {
+    const last = this.#producers.get(producer)
     if (last && last.sequence >= sequence) return last.sequence === sequence ? last.result : null
     const result = run()
-    this.#lanes.set(lane, { sequence, result })
+    this.#producers.set(producer, { sequence, result })
     return result
   }
 }

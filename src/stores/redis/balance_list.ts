@@ -1,4 +1,4 @@
-import { SHARD_TAGS, keyPart } from '../keys.js'
+import { SHARD_TAGS, keyPart } from '../../core/keys.js'
 
 export function balanceListKey(partition: number): string {
   return `${SHARD_TAGS[partition]}balances`

@@ -1,7 +1,7 @@
 import { RedisClusterConnection, RedisConnection, RedisManager } from '@adonisjs/redis'
 import type { RedisClusterConnectionConfig, RedisConnectionConfig } from '@adonisjs/redis/types'
-import { StoreFault } from '../../errors.js'
-import { SHARD_TAGS } from '../keys.js'
+import { StoreFault } from '../../core/errors.js'
+import { SHARD_TAGS } from '../../core/keys.js'
 import type { Script } from './scripts.js'
 import { evalshaBytes } from './wire.js'
 

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto'
-import { NEVER, type Archive, type Backup, type Journal, type Parcel } from '../contract.js'
-import { SHARD_TAGS, quotaOfBalance } from '../keys.js'
+import { SHARD_TAGS, quotaOfBalance } from '../../core/keys.js'
+import { NEVER } from '../../core/operations.js'
+import type { Backup, BackupSource, Journal, Segment } from '../contract.js'
 import { balanceListKey } from './balance_list.js'
 import type { Connection } from './connection.js'
-import { PARCELS_SCRIPT } from './scripts.js'
+import { SEGMENTS_SCRIPT } from './scripts.js'
 
 const KEYS_PER_SCRIPT = 500
 
@@ -12,14 +13,14 @@ const SEQUENCE_GAP = 10
 
 /** The journal in Redis, and the rebuild of a partition that is older than the ledger. */
 export class RedisJournal implements Journal {
-  archive: Archive | undefined
+  backupSource: BackupSource | undefined
 
   #connection: Connection
   /** For each partition, the connection's count of breaks when its data was found current. */
   #verifiedAt = new Map<number, number>()
   #verifying = new Map<number, Promise<void>>()
   /** The parcel that each partition's flush is working on. */
-  #sealed = new Map<number, Parcel>()
+  #sealed = new Map<number, Segment>()
 
   constructor(connection: Connection) {
     this.#connection = connection
@@ -51,7 +52,7 @@ export class RedisJournal implements Journal {
     return running
   }
 
-  async seal(partition: number, recorded: number): Promise<Parcel | null> {
+  async seal(partition: number, recorded: number): Promise<Segment | null> {
     const { prefix } = this.#connection
     const scan = [
       this.#connection.pattern(prefix, partition, '[aclg]*'),
@@ -64,13 +65,13 @@ export class RedisJournal implements Journal {
       return this.seal(partition, recorded)
     }
     const [id, sequence, isLast] = reply as [Buffer, number, number]
-    const parcel = { id: `${id}`, sequence, pages: this.#pages(partition), isLast: isLast === 1 }
-    this.#sealed.set(partition, parcel)
-    return parcel
+    const segment = { id: `${id}`, sequence, pages: this.#pages(partition), isLast: isLast === 1 }
+    this.#sealed.set(partition, segment)
+    return segment
   }
 
-  async drop(partition: number, parcel: Parcel): Promise<void> {
-    await this.#step(partition, [], 'drop', parcel.id)
+  async drop(partition: number, segment: Segment): Promise<void> {
+    await this.#step(partition, [], 'drop', segment.id)
   }
 
   async compact(partition: number, shrink: (text: string) => string): Promise<void> {
@@ -122,7 +123,8 @@ export class RedisJournal implements Journal {
   ): Promise<T[] | null> {
     const { id, sequence } = this.#sealed.get(partition)!
     const reply = (await this.#step(partition, keys, step, id, ...args)) as T[] | null
-    if (reply || (await this.archive!.sequence(this.source(partition))) >= sequence) return reply
+    if (reply || (await this.backupSource!.sequence(this.source(partition))) >= sequence)
+      return reply
     throw new Error('Redis lost its data during a flush')
   }
 
@@ -130,7 +132,7 @@ export class RedisJournal implements Journal {
     const unbroken = await this.#step(partition, [], 'unbroken')
     const { breaks } = this.#connection
     while (!unbroken) {
-      const recorded = await this.archive!.sequence(this.source(partition))
+      const recorded = await this.backupSource!.sequence(this.source(partition))
       const rebuild = await this.#step(partition, [], 'verify', String(recorded), randomUUID())
       if (!rebuild || (await this.#rebuild(partition, rebuild as Buffer, recorded))) break
     }
@@ -141,7 +143,7 @@ export class RedisJournal implements Journal {
   async #rebuild(partition: number, rebuild: Buffer, recorded: number): Promise<boolean> {
     const shards = this.#connection.isCluster ? [partition] : [...SHARD_TAGS.keys()]
     const balanced = new Set<string>()
-    for await (const backups of this.archive!.backups(shards)) {
+    for await (const backups of this.backupSource!.backups(shards)) {
       for (const quota of backups.map(({ key }) => quotaOfBalance(key)))
         if (quota) balanced.add(quota)
       const keys = backups.flatMap(({ key }) => [key, `${key}/holds`])
@@ -162,6 +164,6 @@ export class RedisJournal implements Journal {
   }
 
   #step(partition: number, keys: string[], ...args: (string | Buffer)[]): Promise<unknown> {
-    return this.#connection.run(PARCELS_SCRIPT, [...this.keys(partition), ...keys], args)
+    return this.#connection.run(SEGMENTS_SCRIPT, [...this.keys(partition), ...keys], args)
   }
 }

@@ -1,11 +1,5 @@
-import {
-  VERDICTS,
-  type Batch,
-  type BatchResult,
-  type Credits,
-  type Outcome,
-  type Reading,
-} from '../contract.js'
+import { VERDICTS, type Credits, type Outcome, type Reading } from '../../core/operations.js'
+import type { Batch, BatchResult } from '../contract.js'
 import { ByteReader } from './byte_reader.js'
 
 const BARE = 128

@@ -1,16 +1,17 @@
+import { nameOffset } from '../../core/keys.js'
 import type {
-  Batch,
   ChargeOperation,
   CreditOperation,
   Entry,
   ExtendOperation,
   Lease,
-  NoteOperation,
   Operation,
+  RecordOperation,
   Rule,
   SettleOperation,
   Timing,
-} from '../contract.js'
+} from '../../core/operations.js'
+import type { Batch } from '../contract.js'
 import type { BalanceList } from './balance_list.js'
 import { ByteWriter } from './byte_writer.js'
 import { KeyList } from './key_list.js'
@@ -18,7 +19,7 @@ import { KeyList } from './key_list.js'
 // The script knows each of these by its position.
 const PURPOSES = ['apply', 'journaled', 'cancel'] as const
 const KINDS: Rule['kind'][] = ['period', 'fixed', 'trailing', 'weighted', 'bucket', 'level']
-const ACTIONS = 'enforce force check settle set reset refresh extend grant revoke note'.split(' ')
+const ACTIONS = 'enforce force check settle set reset refresh extend grant revoke record'.split(' ')
 
 /** Added to an action that is followed by an idempotency key, or by other fields. */
 const KEYED = 16
@@ -31,7 +32,7 @@ type Fields = Partial<
     Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled'> &
     Pick<ExtendOperation, 'revive'> &
     Pick<CreditOperation, 'key' | 'id' | 'expiresAt'> &
-    Pick<NoteOperation, 'write'> & { lease: Lease | string }
+    Pick<RecordOperation, 'write'> & { lease: Lease | string }
 >
 
 /** Credits that paid for other usage have put their quota on the list of balances already. */
@@ -56,7 +57,7 @@ export class ScriptRequest {
   #keys: KeyList
   #context: KeyContext
   #rules = new Map<Rule, number>()
-  #stemLengths: number[] = []
+  #nameStarts: number[] = []
   #out: ByteWriter
 
   constructor(
@@ -80,16 +81,16 @@ export class ScriptRequest {
     this.#out.byte(0).index(0).index(0).number(0).number(0)
     const tailAt = this.#out.length + 1
     this.#out.text(context.balances.text)
-    for (const [rule, index] of this.#rules) this.#writeRule(rule, this.#stemLengths[index - 1])
+    for (const [rule, index] of this.#rules) this.#writeRule(rule, this.#nameStarts[index - 1])
     this.bytes = this.#out.number(tailAt).bytes
   }
 
-  #writeRule(rule: Rule, stemLength: number): void {
+  #writeRule(rule: Rule, nameStart: number): void {
     const { limit, ceiling, start, end, step, life, rate, blockFor, keep } = rule
     this.#out
       .byte(KINDS.indexOf(rule.kind) + 1)
       .byte(Number(rule.billed) + 2 * Number(rule.guessed))
-      .index(stemLength)
+      .index(nameStart)
     for (const value of [limit, ceiling, start, end, step, life, rate, blockFor, keep]) {
       this.#out.number(value)
     }
@@ -106,7 +107,7 @@ export class ScriptRequest {
       !!lease ||
       !!audit ||
       entries.some(({ held }) => held > 0)
-    const action = ACTIONS.indexOf(type === 'charge' ? operation.mode : type) + 1
+    const action = ACTIONS.indexOf(type === 'charge' ? operation.enforcement : type) + 1
     this.#out
       .byte(action + (idempotency ? KEYED : 0) + (described ? DESCRIBED : 0))
       .index(entries.length)
@@ -133,23 +134,23 @@ export class ScriptRequest {
       .index(this.#keys.indexOf(typeof lease === 'string' ? lease : lease?.key))
       .number(typeof lease === 'object' ? lease.duration : 0)
       .text(this.#rareFields(operation))
-    for (const { held, covered = 0, unchecked = 0 } of entries) {
-      this.#out.number(held).number(covered).number(unchecked)
+    for (const { held, guaranteed = 0, unchecked = 0 } of entries) {
+      this.#out.number(held).number(guaranteed).number(unchecked)
     }
   }
 
-  #writeEntry({ stem, name, balanceStem, group, rule, amount, held }: Entry): void {
+  #writeEntry({ key, balanceKey, groupKey, rule, amount, held }: Entry): void {
     const { balances, holding } = this.#context
     if (held > 0) holding.add(rule.quota)
-    const balance = balances.has(rule.quota) ? this.#keys.indexOf(name, balanceStem) : 0
+    const balance = balances.has(rule.quota) ? this.#keys.indexOf(balanceKey) : 0
     let ruleIndex = this.#rules.get(rule)
-    if (!ruleIndex) this.#rules.set(rule, (ruleIndex = this.#stemLengths.push(stem.length)))
+    if (!ruleIndex) this.#rules.set(rule, (ruleIndex = this.#nameStarts.push(nameOffset(key))))
     this.#out
-      .index(this.#keys.indexOf(name, stem))
+      .index(this.#keys.indexOf(key))
       .index(ruleIndex)
-      .index(this.#keys.indexOf(group, stem))
+      .index(this.#keys.indexOf(groupKey))
       .index(balance)
-      .index(balance > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(balance) : 0)
+      .index(balance > 0 && holding.has(rule.quota) ? this.#keys.indexOf(`${balanceKey}/holds`) : 0)
       .number(amount)
   }
 

@@ -28,4 +28,4 @@ export const BATCH_SCRIPT = script(
 )
 
 /** Draining the journal gives memory back, so it has to work on a full server. */
-export const PARCELS_SCRIPT = script('#!lua flags=allow-oom', read('parcels'))
+export const SEGMENTS_SCRIPT = script('#!lua flags=allow-oom', read('segments'))

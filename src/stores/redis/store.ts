@@ -1,6 +1,5 @@
-import type { Format1Store } from '../../format1/types.js'
+import { SHARD_TAGS } from '../../core/keys.js'
 import type { Batch, BatchResult, QuotaStore } from '../contract.js'
-import { SHARD_TAGS } from '../keys.js'
 import { BalanceList, balanceListKey } from './balance_list.js'
 import { Connection, type ConnectionConfig } from './connection.js'
 import { RedisJournal } from './journal.js'
@@ -13,16 +12,17 @@ const FORMAT_VERSION = 2
 /** Decides a whole batch in one script call. */
 export class RedisStore implements QuotaStore {
   readonly dependency = 'redis'
+  readonly builtIn = 'redis'
   /** Small enough that Node prepares one batch while Redis runs another. */
   readonly batchSize = 128
-  readonly lanes = 4
+  readonly producers = 4
   readonly journal: RedisJournal
 
-  #connection: Connection
+  readonly connection: Connection
   #context: KeyContext
 
   private constructor(connection: Connection) {
-    this.#connection = connection
+    this.connection = connection
     const prefixLength = Buffer.byteLength(connection.prefix)
     this.#context = { prefixLength, balances: new BalanceList(), holding: new Set() }
     this.journal = new RedisJournal(connection)
@@ -40,21 +40,21 @@ export class RedisStore implements QuotaStore {
   }
 
   partitionOf(shard: number): number {
-    return this.#connection.isCluster ? shard : 0
+    return this.connection.isCluster ? shard : 0
   }
 
   async apply(batch: Batch): Promise<BatchResult> {
     const fixedKeys = this.#fixedKeys(batch)
-    if (this.journal.archive) {
+    if (this.journal.backupSource) {
       while (!this.journal.isVerified(batch.partition)) await this.journal.verify(batch.partition)
       fixedKeys.push(...this.journal.keys(batch.partition))
     }
 
-    const purpose = this.journal.archive ? 'journaled' : 'apply'
+    const purpose = this.journal.backupSource ? 'journaled' : 'apply'
     const { keys, bytes } = new ScriptRequest(batch, purpose, fixedKeys, this.#context)
     let reply: unknown
     try {
-      reply = await this.#connection.run(BATCH_SCRIPT, keys, [bytes])
+      reply = await this.connection.run(BATCH_SCRIPT, keys, [bytes])
     } catch (error) {
       this.journal.doubt(batch.partition)
       throw error
@@ -75,25 +75,20 @@ export class RedisStore implements QuotaStore {
   }
 
   async cancel(batch: Batch): Promise<BatchResult | null> {
-    if (this.journal.archive) await this.journal.verify(batch.partition)
+    if (this.journal.backupSource) await this.journal.verify(batch.partition)
     const { keys, bytes } = new ScriptRequest(
       batch,
       'cancel',
       this.#fixedKeys(batch),
       this.#context
     )
-    const reply = await this.#connection.run(BATCH_SCRIPT, keys, [bytes])
+    const reply = await this.connection.run(BATCH_SCRIPT, keys, [bytes])
     return readReply(batch, reply as Buffer)
-  }
-
-  async format1(): Promise<Format1Store> {
-    const { RedisFormat1 } = await import('../../format1/redis.js')
-    return new RedisFormat1(this.#connection, this.journal)
   }
 
   async diagnose(): Promise<string[]> {
     const problems = new Set<string>()
-    for (const info of await this.#connection.info()) {
+    for (const info of await this.connection.info()) {
       const field = (name: string): string => new RegExp(`^${name}:(.*)`, 'm').exec(info)?.[1] ?? ''
       const [policy, version] = [field('maxmemory_policy'), field('redis_version')]
       if (Number(field('maxmemory')) > 0 && policy !== 'noeviction') {
@@ -106,10 +101,10 @@ export class RedisStore implements QuotaStore {
   }
 
   async close(): Promise<void> {
-    this.#connection.close()
+    this.connection.close()
   }
 
-  #fixedKeys({ partition, lane }: Batch): string[] {
-    return [`${SHARD_TAGS[partition]}w:${lane}`, balanceListKey(partition)]
+  #fixedKeys({ partition, producer }: Batch): string[] {
+    return [`${SHARD_TAGS[partition]}w:${producer}`, balanceListKey(partition)]
   }
 }

@@ -1,9 +1,16 @@
 // Redis's values as the TypeScript rules have them, for data that moves in or out of Redis.
 // `lua/records.lua` reads and writes the same bytes, and docs/storage.md describes them.
 import { decodeMulti, encode } from '@msgpack/msgpack'
-import type { Balance, CounterState, Period, Receipt, Stored, Tally } from '../../counters/state.js'
-import { HOUR } from '../../windows/duration.js'
-import { NEVER, type Reading, type Rule } from '../contract.js'
+import type {
+  Balance,
+  CounterState,
+  Marker,
+  Period,
+  Stored,
+  Tally,
+} from '../../core/counters/state.js'
+import { NEVER, type Reading, type Rule } from '../../core/operations.js'
+import { HOUR } from '../../core/windows/duration.js'
 import { ByteWriter } from './byte_writer.js'
 
 /** The numbers that start a counter. Their meaning depends on its kind. */
@@ -61,19 +68,19 @@ function periodFields(period: Period): unknown[] {
   return [
     ...[id, end - id, used, limit, firstAt < NEVER && firstAt - id, changedAt - id],
     ...[overage, payments, start - id, aliases],
-    ...[period.resetAt, period.generation, period.cleared, period.clearedPayments],
+    ...[period.lastResetAt, period.generation, period.cleared, period.clearedPayments],
   ]
 }
 
 /** It always has an `extra`, so the script's full rules see it first and write it their own way. */
 function writeCounter(state: CounterState, kind: Rule['kind']): Buffer {
-  const { expiresAt, periods = [], generation, resets, resetAt, seen } = state
+  const { expiresAt, periods = [], generation, resets, lastResetAt, seen } = state
   const paid = state.paid ? writeTally(state.paid, kind, {}) : Buffer.alloc(0)
   const extra = new ByteWriter(64)
   for (const value of [
     generation,
     resets,
-    resetAt,
+    lastResetAt,
     seen,
     state.blockedUntil,
     state.blockedCeiling,
@@ -113,10 +120,10 @@ function writeReading(out: ByteWriter, reading: Reading): void {
   }
 }
 
-function writeReceipt(receipt: Receipt): Buffer {
-  const { expiresAt, time = 0, replays = 0, tag, owner, text } = receipt
+function writeMarker(marker: Marker): Buffer {
+  const { expiresAt, time = 0, replays = 0, tag, owner, text } = marker
   const readings = new ByteWriter(64)
-  for (const reading of receipt.readings ?? []) writeReading(readings, reading)
+  for (const reading of marker.readings ?? []) writeReading(readings, reading)
   const out = new ByteWriter(64).number(expiresAt).number(time).number(replays)
   return out.text(tag).text(owner).text(text).integer(readings.length, 4).raw(readings.bytes).bytes
 }
@@ -124,5 +131,5 @@ function writeReceipt(receipt: Receipt): Buffer {
 /** `kind` is needed for a counter. */
 export function writeValue(value: Stored, kind?: Rule['kind']): Buffer {
   if ('plan' in value) return writeCounter(value, kind!)
-  return 'grants' in value ? writeBalance(value) : writeReceipt(value)
+  return 'grants' in value ? writeBalance(value) : writeMarker(value)
 }

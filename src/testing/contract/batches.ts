@@ -1,22 +1,28 @@
 import { deepEqual, equal } from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
-import { Charge } from '../../accounting/charge.js'
-import { Owner } from '../../accounting/owner.js'
-import type { Batch, Operation } from '../../stores/contract.js'
+import type { Operation } from '../../core/operations.js'
+import { TenantKey } from '../../core/tenant_key.js'
+import type { Batch } from '../../stores/contract.js'
+import { QuotaEntry } from '../../usage/quota_entry.js'
 import type { Case, Scene } from './scene.js'
 
-function batchesOf({ engine, tenant }: Scene): (sequence: number) => Batch {
-  const lane = randomUUID()
-  const now = engine.gateway.clock.now()
-  const owner = Owner.of(tenant)
-  const allowance = engine.plans.defaultPlan.allowances.get('api')!
-  const entries = [new Charge(allowance, owner, undefined, 1, 0, now)]
-  const operation: Operation = { type: 'charge', mode: 'enforce', shard: owner.shard, entries }
+function batchFactory({ components, tenant }: Scene): (sequence: number) => Batch {
+  const producer = randomUUID()
+  const now = components.clock.now()
+  const tenantKey = TenantKey.of(tenant)
+  const allowance = components.plans.defaultPlan.allowances.get('api')!
+  const entries = [new QuotaEntry(allowance, tenantKey, undefined, 1, 0, now)]
+  const operation: Operation = {
+    type: 'charge',
+    enforcement: 'enforce',
+    shard: tenantKey.shard,
+    entries,
+  }
   return (sequence) => ({
-    lane,
+    producer,
     sequence,
     now,
-    partition: engine.gateway.partitionOf(owner.shard),
+    partition: components.client.partitionOf(tenantKey.shard),
     operations: [operation, operation],
   })
 }
@@ -27,7 +33,7 @@ export const BATCHES: Case[] = [
     quotas: { api: { limit: 10 } },
     async run(scene) {
       const { store, quotas, tenant } = scene
-      const batch = batchesOf(scene)
+      const batch = batchFactory(scene)
       const first = await store.apply(batch(1))
       deepEqual(await store.apply(batch(1)), first)
       deepEqual(await store.cancel(batch(1)), first)
@@ -35,11 +41,11 @@ export const BATCHES: Case[] = [
     },
   },
   {
-    name: 'a batch that was cancelled, or overtaken on its lane, never runs',
+    name: 'a batch that was cancelled, or overtaken by a later one of its producer, never runs',
     quotas: { api: { limit: 10 } },
     async run(scene) {
       const { store, quotas, tenant } = scene
-      const batch = batchesOf(scene)
+      const batch = batchFactory(scene)
       equal(await store.cancel(batch(1)), null)
       await store.apply(batch(1)).catch(() => {})
       await store.apply(batch(3))

@@ -1,7 +1,7 @@
 import { deepEqual, equal, rejects } from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
-import { QuotaThresholdReached } from '../../events.js'
-import { DAY, MINUTE } from '../../windows/duration.js'
+import { QuotaThresholdReached } from '../../core/events.js'
+import { DAY, MINUTE } from '../../core/windows/duration.js'
 import { EXCEEDED, admitted, times, type Case } from './scene.js'
 
 const MAX = Number.MAX_SAFE_INTEGER

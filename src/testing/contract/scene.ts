@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
+import type { AnyTenant, Limit, QuotaDefinition } from '../../core/types.js'
 import type { QuotaStore } from '../../stores/contract.js'
-import type { AnyTenant, Limit, QuotaDefinition } from '../../types.js'
 import { createHarness, type Harness } from '../harness.js'
 
 export type CreateStore = (now: () => number) => QuotaStore | Promise<QuotaStore>
@@ -46,7 +46,7 @@ export async function play({ quotas, run }: Case, createStore: CreateStore): Pro
       setTime: (iso) => void (time = Date.parse(iso)),
     })
   } finally {
-    await harness.engine.close()
+    await harness.components.close()
   }
 }
 

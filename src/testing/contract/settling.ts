@@ -1,5 +1,5 @@
 import { deepEqual, equal, notEqual, rejects } from 'node:assert/strict'
-import { DAY, HOUR, MINUTE } from '../../windows/duration.js'
+import { DAY, HOUR, MINUTE } from '../../core/windows/duration.js'
 import { EXCEEDED, times, type Case } from './scene.js'
 
 const KEY = { idempotencyKey: 'job-1' }

@@ -1,6 +1,6 @@
 import { deepEqual, equal, rejects } from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { DAY, HOUR } from '../../windows/duration.js'
+import { DAY, HOUR } from '../../core/windows/duration.js'
 import { EXCEEDED, times, type Case, type Scene } from './scene.js'
 
 /** Uses each period up, and lists when the next ones begin. */

@@ -10,7 +10,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
-import { ledgerTablesV2 } from '../../../src/sql/schema.js'
+import { ledgerTablesV2 } from '../../../src/stores/sql/schema.js'
 import { RELEASED, migrate } from '../../helpers/migrate.js'
 import { eventually, startCluster, startPostgres, startRedis } from '../../helpers/servers.js'
 import { countRows, withKnex } from '../../ledger/setup.js'
@@ -49,9 +49,9 @@ async function timed<T>(what: string, work: () => T | Promise<T>) {
 
 function buildRelease(into: string) {
   mkdirSync(into)
-  const archive = join(into, 'release.tar')
-  execFileSync('git', ['archive', '-o', archive, RELEASE_COMMIT], { cwd: ROOT })
-  execFileSync('tar', ['-xf', archive], { cwd: into })
+  const backupSource = join(into, 'release.tar')
+  execFileSync('git', ['archive', '-o', backupSource, RELEASE_COMMIT], { cwd: ROOT })
+  execFileSync('tar', ['-xf', backupSource], { cwd: into })
   symlinkSync(join(ROOT, 'node_modules'), join(into, 'node_modules'))
   const tsc = ['node_modules/typescript/bin/tsc', '--noCheck', '--declaration', 'false']
   execFileSync(process.execPath, tsc, { cwd: into, stdio: 'inherit' })

@@ -190,19 +190,19 @@ function tenantAt(index: number) {
 
 async function forEach(tenants: number, work: (one: ReturnType<typeof tenantAt>) => unknown) {
   let next = 0
-  const lane = async () => {
+  const worker = async () => {
     while (next < tenants) await work(tenantAt(next++))
   }
-  await Promise.all(Array.from({ length: AT_ONCE }, lane))
+  await Promise.all(Array.from({ length: AT_ONCE }, worker))
 }
 
-export type App = { quotas: any; engine: any; clock: { time: number } }
+export type App = { quotas: any; ledger: any; clock: { time: number } }
 export type Ids = Record<string, string>[]
 
 export const START = NOW
 
 /** Returns the ids that the app kept. The last calls stay in the journal. */
-export async function write({ quotas, engine, clock }: App, tenants: number): Promise<Ids> {
+export async function write({ quotas, ledger, clock }: App, tenants: number): Promise<Ids> {
   const ids: Ids = Array.from({ length: tenants }, () => ({}))
   clock.time = Date.parse('2030-12-20T00:00Z')
   await forEach(tenants, async ({ index, tenant, name, n }) => {
@@ -214,7 +214,7 @@ export async function write({ quotas, engine, clock }: App, tenants: number): Pr
 
   clock.time = NOW - 0.75 * HOUR
   await forEach(tenants, (one) => one.part.early?.(quotas, one.tenant, one.n, ids[one.index]))
-  await engine.ledger.flush()
+  await ledger.flush()
   clock.time = NOW - 1000
   await forEach(tenants, (one) => one.part.late?.(quotas, one.tenant, one.n, ids[one.index]))
   return ids
@@ -222,7 +222,7 @@ export async function write({ quotas, engine, clock }: App, tenants: number): Pr
 
 /** Tells `note` all that the app can see, goes on with its work, and tells it again. */
 export async function report(
-  { quotas, engine, clock }: App,
+  { quotas, ledger, clock }: App,
   ids: Ids,
   note: (kind: string, name: string, value: unknown) => void
 ) {
@@ -246,7 +246,7 @@ export async function report(
   })
   await statuses('later statuses')
 
-  await engine.ledger.flush()
+  await ledger.flush()
   const range = { from: '2030-12-01', to: '2031-02-01', step: 'month' }
   await forEach(ids.length, async ({ index, tenant }) => {
     const points = await quotas.history(tenant, 'calls', range)

@@ -26,28 +26,33 @@ async function open() {
   const { DatabaseStore } = await load('stores/database/store.js')
   const { RedisStore } = await load('stores/redis/store.js')
   const { createHarness } = await load('testing/harness.js')
-  const { Database } = await load('sql/database.js')
-  const { Ledger } = await load('ledger/ledger.js')
-  const { ledgerTablesV1, ledgerTablesV2 = ledgerTablesV1 } = await load('sql/schema.js')
+  const sqlFolder = release ? 'sql' : 'stores/sql'
+  const { Database } = await load(`${sqlFolder}/database.js`)
+  const { ledgerTablesV1, ledgerTablesV2 = ledgerTablesV1 } = await load(`${sqlFolder}/schema.js`)
+  const database = new Database(sql, ledgerTablesV2, TIMEOUT)
 
   const store = config.client
     ? new DatabaseStore(config, { timeout: TIMEOUT, now })
     : await RedisStore.create(config, { timeout: TIMEOUT })
-  const harness = createHarness(store, {
+  const settings = {
     ...CONFIG,
     clock: { now },
     resilience: { timeout: TIMEOUT },
     ledger: { flushEvery: '1 day' },
-  })
-  const { engine } = harness
-  engine.ledger = new Ledger(engine, new Database(sql, ledgerTablesV2, TIMEOUT), true)
-  return { ...harness, store, clock }
+  }
+  const harness = createHarness(store, settings, { database, hasMigration: () => true })
+  if (!release) return { ...harness, store, clock, ledger: harness.components.ledger }
+
+  const { Ledger } = await load('ledger/ledger.js')
+  const ledger = (harness.engine.ledger = new Ledger(harness.engine, database, true))
+  return { ...harness, store, clock, ledger }
 }
 
 /** Tells the parent how far the conversion is, so that it knows when to kill. */
 async function watch(store: any) {
   const done = { periods: 0, keys: 0 }
-  const old = Object.getPrototypeOf(await store.format1())
+  const { format1Opener } = await load('format1/open.js')
+  const old = Object.getPrototypeOf(await format1Opener(store)())
   const { apply } = old
   old.apply = async function (partition: number, step: any) {
     await apply.call(this, partition, step)
@@ -55,7 +60,7 @@ async function watch(store: any) {
     process.send!(done)
   }
 
-  const { Session } = await load('sql/session.js')
+  const { Session } = await load('stores/sql/session.js')
   const { upsert } = Session.prototype
   Session.prototype.upsert = async function (table: string, key: any, rows: any[], merge: any) {
     await upsert.call(this, table, key, rows, merge)
@@ -70,9 +75,11 @@ const idsFile = join(folder, 'ids.json')
 if (task === 'write') writeFileSync(idsFile, JSON.stringify(await write(app, tenants)))
 if (task === 'convert') {
   await watch(app.store)
-  await app.engine.upgrade.prepareAll()
-  const partitions = Array.from({ length: 12 }, (_, shard) => app.engine.gateway.partitionOf(shard))
-  if (!partitions.every((one) => app.engine.upgrade.isReady(one))) process.exitCode = 1
+  await app.components.upgrade.prepareAll()
+  const partitions = Array.from({ length: 12 }, (_, shard) =>
+    app.components.client.partitionOf(shard)
+  )
+  if (!partitions.every((one) => app.components.upgrade.isReady(one))) process.exitCode = 1
 }
 if (task === 'report') {
   const lines: string[] = []

@@ -6,7 +6,7 @@ local function open_rule(rule)
   return rule
 end
 
-local TYPES = { 'charge', 'charge', 'charge', 'settle', 'set', 'reset', 'refresh', 'extend', 'grant', 'revoke', 'note' }
+local TYPES = { 'charge', 'charge', 'charge', 'settle', 'set', 'reset', 'refresh', 'extend', 'grant', 'revoke', 'record' }
 local MODES, NO_MORE = { 'enforce', 'force', 'check' }, {}
 
 -- What a DESCRIBED call adds: its three times, each -1 if it has none; its lease's key and duration;

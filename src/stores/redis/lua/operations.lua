@@ -85,7 +85,7 @@ function operations.settle(count)
   local keyed = frees and receipt_at(frees.key)
   local owned = keyed and keyed.owner == frees.owner and keyed
   if frees and frees.required and not owned then return bare(SKIPPED) end
-  if owned and frees.shared and owned.replays > 0 then
+  if owned and frees.unlessReplayed and owned.replays > 0 then
     owned.replays = owned.replays - 1
     put_receipt(frees.key, owned)
     return bare(SKIPPED)
@@ -156,7 +156,7 @@ end
 
 operations.revoke = operations.grant
 
-function operations.note()
+function operations.record()
   local current, change = receipt_at(op.more.key), op.more.write
   if not change or change.expect ~= (current and current.tag or '') then
     return bare(SKIPPED, now, current and current.text)

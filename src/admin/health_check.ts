@@ -1,0 +1,39 @@
+import { BaseCheck, Result } from '@adonisjs/core/health'
+import app from '@adonisjs/core/services/app'
+import type { HealthCheckResult } from '@adonisjs/core/types/health'
+import { Admin } from './admin.js'
+import { inspect } from './health.js'
+
+/**
+ * Reports on the quota store and the ledger. An outage is only a warning while any quota fails
+ * open: a failed readiness check would take down an app that can still serve.
+ *
+ * @example
+ * new HealthChecks().register([new QuotaHealthCheck()])
+ */
+export class QuotaHealthCheck extends BaseCheck {
+  name = 'Quota store check'
+
+  async run(): Promise<HealthCheckResult> {
+    const { parts } = await app.container.make(Admin)
+    const { health } = await inspect(parts)
+    const { store, ledger } = health
+    const serves = [...parts.plans.quotas.values()].some(({ policy }) => policy === 'fail-open')
+
+    let result = Result.ok('Quotas are being counted')
+    if (store.state === 'faulty') {
+      result = Result.failed('The quota store is not set up: run "node ace quotas:doctor"')
+    } else if (store.state === 'down') {
+      result = serves
+        ? Result.warning(
+            'The quota store is unreachable. Quotas that fail open are not being enforced'
+          )
+        : Result.failed('The quota store is unreachable, and every quota fails closed')
+    } else if (ledger.state === 'down' || ledger.state === 'faulty') {
+      result = Result.warning('The quota ledger cannot be written. Usage waits in the store')
+    } else if (store.problems.length > 0) {
+      result = Result.warning(store.problems.join('. '))
+    }
+    return result.setMetaData(health)
+  }
+}

@@ -1,0 +1,268 @@
+import { entryWith } from '../core/entries.js'
+import { SHARED_SHARD, onShard } from '../core/keys.js'
+import type { ChargeOperation, Entry, Operation, Outcome, Reading } from '../core/operations.js'
+import { overflowError } from '../core/overflow.js'
+import type { MaybePromise } from '../core/types.js'
+import { compensation, compensationsFor, replayCompensation, type Charged } from './compensation.js'
+import type { OutageLog } from './outage_log.js'
+import { followedBy, toPending, type PendingOperation } from './pending_operation.js'
+import type { StoreClient } from './store_client.js'
+import { Unanswered, type Reply } from './unanswered.js'
+
+/** The items that one operation can reach. */
+export type ShardGroup<T> = { shard: number; items: T[] }
+
+/** One operation of a charge, and the store's reply to it. */
+export type Step = { operation: ChargeOperation; reply: Reply }
+
+/** A charge over all of its steps. A reading is missing where the store did not answer. */
+export type ChargeResult = {
+  verdict: Reply['verdict']
+  at: number
+  /** If it took two steps, when the shared shard was charged. */
+  sharedAt?: number
+  readings: (Reading | undefined)[]
+  text: string
+  /** Why the store did not answer. */
+  error?: Error
+}
+
+/** Of a charge's replies, the first of these verdicts decides. */
+const PRECEDENCE = ['replayed', 'conflict', 'refused', 'overflow', 'unanswered', 'applied']
+
+/** Puts the readings of two steps back in the order of their entries. `shard` is the tenant's. */
+export function mergeReadings(
+  shard: number,
+  entries: Entry[],
+  ownReadings: Reading[],
+  sharedReadings: Reading[]
+): (Reading | undefined)[] {
+  const [own, shared] = [ownReadings.values(), sharedReadings.values()]
+  return entries.map((entry) => (entry.shard === shard ? own : shared).next().value)
+}
+
+/** What a step was answered, or else no readings at the caller's own time. */
+function charged(reply: Reply, now: number): Charged {
+  return reply instanceof Unanswered
+    ? { at: now, readings: [] }
+    : { at: reply.at, readings: reply.readings }
+}
+
+/** The part of a charge that goes to one shard, without its idempotency key. */
+function partOn(
+  { shard, items }: ShardGroup<Entry>,
+  { enforcement, lease }: ChargeOperation
+): ChargeOperation {
+  const holds = lease && items.some(({ amount }) => amount === 0)
+  const ownLease = holds ? { ...lease, key: onShard(shard, lease.key) } : undefined
+  return { type: 'charge', enforcement, shard, entries: items, lease: ownLease }
+}
+
+/** A hold is no usage. Its entry stays, since a replay needs a reading for each. */
+function withoutHolds(operation: ChargeOperation, at: number): ChargeOperation {
+  const entries = operation.entries.map((entry) => entryWith(entry, entry.amount, 0, at))
+  return { ...operation, entries, lease: undefined }
+}
+
+/**
+ * Makes a call take effect wholly or not at all, across shards and through outages. On a cluster,
+ * a tenant's counters and those that all tenants share can be on two nodes, which takes two steps.
+ */
+export class Coordinator {
+  #client: StoreClient
+  #log: OutageLog
+
+  constructor(client: StoreClient, log: OutageLog) {
+    this.#client = client
+    this.#log = log
+  }
+
+  /** One group, or the tenant's and then the shared shard's. The tenant's may be empty. */
+  split<T>(shard: number, items: T[], toEntry: (item: T) => Entry): ShardGroup<T>[] {
+    if (!this.#takesTwoSteps(shard, items.map(toEntry))) return [{ shard, items }]
+    return [shard, SHARED_SHARD].map((one) => ({
+      shard: one,
+      items: items.filter((item) => toEntry(item).shard === one),
+    }))
+  }
+
+  async read(shard: number, entries: Entry[], now: number): Promise<Reading[] | Unanswered> {
+    const pending = this.split(shard, entries, (entry) => entry).map(({ shard: one, items }) =>
+      items.length > 0
+        ? this.#client.send(
+            { type: 'charge', enforcement: 'check', shard: one, entries: items },
+            now
+          )
+        : null
+    )
+    const replies = pending.length > 1 ? await Promise.all(pending) : [await pending[0]]
+    const unanswered = replies.find((reply) => reply instanceof Unanswered)
+    if (unanswered) return unanswered
+    const [own, shared] = (replies as (Outcome | null)[]).map((reply) => reply?.readings ?? [])
+    return shared ? (mergeReadings(shard, entries, own, shared) as Reading[]) : own
+  }
+
+  /**
+   * Sends a charge. The usual one takes a single step, whose reply is returned as it is. If that is
+   * `Unanswered`, pass it to `conclude`.
+   */
+  charge(
+    operation: ChargeOperation,
+    failsOpen: boolean,
+    now: number
+  ): MaybePromise<ChargeResult | Unanswered> {
+    return this.#takesTwoSteps(operation.shard, operation.entries)
+      ? this.#chargeInTwoSteps(operation, failsOpen, now)
+      : this.#client.send(operation, now)
+  }
+
+  /** Keeps what was not answered if the caller goes ahead, and otherwise leaves nothing charged. */
+  conclude(whole: ChargeOperation, steps: Step[], failsOpen: boolean, now: number): ChargeResult {
+    const replies = steps.map(({ reply }) => reply)
+    const rank = ({ verdict }: Reply): number => PRECEDENCE.indexOf(verdict)
+    const [decisive] = replies.toSorted((a, b) => rank(a) - rank(b))
+    const unanswered = replies.find((reply) => reply instanceof Unanswered)
+
+    const [last, shared] = replies.toReversed().map((reply) => charged(reply, now))
+    const result: ChargeResult = {
+      ...last,
+      verdict: decisive.verdict,
+      text: '',
+      error: unanswered?.error,
+    }
+    if (shared) {
+      result.readings = mergeReadings(whole.shard, whole.entries, last.readings, shared.readings)
+      result.sharedAt = shared.at
+    }
+
+    if (decisive === unanswered && failsOpen) this.#keep(whole, steps, result)
+    else if (unanswered) this.#compensate(steps.filter(({ reply }) => reply.verdict !== 'replayed'))
+    return decisive.verdict === 'replayed' ? decisive : result
+  }
+
+  /**
+   * Sends a settlement's operations in turn. The first decides any race with another caller, and
+   * the result is false if it lost. `isChained`: in an outage too, the second waits for the first.
+   */
+  async settle(
+    operations: Operation[],
+    isChained: boolean,
+    onApplied: (entries: Entry[], outcome: Outcome) => unknown
+  ): Promise<boolean | Unanswered> {
+    for (const [index, operation] of operations.entries()) {
+      const now = this.#client.clock.now()
+      const reply = await this.#client.send(operation, now)
+      if (reply instanceof Unanswered) {
+        // The caller must not wait for a second deadline, so the next step is kept unsent.
+        const [first, second] = toPending(operations.slice(index), isChained)
+        this.#log.keep(first, reply, now)
+        if (second) this.#log.keep(second, new Unanswered(reply.error), now)
+        return reply
+      }
+      if (reply.verdict === 'overflow') throw overflowError(operation.entries)
+      if (reply.verdict === 'applied') await onApplied(operation.entries, reply)
+      else if (index === 0) return false
+    }
+    return true
+  }
+
+  #takesTwoSteps(shard: number, entries: Entry[]): boolean {
+    return (
+      entries.some((entry) => entry.shard !== shard) &&
+      this.#client.partitionOf(shard) !== this.#client.partitionOf(SHARED_SHARD)
+    )
+  }
+
+  /**
+   * The tenant's shard goes last. It has the idempotency key, which must not promise a replay while
+   * the charge can still be refused.
+   */
+  async #chargeInTwoSteps(
+    whole: ChargeOperation,
+    failsOpen: boolean,
+    now: number
+  ): Promise<ChargeResult> {
+    const groups = this.split(whole.shard, whole.entries, (entry) => entry)
+    const [own, shared] = groups.map((group) => partOn(group, whole))
+    const first: Step = { operation: shared, reply: await this.#client.send(shared, now) }
+    const { idempotency } = whole
+    if (own.entries.length === 0 && !idempotency)
+      return this.conclude(whole, [first], failsOpen, now)
+
+    if (idempotency) {
+      const memo = [...JSON.parse(idempotency.memo), charged(first.reply, now)]
+      own.idempotency = { ...idempotency, memo: JSON.stringify(memo) }
+    }
+    const passes = first.reply instanceof Unanswered ? failsOpen : first.reply.verdict === 'applied'
+    if (!passes) own.enforcement = 'check'
+
+    let reply: Reply
+    try {
+      // The caller must not wait for a second deadline, so this step shares the fate of the first.
+      reply =
+        first.reply instanceof Unanswered && first.reply.waited
+          ? new Unanswered(first.reply.error)
+          : await this.#client.send(own, now)
+    } catch (error) {
+      this.#compensate([first])
+      throw error
+    }
+    if (reply.verdict !== 'applied' && reply.verdict !== 'unanswered')
+      await this.#compensateNow(first)
+    return this.conclude(whole, [first, { operation: own, reply }], failsOpen, now)
+  }
+
+  /** The caller goes ahead, so its usage is charged when the store is back. Its holds are not. */
+  #keep(whole: ChargeOperation, steps: Step[], { at: lastAt, sharedAt }: ChargeResult): void {
+    const onlyHolds = whole.entries.every(({ amount }) => amount === 0)
+    let kept = false
+    for (const step of steps) {
+      const { operation, reply } = step
+      if (!(reply instanceof Unanswered) || operation.enforcement === 'check') continue
+      if (operation.lease) this.#compensate([step])
+      if (operation.lease && onlyHolds) continue
+
+      const at = step === steps.at(-1) ? lastAt : sharedAt!
+      let pending: PendingOperation = {
+        operation: operation.lease ? withoutHolds(operation, at) : operation,
+      }
+      if (operation.idempotency && steps.length > 1) {
+        // The shared shard knows nothing of the key, so it has charged a retry as well.
+        const shared = charged(steps[0].reply, sharedAt!)
+        const undo = compensation(withoutHolds(steps[0].operation, shared.at), shared)
+        pending = followedBy(pending, 'replayed', undo)
+      }
+      this.#log.keep(pending, operation.lease ? new Unanswered(reply.error) : reply, at)
+      kept = true
+    }
+    if (kept) this.#log.countCall()
+  }
+
+  /** Leaves nothing of these steps charged, and waits for nothing. */
+  #compensate(steps: Step[]): void {
+    const [shared, own] = steps
+    const keyed = own?.operation.idempotency && own.reply instanceof Unanswered && own.reply
+    const due: PendingOperation[] = []
+    for (const { operation, reply } of keyed ? [shared] : steps) {
+      if (!(reply instanceof Unanswered)) due.push(...compensationsFor(operation, reply))
+      else this.#log.cancel(operation, reply, (outcome) => compensationsFor(operation, outcome))
+    }
+    if (!keyed) return due.forEach((pending) => this.#log.add(pending))
+
+    // If the tenant's step ran, a retry may be answered from it, and then needs the shared step too.
+    this.#log.cancel(own.operation, keyed, (outcome) => {
+      const [undo] = compensationsFor(own.operation, outcome)
+      if (!undo) return due
+      if (outcome!.verdict === 'applied') return [followedBy(undo, 'applied', due[0])]
+      return [...due, followedBy(undo, 'applied', replayCompensation(shared.operation, outcome!))]
+    })
+  }
+
+  /** Takes back the shared step before the caller hears that the tenant's did not go through. */
+  async #compensateNow({ operation, reply }: Step): Promise<void> {
+    if (reply.verdict !== 'applied' || operation.enforcement === 'check') return
+    const undo = compensation(operation, reply)
+    const undone = await this.#client.send(undo.operation, reply.at)
+    if (undone instanceof Unanswered) this.#log.keep(undo, undone, reply.at)
+  }
+}

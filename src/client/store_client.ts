@@ -1,0 +1,58 @@
+import { moveToTime } from '../core/entries.js'
+import type { Operation } from '../core/operations.js'
+import type { QuotaStore } from '../stores/contract.js'
+import type { Preparation, StoreLink } from './batcher.js'
+import { CircuitBreaker, type BreakerListener } from './circuit_breaker.js'
+import type { StoreClock } from './store_clock.js'
+import type { Reply } from './unanswered.js'
+
+/** Sends each operation to its partition of the store, through that partition's circuit breaker. */
+export class StoreClient {
+  readonly store: QuotaStore
+  readonly clock: StoreClock
+  /** Those of the partitions that have been used. */
+  readonly breakers = new Map<number, CircuitBreaker>()
+  /** Set by the outage log. */
+  listener: BreakerListener = { opened() {}, closed() {} }
+  wasUsed = false
+  isStopped = false
+
+  #link: StoreLink
+
+  constructor(store: QuotaStore, clock: StoreClock, timeout: number, preparation: Preparation) {
+    this.store = store
+    this.clock = clock
+    this.#link = { store, clock, timeout, preparation, hasConnected: false }
+  }
+
+  partitionOf(shard: number): number {
+    return this.store.partitionOf?.(shard) ?? 0
+  }
+
+  /** `now` is the time that the operation's windows were computed for. */
+  send(operation: Operation, now: number, isReplay: boolean = false): Reply | Promise<Reply> {
+    this.wasUsed = true
+    if (!this.store.applyNow) return this.breaker(operation.shard).send(operation, isReplay)
+    const outcome = this.store.applyNow(operation, now)
+    if (outcome.verdict !== 'again') return outcome
+    moveToTime(operation, now)
+    return this.store.applyNow(operation, now)
+  }
+
+  breaker(shard: number): CircuitBreaker {
+    const partition = this.partitionOf(shard)
+    let breaker = this.breakers.get(partition)
+    if (!breaker) {
+      breaker = new CircuitBreaker(this.#link, partition, shard, this.listener)
+      this.breakers.set(partition, breaker)
+      if (this.isStopped) breaker.stop()
+    }
+    return breaker
+  }
+
+  /** From now on nothing is sent, and every operation is unanswered. */
+  stop(): void {
+    this.isStopped = true
+    for (const breaker of this.breakers.values()) breaker.stop()
+  }
+}

@@ -1,0 +1,219 @@
+import { NEVER, type Rule } from '../operations.js'
+import { floorTo } from '../windows/duration.js'
+import type { Tally } from './state.js'
+
+/** How usage falls with time. `lua/meters.lua` is the twin of this file. */
+export interface Algorithm {
+  usage(tally: Tally, rule: Rule, now: number): number
+  /** Whether a charge made at `at` still counts. */
+  counts(rule: Rule, now: number, at: number): boolean
+  /** Never goes below zero. Returns the change. */
+  add(tally: Tally, rule: Rule, now: number, at: number, amount: number): number
+  /** Takes the newest usage off. A bucket or a level is replaced instead, and has none. */
+  lowerBy?(tally: Tally, rule: Rule, now: number, amount: number): void
+  /** When usage, which is above `target` now, will be down to it. */
+  fallsTo(tally: Tally, rule: Rule, now: number, target: number): number
+  resetAt(tally: Tally, rule: Rule, now: number): number
+  /** From when the tally no longer matters. */
+  idleAt(tally: Tally, rule: Rule, now: number): number
+}
+
+function amountIn({ buckets }: Tally, start: number): number {
+  for (let index = 0; index < buckets.length; index += 2) {
+    if (buckets[index] === start) return buckets[index + 1]
+  }
+  return 0
+}
+
+/** Two windows are kept: the latest, and one other. */
+function addToWindow(tally: Tally, start: number, amount: number): number {
+  const { buckets } = tally
+  for (let index = 0; index < buckets.length; index += 2) {
+    if (buckets[index] !== start) continue
+    const moved = Math.max(amount, -buckets[index + 1])
+    buckets[index + 1] += moved
+    tally.used += moved
+    return moved
+  }
+  if (amount <= 0) return 0
+  const latest = buckets.slice(-2)
+  tally.buckets = latest[0] < start ? [...latest, start, amount] : [start, amount, ...latest]
+  tally.used = (latest[1] ?? 0) + amount
+  return amount
+}
+
+/** For the `period` kind this only tells the times, since each `Period` has its own usage. */
+const fixed: Algorithm = {
+  usage: (tally, rule) => amountIn(tally, rule.start),
+  counts: (rule, now, at) => at >= rule.start && now < rule.end,
+  add: (tally, rule, _now, _at, amount) => addToWindow(tally, rule.start, amount),
+  lowerBy: (tally, rule, _now, amount) => void addToWindow(tally, rule.start, -amount),
+  fallsTo: (_tally, rule) => rule.end,
+  resetAt: (_tally, rule) => rule.end,
+  idleAt: (_tally, rule, now) => Math.max(rule.end, now),
+}
+
+const weighted: Algorithm = {
+  usage(tally, { step }, now) {
+    if (now - tally.at >= step) return 0
+    const start = floorTo(now, step)
+    const overlap = (amountIn(tally, start - step) * (start + step - now)) / step
+    return amountIn(tally, start) + Math.ceil(overlap)
+  },
+  counts: ({ step }, now, at) => now < floorTo(at, step) + 2 * step,
+  add(tally, { step }, _now, at, amount) {
+    if (amount > 0) {
+      if (at - tally.at >= step) tally.buckets = []
+      tally.at = Math.max(tally.at, at)
+    }
+    return addToWindow(tally, floorTo(at, step), amount)
+  },
+  lowerBy(tally, rule, now, amount) {
+    const { step } = rule
+    const start = floorTo(now, step)
+    const target = weighted.usage(tally, rule, now) - amount
+    if (amount + addToWindow(tally, start, -amount) === 0) return
+    const kept = Math.floor((target * step) / (start + step - now))
+    addToWindow(tally, start - step, Math.min(0, kept - amountIn(tally, start - step)))
+  },
+  fallsTo(tally, { step }, now, target) {
+    const start = floorTo(now, step)
+    const current = amountIn(tally, start)
+    const time =
+      current > target
+        ? start + 2 * step - Math.floor((target * step) / current)
+        : start + step - Math.floor(((target - current) * step) / amountIn(tally, start - step))
+    return Math.min(time, tally.at + step)
+  },
+  resetAt: (_tally, { step }, now) => floorTo(now, step) + step,
+  idleAt: (_tally, { step }, now) => floorTo(now, step) + 2 * step,
+}
+
+/** Takes from the bucket of the charge, then from later ones that it may have joined. */
+function takeFrom(tally: Tally, time: number, amount: number): number {
+  const kept: number[] = []
+  let taken = 0
+  for (let index = 0; index < tally.buckets.length; index += 2) {
+    const [start, units] = [tally.buckets[index], tally.buckets[index + 1]]
+    const part = start >= time ? Math.min(units, amount - taken) : 0
+    if (units > part) kept.push(start, units - part)
+    taken += part
+  }
+  tally.buckets = kept
+  tally.used -= taken
+  return taken
+}
+
+/** What a trailing window's buckets have from `time` on. */
+export function amountSince({ buckets }: Tally, time: number): number {
+  let amount = 0
+  for (let index = buckets.length - 2; buckets[index] >= time; index -= 2)
+    amount += buckets[index + 1]
+  return amount
+}
+
+const trailing: Algorithm = {
+  usage(tally, rule, now) {
+    const { buckets } = tally
+    let over = 0
+    for (; over < buckets.length && buckets[over] + rule.life <= now; over += 2)
+      tally.used -= buckets[over + 1]
+    if (over > 0) buckets.splice(0, over)
+    if (buckets.length === 0) tally.used = 0
+    return tally.used
+  },
+  counts: (rule, now, at) => now < floorTo(at, rule.step) + rule.life,
+  add(tally, rule, now, at, amount) {
+    let time = floorTo(at, rule.step)
+    if (amount <= 0) return 0 - takeFrom(tally, time, -amount)
+
+    const { buckets } = tally
+    // A log tracked far past its limit stays bounded by rounding up to a thousandth of its window.
+    if (buckets.length / 2 > Math.min(Math.max(rule.ceiling, 1000), 100_000)) {
+      const grid = Math.ceil(rule.life / 1000)
+      time = Math.ceil(time / grid) * grid
+    }
+    let index = buckets.length
+    if (at >= now && index > 0) time = Math.max(time, buckets[index - 2])
+    while (index > 0 && buckets[index - 2] > time) index -= 2
+    if (index > 0 && buckets[index - 2] === time) buckets[index - 1] += amount
+    else buckets.splice(index, 0, time, amount)
+    tally.used += amount
+    return amount
+  },
+  lowerBy(tally, rule, now, amount) {
+    const last = trailing.fallsTo(tally, rule, now, amount) - rule.life
+    takeFrom(tally, last, amount - takeFrom(tally, last + rule.step, amount))
+  },
+  fallsTo(tally, rule, now, target) {
+    const { buckets } = tally
+    for (let index = 0, { used } = tally; index < buckets.length; index += 2) {
+      used -= buckets[index + 1]
+      if (used <= target) return buckets[index] + rule.life
+    }
+    return now
+  },
+  resetAt: ({ buckets }, rule) => (buckets.length > 0 ? buckets[0] + rule.life : 0),
+  idleAt: (_tally, rule, now) => now + rule.life,
+}
+
+/** Progress is counted in ms × rate, so that no fraction of a unit is rounded away. */
+function drained(tally: Tally, rule: Rule, now: number): [used: number, spare: number] {
+  if (now >= tally.emptyAt) return [0, 0]
+  const progress = Math.max(0, now - tally.at) * rule.rate + tally.spare
+  const units = Math.floor(progress / rule.step)
+  if (units >= tally.used) return [0, 0]
+  return [tally.used - units, Math.max(0, progress - units * rule.step)]
+}
+
+function drainedAt(units: number, spare: number, rule: Rule, now: number): number {
+  if (units <= 0) return now
+  return Math.min(NEVER, now + Math.ceil((units * rule.step - spare) / rule.rate))
+}
+
+const bucket: Algorithm = {
+  usage: (tally, rule, now) => drained(tally, rule, now)[0],
+  counts: (rule, now, at) => now - at < rule.life,
+  add(tally, rule, now, at, amount) {
+    // A charge kept through an outage has been draining since it was made.
+    const time = amount > 0 ? Math.min(now, Math.max(at, tally.at)) : now
+    const [used, spare] = drained(tally, rule, time)
+    const moved = Math.max(amount, -used)
+    tally.used = used + moved
+    tally.spare = spare
+    tally.at = time
+    tally.emptyAt = drainedAt(tally.used, spare, rule, time)
+    return moved
+  },
+  fallsTo(tally, rule, now, target) {
+    const [used, spare] = drained(tally, rule, now)
+    return Math.min(tally.emptyAt, drainedAt(used - target, spare, rule, now))
+  },
+  resetAt(tally, rule, now) {
+    const time = Math.max(now, bucket.fallsTo(tally, rule, now, 0))
+    return time === NEVER ? 0 : time
+  },
+  idleAt: (tally, rule, now) => Math.max(tally.emptyAt, now + rule.life),
+}
+
+const level: Algorithm = {
+  usage: (tally) => tally.used,
+  counts: () => true,
+  add(tally, _rule, _now, _at, amount) {
+    const moved = Math.max(amount, -tally.used)
+    tally.used += moved
+    return moved
+  },
+  fallsTo: () => NEVER,
+  resetAt: () => 0,
+  idleAt: (tally, _rule, now) => (tally.used > 0 ? NEVER : now),
+}
+
+export const ALGORITHMS: Record<Rule['kind'], Algorithm> = {
+  period: fixed,
+  fixed,
+  weighted,
+  trailing,
+  bucket,
+  level,
+}

@@ -1,0 +1,270 @@
+import { backupLine, changeLine } from '../journal_records.js'
+import {
+  NEVER,
+  type ChargeOperation,
+  type CreditOperation,
+  type ExtendOperation,
+  type Operation,
+  type Outcome,
+  type RecordOperation,
+  type SettleOperation,
+  type Timing,
+} from '../operations.js'
+import { DAY } from '../windows/duration.js'
+import { lower, refund, reset, setUsage } from './corrections.js'
+import { Counter } from './counter.js'
+import { MOST_GRANTS, addCredits, isOpen, openCredits, revokeCredits } from './credits.js'
+import { addHold, dropHold } from './holds.js'
+import type { Marker, Records } from './state.js'
+import * as charges from './charges.js'
+
+/** How long after its lease a reservation can still be committed. */
+export const LATE_COMMIT = DAY
+
+type Context = { records: Records; now: number; counters: Counter[] }
+
+function readMarker({ records, now }: Context, key: string): Marker | undefined {
+  const marker = records.get(key)
+  return marker && marker.expiresAt > now ? marker : undefined
+}
+
+function bare(verdict: Outcome['verdict'], now: number, text: string = ''): Outcome {
+  return { verdict, at: now, readings: [], text }
+}
+
+function read(verdict: Outcome['verdict'], { counters, now }: Context): Outcome {
+  return { verdict, at: now, readings: counters.map((counter) => counter.reading()), text: '' }
+}
+
+function startLease({ records, counters }: Context, key: string, lapsesAt: number): void {
+  records.set(key, { time: lapsesAt, expiresAt: lapsesAt + LATE_COMMIT })
+  for (const counter of counters) {
+    const { held } = counter.entry
+    if (held > 0) counter.editBalance(false, (balance) => addHold(balance, [lapsesAt, key, held]))
+  }
+}
+
+function dropHolds({ counters }: Context, key: string, lease: Marker): void {
+  for (const counter of counters) {
+    if (counter.balance.held === 0) continue
+    counter.editBalance(false, (balance) => dropHold(balance, lease.time!, key))
+  }
+}
+
+function judge(
+  counters: Counter[],
+  enforcement: ChargeOperation['enforcement']
+): Outcome['verdict'] {
+  let verdict: Outcome['verdict'] = 'applied'
+  for (const counter of counters) {
+    const amount = counter.entry.amount + counter.entry.held
+    if (enforcement !== 'force' && !counter.fits(amount)) {
+      counter.refuse(amount, enforcement === 'enforce')
+      verdict = 'refused'
+    } else if (verdict === 'applied' && counter.overflows(amount)) verdict = 'overflow'
+  }
+  return verdict
+}
+
+function charge(operation: ChargeOperation, context: Context): Outcome {
+  const { records, counters, now } = context
+  const { enforcement, lease, idempotency } = operation
+
+  const first = idempotency && readMarker(context, idempotency.key)
+  if (first && first.tag !== idempotency.fingerprint) {
+    // A late charge was admitted already, so it is counted rather than turned away.
+    if (operation.at === undefined) return bare('conflict', now)
+  } else if (first && first.replays! < idempotency.freeReplays) {
+    first.replays!++
+    records.set(idempotency.key, first)
+    return { verdict: 'replayed', at: first.time!, readings: first.readings!, text: first.text! }
+  }
+
+  const verdict = judge(counters, enforcement)
+  if (enforcement === 'check') return read(verdict, context)
+  if (verdict !== 'applied') {
+    for (const counter of counters) charges.learnTerms(counter)
+    return read(verdict, context)
+  }
+
+  for (const counter of counters) {
+    const { amount, held } = counter.entry
+    if (amount > 0) charges.charge(counter, amount)
+    else if (amount < 0) lower(counter, -amount)
+    else charges.learnTerms(counter)
+    // A rolling day has no period to keep its limit in, and the commit may not know it.
+    if (held > 0 && counter.rule.billed && counter.rule.kind !== 'period') {
+      charges.journal(counter, now, charges.NOTHING, true)
+    }
+  }
+  if (lease) startLease(context, lease.key, now + lease.duration)
+
+  const outcome = read('applied', context)
+  if (idempotency && !first) {
+    records.set(idempotency.key, {
+      expiresAt: now + idempotency.ttl,
+      time: Math.min(now, operation.at ?? now),
+      tag: idempotency.fingerprint,
+      owner: idempotency.owner,
+      text: idempotency.memo,
+      replays: 0,
+      readings: outcome.readings,
+    })
+  }
+  return outcome
+}
+
+function settle(operation: SettleOperation, context: Context): Outcome {
+  const { records, counters, now } = context
+  const { frees, once, origins } = operation
+
+  const keyed = frees && readMarker(context, frees.key)
+  const owned = keyed?.owner === frees?.owner ? keyed : undefined
+  if (frees?.required && !owned) return bare('skipped', now)
+  if (frees?.unlessReplayed && owned && owned.replays! > 0) {
+    owned.replays!--
+    records.set(frees.key, owned)
+    return bare('skipped', now)
+  }
+  if (counters.some((counter) => counter.overflows(counter.entry.amount - counter.entry.held))) {
+    return bare('overflow', now)
+  }
+  if (operation.lease) {
+    const lease = readMarker(context, operation.lease)
+    if (!lease && !operation.unsettled) return bare('skipped', now)
+    records.delete(operation.lease)
+    if (lease) dropHolds(context, operation.lease, lease)
+  }
+  if (once) {
+    if (readMarker(context, once.key)) return bare('skipped', now)
+    records.set(once.key, { expiresAt: once.until })
+  }
+
+  counters.forEach((counter, index) => {
+    const { amount } = counter.entry
+    if (amount > 0 && origins) lower(counter, -amount)
+    else if (amount > 0) charges.charge(counter, amount)
+    else if (amount < 0) refund(counter, -amount, origins![index])
+  })
+  if (owned) records.delete(frees!.key)
+  return read('applied', context)
+}
+
+function adjust(context: Context, change: (counter: Counter, amount: number) => void): Outcome {
+  for (const counter of context.counters) change(counter, counter.entry.amount)
+  return read('applied', context)
+}
+
+function extend({ lease: { key, duration }, revive }: ExtendOperation, context: Context): Outcome {
+  const lease = readMarker(context, key)
+  const lapsed = !lease || lease.time! <= context.now
+  if (!lease || (lapsed && !revive)) return bare('skipped', context.now)
+  const verdict = lapsed ? judge(context.counters, 'enforce') : 'applied'
+  if (verdict !== 'applied') return read(verdict, context)
+  dropHolds(context, key, lease)
+  startLease(context, key, context.now + duration)
+  return read('applied', context)
+}
+
+function credit({ type, key, id, expiresAt }: CreditOperation, context: Context): Outcome {
+  const { records, now } = context
+  const [counter] = context.counters
+  const { balance, entry } = counter
+  // A rebuild can restore a grant without its receipt.
+  const granted = !!readMarker(context, key) || balance.grants.some((grant) => grant[0] === id)
+
+  if (type === 'revoke') {
+    const left = granted ? counter.editBalance(true, (own) => revokeCredits(own, id, now)) : -1
+    if (left < 0) return bare('skipped', now)
+    counter.moved = 0 - left
+  } else {
+    if (granted) return bare('skipped', now)
+    if (balance.grants.filter((grant) => isOpen(grant, now)).length >= MOST_GRANTS)
+      return bare('full', now)
+    if (entry.amount > Number.MAX_SAFE_INTEGER - openCredits(balance, now))
+      return bare('overflow', now)
+    records.set(key, { expiresAt: NEVER })
+    if (entry.rule.ledger) records.journal(backupLine(key))
+    counter.editBalance(true, (own) => addCredits(own, [id, entry.amount, expiresAt, now]))
+    counter.moved = entry.amount
+  }
+  charges.learnTerms(counter)
+  return read('applied', context)
+}
+
+function record({ key, write }: RecordOperation, context: Context): Outcome {
+  const { records, now } = context
+  const current = readMarker(context, key)
+  if (!write || write.expect !== (current?.tag ?? '')) return bare('skipped', now, current?.text)
+  records.set(key, { expiresAt: now + write.ttl, tag: write.version, text: write.text })
+  return bare('applied', now)
+}
+
+function run(operation: Operation, context: Context): Outcome {
+  switch (operation.type) {
+    case 'charge':
+      return charge(operation, context)
+    case 'settle':
+      return settle(operation, context)
+    case 'set':
+      return adjust(context, setUsage)
+    case 'reset':
+      return adjust(context, reset)
+    case 'refresh':
+      return adjust(context, charges.refresh)
+    case 'extend':
+      return extend(operation, context)
+    case 'record':
+      return record(operation, context)
+    default:
+      return credit(operation, context)
+  }
+}
+
+/** Applies one operation to a store's records. `lua/operations.lua` is the twin of this file. */
+export function applyOperation(records: Records, operation: Operation, now: number): Outcome {
+  const timing = operation as Timing
+  const late = timing.at !== undefined
+  for (const { rule } of operation.entries) {
+    if (rule.end === 0) continue
+    if (now < rule.start || (now >= rule.end && !late)) return bare('again', now)
+  }
+
+  const counters = operation.entries.map((entry) => new Counter(records, entry, now, timing))
+  const outcome = run(operation, { records, now, counters })
+  if (operation.audit && outcome.verdict === 'applied') {
+    operation.audit.forEach((audit, index) =>
+      records.journal(changeLine(audit, now, counters[index].moved))
+    )
+  }
+  return outcome
+}
+
+/** Every key that the operation may read or write. */
+export function keysOf(operation: Operation): string[] {
+  const keys = markerKeys(operation)
+  for (const { key, balanceKey, groupKey } of operation.entries) {
+    keys.push(key, balanceKey)
+    if (groupKey) keys.push(groupKey)
+  }
+  return keys
+}
+
+function markerKeys(operation: Operation): string[] {
+  switch (operation.type) {
+    case 'charge':
+      return [operation.lease?.key, operation.idempotency?.key].filter((key) => key !== undefined)
+    case 'settle':
+      return [operation.lease, operation.once?.key, operation.frees?.key].filter(
+        (key) => key !== undefined
+      )
+    case 'extend':
+      return [operation.lease.key]
+    case 'set':
+    case 'reset':
+    case 'refresh':
+      return []
+    default:
+      return [operation.key]
+  }
+}

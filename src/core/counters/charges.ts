@@ -1,0 +1,124 @@
+// Who pays for a charge. `lua/charges.lua` is the twin of this file.
+import { usageLine, type Split } from '../journal_records.js'
+import { nameOffset } from '../keys.js'
+import { NEVER } from '../operations.js'
+import type { Counter } from './counter.js'
+import { addPayments, spendCredits, sumCredits } from './credits.js'
+import { RENEWAL_GAP, addPeriod, moveWindow, periodAround } from './periods.js'
+import { emptyTally, type Period } from './state.js'
+
+export const NOTHING: Split = { included: 0, credits: 0, overage: 0 }
+
+/** `current`: the rule's limit was the one in force at `at`. A long period knows its own. */
+export function journal(counter: Counter, at: number, split: Split, current: boolean): void {
+  const { rule, period, entry } = counter
+  if (!rule.ledger) return
+  const terms = rule.kind === 'period' && rule.billed && period ? period : current
+  counter.records.journal(
+    usageLine(rule.ledger, at, split, terms, entry.key.slice(nameOffset(entry.key)))
+  )
+}
+
+export function openPeriod(counter: Counter): Period {
+  return (counter.period ??= addPeriod(counter.state, counter.rule, counter.at, counter.limitsAt))
+}
+
+/**
+ * Records the rule's limit and window in the counter's period, if it has one, and forgives the
+ * overage that now fits. Returns the limit to judge by. `insists` is for `refresh`.
+ */
+export function learnTerms(counter: Counter, insists: boolean = false): number {
+  const { rule, period, at } = counter
+  if (!period) return rule.limit
+  const limit = Math.min(rule.limit, NEVER)
+  const isNewer = counter.isPresent || counter.limitsAt > period.changedAt
+  // The period's terms have changed since. A lower limit never turns earlier usage into overage.
+  if (!isNewer) return Math.max(limit, period.limit)
+
+  const moved = rule.kind === 'period' && moveWindow(period, rule, at, insists)
+  const forgiven = counter.forgivable
+  if (moved || forgiven > 0 || limit !== period.limit) {
+    period.overage -= forgiven
+    period.limit = limit
+    period.changedAt = counter.limitsAt
+    const split = { included: forgiven, credits: 0, overage: 0 - forgiven }
+    if (rule.billed) journal(counter, at, split, true)
+    counter.save()
+  }
+  return limit
+}
+
+/** Whether a reset has cleared the counter's period since this late usage happened. */
+function isBeforeReset({ period, state, rule, at, now }: Counter): boolean {
+  const resetAt = period ? period.lastResetAt : state.lastResetAt
+  return at < now && at < resetAt && (!!period || resetAt < periodAround(rule, at)[1])
+}
+
+/** Spends the allowance and then credits. What is left is overage, unless it was promised not to be. */
+function splitCharge(counter: Counter, amount: number, limit: number, planUsage: number): Split {
+  const { rule, entry } = counter
+  const { guaranteed = 0, unchecked = 0 } = entry
+  const allowed = Math.min(amount, Math.max(0, limit - planUsage))
+  if (allowed === amount) return { included: amount, credits: 0, overage: 0 }
+
+  if (counter.balance.grants.length > 0) {
+    counter.paid = counter.editBalance(true, (balance) =>
+      spendCredits(balance, amount - allowed, counter, guaranteed - allowed)
+    )
+  }
+  const credits = sumCredits(counter.paid)
+  const grace = Math.max(0, rule.ceiling - rule.limit - Math.max(0, planUsage - limit))
+  const pastHardLimit = Math.max(0, unchecked - allowed - credits - grace)
+  const excess = amount - allowed - credits - pastHardLimit
+  const overage = rule.billed ? Math.min(excess, amount - guaranteed) : 0
+  return { included: amount - credits - overage, credits, overage }
+}
+
+export function charge(counter: Counter, amount: number): void {
+  const { state, rule, algorithm, now, at, clock } = counter
+  const isLong = rule.kind === 'period'
+  const isCurrent = counter.limitsAt === at
+  if (isLong) {
+    const period = openPeriod(counter)
+    period.firstAt = Math.min(
+      period.firstAt,
+      Math.max(at, rule.guessed ? rule.start + RENEWAL_GAP : 0)
+    )
+  }
+
+  const counts =
+    isLong || at === now || (at >= state.lastResetAt && algorithm.counts(rule, clock, at))
+  if (isBeforeReset(counter) || (!counts && !rule.billed)) {
+    journal(counter, at, { ...NOTHING, included: amount }, isCurrent)
+    if (!isLong) return
+    counter.period!.cleared += amount
+    return counter.save()
+  }
+
+  // What has left the rolling day already can only be judged against other such usage of its day.
+  const planUsage = counts ? counter.planUsage : openPeriod(counter).used
+  const split = splitCharge(counter, amount, learnTerms(counter), planUsage)
+  const { credits, overage } = split
+  if (credits + overage > 0) {
+    const period = openPeriod(counter)
+    period.overage += overage
+    addPayments(period.payments, counter.paid)
+  }
+
+  if (isLong) counter.period!.used += amount
+  else if (!counts) counter.period!.used += amount - credits
+  else {
+    if (credits > 0) algorithm.add((state.paid ??= emptyTally()), rule, now, at, credits)
+    if (amount > credits) algorithm.add(state.plan, rule, now, at, amount - credits)
+  }
+  journal(counter, at, split, isCurrent)
+  counter.save()
+}
+
+/** Tells the counter and the ledger the present limit and period, with no usage. */
+export function refresh(counter: Counter): void {
+  if (counter.rule.kind === 'period') openPeriod(counter)
+  learnTerms(counter, true)
+  journal(counter, counter.now, NOTHING, true)
+  if (counter.period) counter.save()
+}

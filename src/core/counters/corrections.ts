@@ -1,0 +1,165 @@
+// Refunds, corrections and resets. `lua/corrections.lua` is the twin of this file.
+import type { Split } from '../journal_records.js'
+import type { Credits, Origin } from '../operations.js'
+import { DAY, floorTo } from '../windows/duration.js'
+import { amountSince } from './algorithms.js'
+import { NOTHING, charge, journal, learnTerms } from './charges.js'
+import type { Counter } from './counter.js'
+import { addCredits, sumCredits, takePayments } from './credits.js'
+import { findPeriod } from './periods.js'
+import type { Period, Tally } from './state.js'
+
+function returnCredits(counter: Counter, freed: Credits[]): number {
+  if (freed.length === 0) return 0
+  counter.editBalance(true, (balance) => freed.forEach((credits) => addCredits(balance, credits)))
+  return sumCredits(freed)
+}
+
+/** Takes units off a period's bill: overage first, then up to `mostCredits`, then what was included. */
+function unbill(
+  counter: Counter,
+  period: Period | undefined,
+  amount: number,
+  { own = [] as Credits[], mostCredits = Infinity, cleared = false } = {}
+): Split {
+  let [overage, freed] = [0, own]
+  if (period) {
+    overage = cleared ? 0 : Math.min(amount, period.overage)
+    period.overage -= overage
+    const payments = cleared ? period.clearedPayments : period.payments
+    freed = takePayments(payments, Math.min(amount - overage, mostCredits), own)
+  }
+  const credits = returnCredits(counter, freed)
+  return { included: amount - overage - credits, credits, overage }
+}
+
+function journalLess(counter: Counter, at: number, { included, credits, overage }: Split): void {
+  journal(
+    counter,
+    at,
+    { included: 0 - included, credits: 0 - credits, overage: 0 - overage },
+    false
+  )
+}
+
+/** Takes from the time of a charge on and then, in a rolling day, from earlier in its UTC day. */
+function take(
+  { rule, algorithm, now, at }: Counter,
+  tally: Tally | undefined,
+  amount: number
+): number {
+  if (!tally || amount === 0) return 0
+  const taken = 0 - algorithm.add(tally, rule, now, at, -amount)
+  if (taken === amount || !rule.billed) return taken
+  return taken - algorithm.add(tally, rule, now, floorTo(at, DAY), taken - amount)
+}
+
+/** The room that a refund opens in a rolling day also lowers the overage of the day after. */
+function forgiveToday(counter: Counter, room: number): void {
+  const { state, rule, now, period } = counter
+  const today = findPeriod(state.periods ?? [], rule, now)
+  const forgiven = today && today !== period ? Math.min(room, today.overage) : 0
+  if (forgiven === 0) return
+  today!.overage -= forgiven
+  journal(counter, now, { included: forgiven, credits: 0, overage: -forgiven }, false)
+}
+
+/** A generation of -1 is unknown: the charge was made while the store was away. */
+export function refund(counter: Counter, amount: number, { used, generation, paid }: Origin): void {
+  const { state, rule, algorithm, period, now, at } = counter
+  const cleared =
+    !!period && (generation < 0 ? at < period.lastResetAt : generation < period.generation)
+  const wasReset = generation < 0 ? at < state.lastResetAt : generation !== state.generation
+  const counts = rule.kind !== 'period' && !wasReset && algorithm.counts(rule, now, at)
+  counter.moved = -amount
+  // A period that has not met a limit yet cannot tell its overage from included usage.
+  learnTerms(counter)
+
+  if (rule.kind === 'period' && period) {
+    const field = cleared ? 'cleared' : 'used'
+    amount = Math.min(amount, period[field])
+    period[field] -= amount
+  }
+  const mostCredits = counts ? counter.paidUsage : rule.billed ? amount : sumCredits(paid)
+  const split = unbill(counter, period, amount, { own: paid, mostCredits, cleared })
+
+  if (counts && rule.kind === 'bucket') {
+    // What has drained since is the tenant's again already.
+    const left = used - Math.floor(((now - at) * rule.rate) / rule.step)
+    take(counter, state.plan, Math.max(0, Math.min(amount, left)))
+  } else if (counts) {
+    let taken = take(counter, state.paid, split.credits)
+    taken += take(counter, state.plan, amount - taken)
+    taken += take(counter, state.paid, amount - taken)
+    if (rule.billed) {
+      // A correction may have taken some of these units off already.
+      split.included = Math.max(0, taken - split.overage - split.credits)
+      forgiveToday(counter, split.included)
+    }
+  }
+  journalLess(counter, at, split)
+  if (counts || period) counter.save()
+}
+
+/** Lowers a level, or raises it again. That is no usage. */
+export function lower(counter: Counter, amount: number): void {
+  const { state, rule, now } = counter
+  counter.moved = counter.algorithm.add(state.plan, rule, now, now, -amount) || 0
+  journal(counter, now, NOTHING, false)
+  counter.save()
+}
+
+/** Takes the newest units off the tallies, and off the bill of the period at `at`. */
+function lowerTallies(counter: Counter, amount: number, at: number): void {
+  const { state, rule, algorithm, now, planUsage, paidUsage } = counter
+  const period = findPeriod(state.periods ?? [], rule, at)
+  const split = unbill(counter, period, amount, { mostCredits: paidUsage })
+  const fromPlan = Math.min(planUsage, amount - split.credits)
+  if (fromPlan > 0) algorithm.lowerBy!(state.plan, rule, now, fromPlan)
+  if (amount > fromPlan) algorithm.lowerBy!(state.paid!, rule, now, amount - fromPlan)
+  journalLess(counter, at, split)
+}
+
+function correctDown(counter: Counter, amount: number): void {
+  const { state, rule, period, now } = counter
+  if (rule.kind === 'period') {
+    period!.used -= amount
+    journalLess(counter, now, unbill(counter, period, amount))
+  } else if (rule.billed) {
+    // A rolling day reaches into two UTC days, and each has its own bill.
+    const midnight = floorTo(now, DAY)
+    const since =
+      amountSince(state.plan, midnight) + (state.paid ? amountSince(state.paid, midnight) : 0)
+    const today = Math.min(amount, since)
+    if (today > 0) lowerTallies(counter, today, now)
+    if (amount > today) lowerTallies(counter, amount - today, midnight - 1)
+  } else lowerTallies(counter, amount, now)
+  counter.save()
+}
+
+/** On a window the difference is usage, up or down. A level or a bucket is only replaced. */
+export function setUsage(counter: Counter, value: number): void {
+  const { state, rule, algorithm, now } = counter
+  const difference = value - counter.planUsage - counter.paidUsage
+  counter.moved = difference
+  if (!algorithm.lowerBy) {
+    counter.clear(now)
+    if (value > 0) algorithm.add(state.plan, rule, now, now, value)
+    journal(counter, now, NOTHING, false)
+    return counter.save()
+  }
+  if (difference > 0) return charge(counter, difference)
+  learnTerms(counter)
+  if (difference < 0) correctDown(counter, -difference)
+}
+
+/** The usage stays in the ledger, and the running period's overage is forgiven. */
+export function reset(counter: Counter): void {
+  const { period, now } = counter
+  learnTerms(counter)
+  const forgiven = period?.overage ?? 0
+  counter.moved = 0 - counter.planUsage - counter.paidUsage
+  counter.reset(now, period ? [period] : [])
+  journal(counter, now, { included: forgiven, credits: 0, overage: 0 - forgiven }, false)
+  counter.save()
+}

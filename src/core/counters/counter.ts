@@ -1,0 +1,253 @@
+import { backupLine } from '../journal_records.js'
+import {
+  NEVER,
+  type Credits,
+  type Entry,
+  type Reading,
+  type Rule,
+  type Timing,
+} from '../operations.js'
+import { ALGORITHMS, type Algorithm } from './algorithms.js'
+import { SETTLING_TIME, addPayments, dropDeadGrants, openCredits, sumCredits } from './credits.js'
+import { dropLapsedHolds } from './holds.js'
+import { findPeriod, keptUntil } from './periods.js'
+import {
+  emptyBalance,
+  emptyCounter,
+  emptyTally,
+  type Balance,
+  type CounterState,
+  type Period,
+  type Records,
+} from './state.js'
+
+/** Past this many leases, a wait is given as the end of the last one. */
+const MOST_HOLDS_WALKED = 100
+
+const NOTHING_PAID: Credits[] = []
+const NO_BALANCE: Balance = Object.freeze(emptyBalance())
+
+/** One counter and its balance during one operation. `lua/counter.lua` is the twin of this file. */
+export class Counter {
+  readonly records: Records
+  readonly entry: Entry
+  readonly rule: Rule
+  readonly algorithm: Algorithm
+  readonly state: CounterState
+  /** Changed through `editBalance`. */
+  balance = NO_BALANCE
+  /** The period of `at`, if the counter has it. */
+  period: Period | undefined
+
+  /** The store's time, and the operation's. The last three are `at` unless they were earlier. */
+  readonly now: number
+  readonly at: number
+  readonly reservedAt: number
+  readonly limitsAt: number
+  /** False if the rule's limit and window may have been replaced since they were looked up. */
+  readonly isPresent: boolean
+  /** The time at which the tallies are read. */
+  readonly clock: number
+
+  retryAt = 0
+  moved = 0
+  paid = NOTHING_PAID
+
+  constructor(records: Records, entry: Entry, now: number, timing: Timing) {
+    const { rule, key, balanceKey, groupKey } = entry
+    const state = (records.get(key) as CounterState | undefined) ?? emptyCounter()
+    this.records = records
+    this.entry = entry
+    this.rule = rule
+    this.algorithm = ALGORITHMS[rule.kind]
+    this.state = state
+
+    this.now = this.clock = now
+    this.at = Math.min(now, timing.at ?? now)
+    this.reservedAt = Math.min(this.at, timing.reservedAt ?? now)
+    this.limitsAt = Math.min(this.at, timing.limitsAt ?? now)
+    this.isPresent = timing.at === undefined && timing.limitsAt === undefined
+    if (this.at < now && rule.billed && entry.amount > 0) {
+      // Late usage meets the rolling day as it stood then, if nothing has moved it on since.
+      const newest = Math.max(state.plan.buckets.at(-2) ?? 0, state.paid?.buckets.at(-2) ?? 0)
+      this.clock = Math.min(now, Math.max(this.at, newest))
+    }
+
+    const balance = records.get(balanceKey) as Balance
+    if (balance) {
+      this.balance = balance
+      dropLapsedHolds(balance, now)
+      dropDeadGrants(balance, now)
+    }
+    if (state.periods) {
+      if (state.periods.some((period) => keptUntil(period, rule) <= now)) {
+        state.periods = state.periods.filter((period) => keptUntil(period, rule) > now)
+      }
+      this.period = findPeriod(state.periods, rule, this.at)
+    }
+    if (groupKey) this.#follow(records.get(groupKey) as CounterState | undefined)
+  }
+
+  #follow(group: CounterState | undefined): void {
+    if (!group || group.generation + group.lastResetAt <= this.state.seen) return
+    this.state.seen = group.generation + group.lastResetAt
+    const running = this.state.periods?.filter(({ end }) => end > group.lastResetAt)
+    this.reset(group.lastResetAt, running ?? [])
+  }
+
+  /** The usage that counts against the limit. */
+  get planUsage(): number {
+    if (this.rule.kind === 'period') return (this.period?.used ?? 0) - this.paidUsage
+    return this.algorithm.usage(this.state.plan, this.rule, this.clock)
+  }
+
+  /** The usage that credits paid for. */
+  get paidUsage(): number {
+    if (this.rule.kind === 'period') return this.period ? sumCredits(this.period.payments) : 0
+    return this.state.paid ? this.algorithm.usage(this.state.paid, this.rule, this.clock) : 0
+  }
+
+  /** How much of the period's overage fits under the rule's limit. */
+  get forgivable(): number {
+    const { period, rule } = this
+    if (!period || period.overage === 0) return 0
+    // In a rolling day, room also opens as usage grows old. That forgives nothing.
+    if (rule.kind !== 'period' && Math.min(rule.limit, NEVER) <= period.limit) return 0
+    return Math.min(period.overage, Math.max(0, rule.limit - (this.planUsage - period.overage)))
+  }
+
+  get #blockedUntil(): number {
+    const { blockedUntil, blockedCeiling } = this.state
+    return Math.min(this.rule.ceiling, NEVER) > blockedCeiling ? 0 : blockedUntil
+  }
+
+  fits(amount: number): boolean {
+    if (this.#blockedUntil > this.now) return false
+    const allowance = Math.max(0, this.rule.ceiling - this.planUsage)
+    const { balance } = this
+    return amount === 0 || amount <= allowance - balance.held + openCredits(balance, this.now)
+  }
+
+  overflows(amount: number): boolean {
+    return amount > Number.MAX_SAFE_INTEGER - this.planUsage - this.paidUsage - this.balance.held
+  }
+
+  /** Notes when the amount will fit, and starts a block if the rule has one. */
+  refuse(amount: number, writes: boolean): void {
+    let blockedUntil = this.#blockedUntil
+    if (this.rule.blockFor > 0 && blockedUntil <= this.now) {
+      blockedUntil = this.now + this.rule.blockFor
+      if (writes) {
+        this.state.blockedUntil = blockedUntil
+        this.state.blockedCeiling = Math.min(this.rule.ceiling, NEVER)
+        this.save()
+      }
+    }
+    this.retryAt = Math.max(blockedUntil, amount > 0 ? this.#fitsAt(amount) : 0, this.now + 1)
+  }
+
+  /** Leases lapse and credits expire, so this tries each stretch between two such events. */
+  #fitsAt(amount: number): number {
+    const { rule, now, balance } = this
+    const { holds } = balance
+    const grants = balance.grants.filter((grant) => grant[2] > now)
+    const used = this.planUsage
+    let { held } = balance
+    let credits = openCredits(balance, now)
+    let from = now
+
+    for (let hold = 0, grant = 0; ;) {
+      const last = hold >= MOST_HOLDS_WALKED
+      const lapse = held > 0 ? holds[last ? holds.length - 1 : hold][0] : NEVER
+      const until = Math.min(lapse, grants[grant]?.[2] ?? NEVER)
+      const target = rule.ceiling - held - amount + credits
+      if (credits - held >= amount || used <= target) return from
+      if (target >= 0) {
+        const falls = this.#joinedEnd ?? this.algorithm.fallsTo(this.state.plan, rule, now, target)
+        if (Math.max(from, falls) < until) return Math.max(from, falls)
+      }
+      if (until === NEVER) return NEVER
+      from = until
+      if (until === lapse) held = last ? 0 : held - holds[hold++][2]
+      else credits -= Math.max(0, grants[grant++][1])
+    }
+  }
+
+  /** A caller whose window is a guess is told the end of the period that it has joined. */
+  get #joinedEnd(): number | undefined {
+    const { rule, period } = this
+    return rule.guessed && period && period.end > this.now ? period.end : undefined
+  }
+
+  /** Empties the tallies. A refund can tell from the generation that its charge is gone. */
+  clear(at: number): void {
+    const { state } = this
+    state.plan = emptyTally()
+    state.paid = undefined
+    state.generation++
+    state.lastResetAt = Math.max(state.lastResetAt, at)
+  }
+
+  /** Also lifts the block, and sets the usage of these periods aside with no overage. */
+  reset(at: number, periods: Period[]): void {
+    this.clear(at)
+    this.state.resets++
+    this.state.blockedUntil = 0
+    for (const period of periods) {
+      addPayments(period.clearedPayments, period.payments)
+      period.cleared += period.used
+      period.used = period.overage = 0
+      period.payments = []
+      period.lastResetAt = at
+      period.generation = this.state.generation
+    }
+  }
+
+  save(): void {
+    const { state, rule, algorithm, now, entry } = this
+    if (state.paid && algorithm.usage(state.paid, rule, this.clock) === 0) state.paid = undefined
+    const blank = rule.kind === 'level' && state.generation === 0
+    let expiresAt = algorithm.idleAt(state.plan, rule, now) + (blank ? 0 : rule.keep)
+    if (state.periods) {
+      for (const period of state.periods) expiresAt = Math.max(expiresAt, keptUntil(period, rule))
+    }
+    state.expiresAt = Math.min(NEVER, Math.max(expiresAt, state.blockedUntil))
+    if (state.expiresAt > now) this.records.set(entry.key, state)
+    else this.records.delete(entry.key)
+  }
+
+  /** Changes the holds or, with `backsUp`, the credits, and saves them. */
+  editBalance<T>(backsUp: boolean, edit: (balance: Balance) => T): T {
+    if (this.balance === NO_BALANCE) this.balance = emptyBalance()
+    const { balance, records } = this
+    const result = edit(balance)
+    dropDeadGrants(balance, this.now)
+
+    const lastGrant = balance.grants.at(-1)
+    const creditsEnd = lastGrant ? Math.min(NEVER, lastGrant[2] + SETTLING_TIME) : 0
+    balance.expiresAt = Math.max(balance.holds.at(-1)?.[0] ?? 0, creditsEnd)
+    const key = this.entry.balanceKey
+    if (balance.expiresAt > this.now) records.set(key, balance)
+    else records.delete(key)
+    if (backsUp && this.rule.ledger) records.journal(backupLine(key))
+    return result
+  }
+
+  reading(): Reading {
+    const { state, balance } = this
+    const covered = this.paidUsage
+    return {
+      used: this.planUsage + covered,
+      covered,
+      held: balance.held,
+      credits: openCredits(balance, this.now),
+      overage: (this.period?.overage ?? 0) - this.forgivable,
+      generation: state.generation,
+      resets: state.resets,
+      resetAt: this.#joinedEnd ?? this.algorithm.resetAt(state.plan, this.rule, this.now),
+      retryAt: this.retryAt,
+      moved: this.moved,
+      paid: this.paid,
+    }
+  }
+}

@@ -1,0 +1,87 @@
+// Which period a call belongs to. `lua/periods.lua` is the twin of this file.
+import { NEVER, type Rule } from '../operations.js'
+import { DAY, SECOND, floorTo } from '../windows/duration.js'
+import { SETTLING_TIME } from './credits.js'
+import type { CounterState, Period } from './state.js'
+
+/** These bound a counter whose app gives a new period with every call. */
+const MOST_PERIODS = 100
+const MOST_ALIASES = 8
+
+/** A provider may end one period at 23:59:59, and start the next a second later. */
+export const RENEWAL_GAP = SECOND
+
+export function keptUntil(period: Period, rule: Rule): number {
+  const isLong = rule.kind === 'period'
+  const settles = period.payments.length + period.clearedPayments.length > 0
+  const keep = settles || (rule.ledger && !isLong) ? SETTLING_TIME : 0
+  return period.end + Math.max(keep, isLong ? rule.keep : 0)
+}
+
+function isKnownBy(period: Period, start: number): boolean {
+  return period.start === start || period.id === start || period.aliases.includes(start)
+}
+
+/** The period that has the rule's window, or that the window takes over. Changes nothing. */
+export function findPeriod(periods: Period[], rule: Rule, at: number): Period | undefined {
+  if (rule.kind !== 'period') return periods.findLast(({ id }) => id === floorTo(at, DAY))
+  const known = periods.findLast((period) => isKnownBy(period, rule.start))
+  if (known) return known
+  const running = periods.findLast(({ start }) => start <= at)
+  if (running && at < running.end && (rule.guessed || rule.start <= running.firstAt)) return running
+}
+
+export function emptyPeriod(start: number, end: number, limit: number, changedAt: number): Period {
+  return {
+    id: start,
+    start,
+    end,
+    aliases: [],
+    firstAt: NEVER,
+    limit,
+    changedAt,
+    used: 0,
+    overage: 0,
+    payments: [],
+    lastResetAt: 0,
+    generation: 0,
+    cleared: 0,
+    clearedPayments: [],
+  }
+}
+
+/** The rule's window or, where it has no long one, the UTC day. */
+export function periodAround(rule: Rule, at: number): [start: number, end: number] {
+  const day = floorTo(at, DAY)
+  return rule.kind === 'period' ? [rule.start, rule.end] : [day, day + DAY]
+}
+
+export function addPeriod(state: CounterState, rule: Rule, at: number, limitsAt: number): Period {
+  const period = emptyPeriod(...periodAround(rule, at), Math.min(rule.limit, NEVER), limitsAt)
+  if (state.lastResetAt >= period.start && state.lastResetAt < period.end) {
+    period.lastResetAt = state.lastResetAt
+    period.generation = state.generation
+  }
+  const periods = (state.periods ??= [])
+  if (periods.length >= MOST_PERIODS) periods.shift()
+  periods.splice(periods.findLastIndex(({ start }) => start <= at) + 1, 0, period)
+  return period
+}
+
+function addAlias(period: Period, start: number): void {
+  if (!isKnownBy(period, start)) period.aliases = [...period.aliases, start].slice(-MOST_ALIASES)
+}
+
+/**
+ * Gives a period the caller's window, unless that is a guess or one that it has left behind.
+ * `insists` is for `refresh`, whose caller knows best. Returns whether anything moved.
+ */
+export function moveWindow(period: Period, rule: Rule, at: number, insists: boolean): boolean {
+  const { start, end } = period
+  if (!rule.guessed && (insists || start === rule.start || !isKnownBy(period, rule.start))) {
+    period.start = rule.start
+    period.end = rule.end
+    addAlias(period, start)
+  } else if (at >= end) period.end = rule.end
+  return period.start !== start || period.end !== end
+}

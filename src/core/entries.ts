@@ -1,0 +1,55 @@
+import type { Label } from './journal_records.js'
+import {
+  UNKNOWN_GENERATION,
+  type Entry,
+  type Operation,
+  type Origin,
+  type Rule,
+} from './operations.js'
+import { windowAt } from './windows/schedule.js'
+
+/** Sets the fields that follow from the rule's window at `now`. `label` is for the journal. */
+export function setWindow(rule: Rule, label: Label | undefined, now: number): Rule {
+  const { schedule } = rule
+  if (schedule) {
+    const { start, end } = windowAt(schedule, now)
+    rule.start = start
+    rule.end = end
+    rule.guessed = 'start' in schedule && schedule.start !== start
+    if (label && rule.billed) label.window = [start, end]
+  }
+  rule.ledger = label && JSON.stringify(label)
+  return rule
+}
+
+/** The rule itself or, if `now` is outside its window, a copy with the window of `now`. */
+export function ruleAt(rule: Rule, now: number): Rule {
+  if (rule.end === 0 || (rule.start <= now && now < rule.end)) return rule
+  return setWindow({ ...rule }, rule.ledger ? JSON.parse(rule.ledger) : undefined, now)
+}
+
+/** An entry for the same counter with other amounts, in the window of `now`. */
+export function entryWith(entry: Entry, amount: number, held: number, now: number): Entry {
+  const { key, balanceKey, groupKey, shard, tenantId, subject } = entry
+  const rule = ruleAt(entry.rule, now)
+  return { key, balanceKey, groupKey, shard, tenantId, subject, rule, amount, held }
+}
+
+/** When the operation happened, if it is about the past. */
+export function pastTime(operation: Operation): number | undefined {
+  return 'at' in operation ? operation.at : undefined
+}
+
+/** Gives the operation's entries the windows of `now`, or of its own time if that is earlier. */
+export function moveToTime(operation: Operation, now: number): void {
+  if ('at' in operation && operation.at !== undefined) {
+    now = operation.at = Math.min(operation.at, now)
+  }
+  for (const entry of operation.entries) entry.rule = ruleAt(entry.rule, now)
+}
+
+/** What a refund of this entry needs. There is no reading if the store was unreachable. */
+export function chargeOrigin({ amount }: Entry, reading: Origin | undefined): Origin {
+  const { used = amount, generation = UNKNOWN_GENERATION, paid = [] } = reading ?? {}
+  return { used, generation, paid }
+}

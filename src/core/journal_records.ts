@@ -1,0 +1,108 @@
+/**
+ * The journal's records, and the tab-separated lines that stores keep them as. A line's first field
+ * is its type. `lua/journal.lua` writes the same lines.
+ */
+
+/** Who pays for some units. Each part is negative in a refund, and they cancel out in forgiveness. */
+export type Split = { included: number; credits: number; overage: number }
+
+/** What a rule's usage records have in common. It is JSON, which the client writes once. */
+export type Label = {
+  quota: string
+  /** The counter type, as in the counter's key. */
+  type: string
+  /** The caller's period, where it is not the UTC day, and its time zone. */
+  window?: [start: number, end: number]
+  zone?: string
+  /** The caller's limit, if usage above it is overage. */
+  limit?: number
+  /** The tenant's id, where the counter's name has only its digest. */
+  tenant?: string
+  /** The counter is backed up for a rebuild. */
+  backup?: true
+}
+
+/** A period as the store has it, which need not be as the caller does. */
+export type PeriodTerms = { id: number; start: number; end: number; limit: number }
+
+/** The same usage on each of several counters. */
+export type UsageRecord = Split & {
+  type: 'usage'
+  label: string
+  at: number
+  /** Otherwise the label has the period, and this says whether its limit was in force at `at`. */
+  terms: PeriodTerms | boolean
+  /** The tenant's part of each key, followed by `:` and the subject's if there is one. */
+  names: string[]
+}
+
+/** A refund, or something that an operator did. */
+export type Audit = {
+  action: 'set' | 'reset' | 'grant' | 'revoke' | 'refund'
+  tenantId: string
+  quota: string
+  subject?: string
+  actor?: string
+  grantId?: string
+  expiresAt?: number
+  /** The snapshot of a name with no mode, whose counter's record comes just before this one. */
+  continues?: true
+}
+
+export type ChangeRecord = { type: 'change'; audit: string; at: number; amount: number }
+
+/** These keys have changed, and are to be backed up. */
+export type BackupRecord = { type: 'backup'; keys: string[] }
+
+export type JournalRecord = UsageRecord | ChangeRecord | BackupRecord
+
+const OUTDATED = '?'
+
+export function termsField(terms: UsageRecord['terms']): string {
+  if (typeof terms === 'boolean') return terms ? '' : OUTDATED
+  return `${terms.id},${terms.start},${terms.end},${terms.limit}`
+}
+
+export function usageLine(
+  label: string,
+  at: number,
+  { included, credits, overage }: Split,
+  terms: UsageRecord['terms'],
+  name: string
+): string {
+  return `u\t${label}\t${at}\t${included}\t${credits}\t${overage}\t${termsField(terms)}\t${name}`
+}
+
+export function changeLine(audit: string, at: number, amount: number): string {
+  return `c\t${audit}\t${at}\t${amount}`
+}
+
+export function backupLine(key: string): string {
+  return `b\t${key}`
+}
+
+function readTerms(field: string): UsageRecord['terms'] {
+  if (field === '' || field === OUTDATED) return field === ''
+  const [id, start, end, limit] = field.split(',').map(Number)
+  return { id, start, end, limit }
+}
+
+export function readRecord(line: string): JournalRecord {
+  const fields = line.split('\t')
+  const [type, text, at, amount] = fields
+  if (type === 'b') return { type: 'backup', keys: fields.slice(1) }
+  if (type === 'c') return { type: 'change', audit: text, at: Number(at), amount: Number(amount) }
+  if (type !== 'u') {
+    throw new Error('The journal has a line of another format: stop the processes of release 0.1')
+  }
+  return {
+    type: 'usage',
+    label: text,
+    at: Number(at),
+    included: Number(amount),
+    credits: Number(fields[4]),
+    overage: Number(fields[5]),
+    terms: readTerms(fields[6]),
+    names: fields.slice(7),
+  }
+}

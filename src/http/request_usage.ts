@@ -1,0 +1,72 @@
+/**
+ * One quota's sums over all of a request's middleware. Each method returns the units that are new,
+ * so that the request pays the largest amount asked, not their total.
+ */
+export class RequestUsage {
+  /** Charged before the handler. */
+  upFront = 0
+  /** How that was done. */
+  enforced = false
+  keyed = false
+  replayed = false
+  /** What the handler has reported, if anything. */
+  reported: number | undefined
+
+  #held = 0
+  #reservations = 0
+  /** Owed before the handler, but left to a reservation of this request, which has the room. */
+  #deferred = 0
+  /** The real cost, and what has been charged for it on top of `upFront`. */
+  #cost = 0
+  #recorded = 0
+  /** Charged in place of reports that may still come. */
+  #prepaid = 0
+
+  get hasRoom(): boolean {
+    return this.upFront + this.#held > 0
+  }
+
+  charge(amount: number): number {
+    if (this.replayed) return 0
+    if (this.#held > 0) this.#deferred = Math.max(this.#deferred, amount)
+    const more = Math.max(0, amount - this.upFront - this.#held)
+    this.upFront += more
+    return more
+  }
+
+  hold(amount: number): number {
+    const more = Math.max(0, amount - this.#held - (this.enforced ? this.upFront : 0))
+    this.#held += more
+    this.#reservations++
+    return more
+  }
+
+  /** Ends a reservation. `unreported` is its cost if the handler reported none. */
+  commit(unreported: number): number {
+    this.#reservations--
+    if (this.reported === undefined) this.#prepaid = Math.max(this.#prepaid, unreported)
+    return this.record(this.reported ?? unreported)
+  }
+
+  record(cost: number): number {
+    this.#cost = Math.max(this.#cost, cost)
+    const more = Math.max(0, Math.max(this.#cost, this.#deferred) - this.upFront - this.#recorded)
+    this.#recorded += more
+    return more
+  }
+
+  /** An open reservation commits the reports when it ends. Any other is due at once. */
+  report(amount: number): number {
+    this.reported = (this.reported ?? 0) + amount
+    if (this.#reservations > 0) return 0
+    const covered = Math.min(this.#prepaid, amount)
+    this.#prepaid -= covered
+    return amount - covered
+  }
+
+  /** What was charged up front goes back. Returns the part of the real cost that it stood for. */
+  giveBack(): number {
+    this.upFront = this.#deferred = 0
+    return this.record(0)
+  }
+}

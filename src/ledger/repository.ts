@@ -1,0 +1,124 @@
+import { SHARD_TAGS, keyPart } from '../core/keys.js'
+import { DAY } from '../core/windows/duration.js'
+import { REFUNDABLE_FOR } from '../plans/modes.js'
+import type { Backup, BackupSource, Segment } from '../stores/contract.js'
+import type { Database } from '../stores/sql/database.js'
+import type { Lock } from '../stores/sql/lock.js'
+import type { Session } from '../stores/sql/session.js'
+import type { Rows } from './rows.js'
+import { addToTotals } from './totals.js'
+
+/** A parcel's id is remembered for this many more of its source. One older than that is refused. */
+const SEGMENTS_REMEMBERED = 2000
+const BACKUPS_PER_PAGE = 500
+
+export const USAGE_KEY = ['tenant', 'quota', 'starts_at']
+
+/** One writer at a time: no deadlocks, and statements are numbered in the order they commit. */
+export const LEDGER_LOCK: Lock = {
+  table: 'quota_parcels',
+  ids: ['lock'],
+  blank: { position: 0, source: "''" },
+  byKey: false,
+}
+
+async function lastSequence(session: Pick<Session, 'query'>, source: string): Promise<number> {
+  const sql = 'select max(position) as last from quota_parcels where source = ?'
+  return Number((await session.query(sql, keyPart(source)))[0].last ?? 0)
+}
+
+export function saveBackups(session: Session, backups: Backup[]): Promise<void> {
+  const rows = backups.map(({ key, value, expiresAt }) => ({
+    id: key,
+    content: value,
+    expires_at: expiresAt,
+  }))
+  return session.upsert('quota_backups', ['id'], rows, {
+    content: 'replace',
+    expires_at: 'replace',
+  })
+}
+
+/** Writes to the ledger's tables, and reads back what a rebuild needs. */
+export class LedgerRepository implements BackupSource {
+  #database: Database
+
+  constructor(database: Database) {
+    this.#database = database
+  }
+
+  sequence(source: string): Promise<number> {
+    return lastSequence(this.#database, source)
+  }
+
+  async *backups(shards: number[]): AsyncIterable<Backup[]> {
+    const sql = `select * from quota_backups where id > ? and id < ? order by id limit ${BACKUPS_PER_PAGE}`
+    for (const tag of shards.map((shard) => SHARD_TAGS[shard])) {
+      for (let after = tag, more = true; more;) {
+        const rows = await this.#database.query(sql, after, `${tag}~`)
+        more = rows.length === BACKUPS_PER_PAGE
+        if (rows.length === 0) break
+        yield rows.map((row) => ({
+          key: row.id,
+          value: row.content,
+          expiresAt: Number(row.expires_at),
+        }))
+        after = rows.at(-1)!.id
+      }
+    }
+  }
+
+  /**
+   * The parcel's id goes in with its rows, so a second attempt changes nothing. False if the parcel
+   * is too old to tell whether this is one.
+   */
+  record(source: string, segment: Segment, rows: Rows, backups: Backup[]): Promise<boolean> {
+    const { id, sequence } = segment
+    return this.#database.transaction(LEDGER_LOCK, async (session) => {
+      const last = await lastSequence(session, source)
+      const known = await session.query('select 1 from quota_parcels where id = ?', id)
+      if (known.length > 0) return true
+      if (sequence < last - SEGMENTS_REMEMBERED) return false
+
+      await session.insert('quota_parcels', [{ id, source: keyPart(source), position: sequence }])
+      const forget = 'delete from quota_parcels where source = ? and position < ?'
+      await session.query(forget, keyPart(source), sequence - SEGMENTS_REMEMBERED)
+
+      await session.upsert('quota_usage', USAGE_KEY, rows.usage, { amount: 'add' })
+      await addToTotals(session, rows.additions)
+      await session.insert('quota_changes', rows.changes)
+
+      // A parcel from before a rebuild still has usage to add, but its backups are out of date.
+      if (sequence <= last) return true
+      await saveBackups(session, backups)
+      return true
+    })
+  }
+
+  async hasChange(tenant: string, madeAt: number): Promise<boolean> {
+    const sql = 'select 1 from quota_changes where made_at = ? and tenant = ? limit 1'
+    return (await this.#database.query(sql, madeAt, tenant)).length > 0
+  }
+
+  /** Periods that were never exported are kept, however old. */
+  async prune(now: number, keepFor: number | undefined): Promise<void> {
+    const prune = (table: string, condition: string): Promise<void> =>
+      this.#database.prune(table, condition, LEDGER_LOCK)
+
+    // An old dump may still hold a key that has expired since, so its backup is kept a while.
+    await prune('quota_backups', `expires_at < ${Date.now() - REFUNDABLE_FOR}`)
+    if (!keepFor) return
+    const cutoff = now - keepFor
+    await prune('quota_usage', `starts_at < ${cutoff}`)
+    await prune('quota_changes', `made_at < ${cutoff}`)
+    await prune('quota_statements', `closed_at < ${cutoff}`)
+    // A period numbers its statements, so it outlasts them and any refund.
+    const own =
+      's.tenant = quota_totals.tenant and s.quota = quota_totals.quota and s.starts_at = quota_totals.row_start'
+    await prune(
+      'quota_totals',
+      `changed = 0 and latest_end < ${cutoff - REFUNDABLE_FOR - DAY}
+       and not exists (select 1 from quota_statements s where ${own})`
+    )
+  }
+}

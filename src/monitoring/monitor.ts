@@ -1,0 +1,136 @@
+import { channel } from 'node:diagnostics_channel'
+import type { StoreClient } from '../client/store_client.js'
+import { DependencyDegraded, QuotaExceeded } from '../core/events.js'
+import { DependencyUnavailableException } from '../core/exceptions.js'
+import type { Entry, Outcome } from '../core/operations.js'
+import type { Reporter } from '../core/reporter.js'
+import type { DecisionMessage, OutagePolicy, TenantId } from '../core/types.js'
+import type { Plans } from '../plans/plans.js'
+import type { AdmissionResult } from '../usage/admission_result.js'
+import type { UsageObserver } from '../usage/observer.js'
+import type { QuotaRequest } from '../usage/quota_request.js'
+import { Telemetry } from './telemetry.js'
+import { Thresholds } from './thresholds.js'
+import { Watchlist } from './watchlist.js'
+
+const decisions = channel('adonisjs-tenant-quotas:decision')
+
+/** What `quotas.fake()` records. */
+export type Recorder = { decided(message: DecisionMessage): void; charged(entry: Entry): void }
+
+/** Passes what happened on to events, telemetry, thresholds and the watchlist. */
+export class Monitor implements UsageObserver {
+  readonly watchlist: Watchlist
+  recorder: Recorder | undefined
+
+  #plans: Plans
+  #dependency: string
+  #reporter: Reporter
+  #thresholds: Thresholds
+  #telemetry = new Telemetry()
+
+  constructor(plans: Plans, client: StoreClient, reporter: Reporter) {
+    this.watchlist = new Watchlist(client)
+    this.#plans = plans
+    this.#dependency = client.store.dependency
+    this.#reporter = reporter
+    this.#thresholds = new Thresholds(client, reporter)
+  }
+
+  start(): number {
+    return this.#telemetry.start()
+  }
+
+  decided(
+    request: QuotaRequest,
+    result: AdmissionResult,
+    startedAt: number
+  ): Promise<unknown> | undefined {
+    if (startedAt) this.#telemetry.record(request.method, result, startedAt)
+    if (decisions.hasSubscribers || this.recorder) this.#publish(request, result)
+    if (request.enforcement === 'check' || result.replayed) return
+    if (result.allowed) return this.charged(result.entries, result)
+    this.refused(result)
+  }
+
+  refused(result: AdmissionResult): void {
+    const entry = result.entries[result.worst]
+    this.watchlist.addRefusal(entry, result.at)
+    this.#reporter.emit(QuotaExceeded, {
+      tenantId: result.tenant.id,
+      quota: entry.quota.name,
+      subject: entry.subject,
+      limit: entry.rule.limit,
+      used: result.readings[result.worst]!.used,
+      attempted: entry.amount + entry.held,
+      decision: result.decision,
+    })
+  }
+
+  settled(entries: Entry[], outcome: Outcome): Promise<unknown> | undefined {
+    for (const { rule, amount } of entries) this.#telemetry.recordUnits(rule.quota, amount)
+    return this.charged(entries, outcome)
+  }
+
+  async adjusted(entries: Entry[], { readings, at }: Outcome): Promise<void> {
+    for (const [index, reading] of readings.entries()) {
+      const quota = this.#plans.quota(entries[index].rule.quota)
+      this.watchlist.addUsage(quota, entries[index], reading, at, true)
+      await this.#thresholds.check(quota, entries[index], reading, at)
+    }
+  }
+
+  /** Usage has reached the store. Returns a promise only while a threshold is being claimed. */
+  charged(
+    entries: Entry[],
+    { readings, at }: Pick<AdmissionResult, 'readings' | 'at'>
+  ): Promise<unknown> | undefined {
+    let claims: Promise<unknown>[] | undefined
+    for (let index = 0; index < entries.length; index++) {
+      const entry = entries[index]
+      const reading = readings[index]
+      if (!reading) continue
+      const quota = this.#plans.quota(entry.rule.quota)
+      this.recorder?.charged(entry)
+      this.watchlist.addUsage(quota, entry, reading, at)
+      const claim = this.#thresholds.check(quota, entry, reading, at)
+      if (claim) (claims ??= []).push(claim)
+    }
+    return claims && Promise.all(claims)
+  }
+
+  failedOpen(method: string, tenantId: TenantId | null, error: Error): void {
+    this.#degraded(method, tenantId, 'fail-open', error, this.#dependency)
+  }
+
+  failedClosed(
+    method: string,
+    tenantId: TenantId | null,
+    error: Error,
+    dependency: string = this.#dependency
+  ): Error {
+    this.#degraded(method, tenantId, 'fail-closed', error, dependency)
+    this.#telemetry.recordUnavailable(method)
+    return new DependencyUnavailableException(dependency, method, error)
+  }
+
+  #degraded(
+    operation: string,
+    tenantId: TenantId | null,
+    policy: OutagePolicy,
+    { code, message }: NodeJS.ErrnoException,
+    dependency: string
+  ): void {
+    // Redis starts an error reply with its code.
+    const errorCode = code ?? /^[A-Z]{3,}\b/.exec(message)?.[0] ?? 'ECONNRESET'
+    this.#reporter.emit(DependencyDegraded, { dependency, operation, tenantId, policy, errorCode })
+  }
+
+  #publish({ method }: QuotaRequest, { tenant, entries, decision }: AdmissionResult): void {
+    const amounts = entries.map(({ quota, amount, held }) => [quota.name, amount + held])
+    const charges = Object.fromEntries(amounts)
+    const message = { operation: method, tenantId: tenant.id, charges, decision }
+    this.recorder?.decided(message)
+    decisions.publish(message)
+  }
+}

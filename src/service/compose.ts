@@ -1,0 +1,150 @@
+// The composition root: the one place that builds the parts and hands each what it uses.
+import { Coordinator } from '../client/coordinator.js'
+import { OutageLog } from '../client/outage_log.js'
+import { StoreClient } from '../client/store_client.js'
+import { StoreClock } from '../client/store_clock.js'
+import { BackgroundTasks } from '../core/background_tasks.js'
+import type { Reporter } from '../core/reporter.js'
+import { Upgrade } from '../format1/upgrade.js'
+import { Ledger } from '../ledger/ledger.js'
+import { Monitor } from '../monitoring/monitor.js'
+import { LimitResolver } from '../plans/limit_resolver.js'
+import type { Plans } from '../plans/plans.js'
+import type { QuotaStore } from '../stores/contract.js'
+import type { Database } from '../stores/sql/database.js'
+import { Adjustments, type Durably } from '../usage/adjustments.js'
+import { Admission } from '../usage/admission.js'
+import { describeChanges, type Auditor } from '../usage/audit.js'
+import { Leases } from '../usage/leases.js'
+import { PresentLimits } from '../usage/present_limits.js'
+import { Receipts, type Signer } from '../usage/receipts.js'
+import { Refunds } from '../usage/refunds.js'
+import type { RefusalStyle } from '../usage/refusal.js'
+import { UsageReader } from '../usage/usage_reader.js'
+import type { Settings } from './settings.js'
+
+/** What comes from the app. */
+export type Environment = {
+  settings: Settings
+  store: QuotaStore
+  reporter: Reporter
+  signer: Signer
+  ledger?: { database: Database; flushesWhenIdle: boolean; hasMigration(): boolean }
+}
+
+/** Whoever gets these picks the few that it uses. */
+export type Components = {
+  environment: Environment
+  settings: Settings
+  plans: Plans
+  resolver: LimitResolver
+  receipts: Receipts
+  refusalStyle: RefusalStyle
+  clock: StoreClock
+  client: StoreClient
+  outageLog: OutageLog
+  upgrade: Upgrade
+  observer: Monitor
+  reporter: Reporter
+  ledger: Ledger | undefined
+  background: BackgroundTasks
+  admission: Admission
+  refunds: Refunds
+  leases: Leases
+  reader: UsageReader
+  adjustments: Adjustments
+  /** Sends what is pending, and closes the connections. */
+  close(): Promise<void>
+  /** Stops at once, and sends nothing more. */
+  discard(): void
+}
+
+export function compose(environment: Environment): Components {
+  const { settings, store, reporter, signer } = environment
+  const { plans, timeout, idempotencyTtl, refusalStyle } = settings
+
+  const resolver = new LimitResolver(plans, settings.planHooks, reporter.logger)
+  const receipts = new Receipts(signer, plans)
+  const clock = new StoreClock(settings.clock)
+  const upgrade = new Upgrade({
+    store,
+    plans,
+    clock,
+    receipts,
+    reporter,
+    ledger: environment.ledger,
+  })
+
+  const client = new StoreClient(store, clock, timeout, upgrade)
+  const observer = new Monitor(plans, client, reporter)
+  const outageLog = new OutageLog(client, reporter, (entries, outcome) =>
+    observer.charged(entries, outcome)
+  )
+  const coordinator = new Coordinator(client, outageLog)
+
+  const ledger =
+    environment.ledger &&
+    new Ledger({
+      ...environment.ledger,
+      settings: settings.ledger!,
+      preparation: upgrade,
+      timeout,
+      plans,
+      client,
+      observer,
+      reporter,
+    })
+  const audit: Auditor = ledger ? describeChanges : () => undefined
+  const durably: Durably = (method, tenant, shard, change) =>
+    ledger ? ledger.durably(method, tenant, shard, change) : change()
+
+  const settlement = { client, coordinator, outageLog, observer, receipts }
+  const presentLimits = new PresentLimits(plans, resolver, settings.findTenant, reporter)
+  const background = new BackgroundTasks(reporter)
+
+  return {
+    environment,
+    settings,
+    plans,
+    resolver,
+    receipts,
+    refusalStyle,
+    clock,
+    client,
+    outageLog,
+    upgrade,
+    observer,
+    reporter,
+    ledger,
+    background,
+    admission: new Admission({ resolver, coordinator, clock, receipts, observer, idempotencyTtl }),
+    refunds: new Refunds({ ...settlement, audit }),
+    leases: new Leases({ ...settlement, presentLimits, refusalStyle, idempotencyTtl }),
+    reader: new UsageReader({ plans, resolver, coordinator, clock, observer }),
+    adjustments: new Adjustments({
+      plans,
+      resolver,
+      client,
+      coordinator,
+      observer,
+      reporter,
+      audit,
+      durably,
+    }),
+
+    async close(): Promise<void> {
+      await background.settled()
+      observer.watchlist.stop()
+      await observer.watchlist.publish().catch(() => {})
+      await outageLog.close()
+      await ledger?.close(client.wasUsed && !outageLog.downSince)
+      await store.close()
+    },
+
+    discard(): void {
+      observer.watchlist.stop()
+      client.stop()
+      void store.close()
+    },
+  }
+}

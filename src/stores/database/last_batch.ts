@@ -1,0 +1,56 @@
+import type { Outcome, Reading } from '../../core/operations.js'
+import type { BatchResult } from '../contract.js'
+
+/** A lane's last batch. A result is written with every batch, so it is kept short. */
+export type LastBatch = { expiresAt: number; sequence: number; result: Packed | null }
+
+/**
+ * A plain outcome is applied, and has nothing to report but usage and reset times. It is those
+ * numbers, with each time counted from the one before.
+ */
+type Packed = [now: number, outcomes: (number[] | Outcome)[]]
+
+const BLANK = {
+  covered: 0,
+  held: 0,
+  credits: 0,
+  overage: 0,
+  generation: 0,
+  resets: 0,
+  retryAt: 0,
+  moved: 0,
+  paid: [],
+}
+
+function isPlain(reading: Reading): boolean {
+  const { covered, held, credits, overage, generation, retryAt, moved } = reading
+  return !(covered || held || credits || overage || generation || retryAt || moved)
+}
+
+export function packResult({ now, outcomes }: BatchResult): Packed {
+  let time = 0
+  const packed = outcomes.map((outcome) => {
+    const { verdict, text, readings } = outcome
+    if (verdict !== 'applied' || text || !readings.every(isPlain)) return outcome
+    const numbers: number[] = []
+    for (const { used, resetAt } of readings) {
+      numbers.push(used, resetAt - time)
+      time = resetAt
+    }
+    return numbers
+  })
+  return [now, packed]
+}
+
+export function unpackResult([now, packed]: Packed): BatchResult {
+  let time = 0
+  const outcomes = packed.map((outcome): Outcome => {
+    if (!Array.isArray(outcome)) return outcome
+    const readings: Reading[] = []
+    for (let index = 0; index < outcome.length; index += 2) {
+      readings.push({ ...BLANK, used: outcome[index], resetAt: (time += outcome[index + 1]) })
+    }
+    return { verdict: 'applied', at: now, readings, text: '' }
+  })
+  return { now, outcomes }
+}

@@ -1,0 +1,155 @@
+import type { Socket } from 'node:net'
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { QuotaError, StoreFault } from '../../core/errors.js'
+import { withTimeout } from '../../core/timeout.js'
+import { SQLITE, findDialect, type Dialect } from './dialects.js'
+import { lockStatement, type Lock } from './lock.js'
+import { createPool, isInMemory, type Knex, type SqlConfig } from './pool.js'
+import type { Tables } from './schema.js'
+import { Session } from './session.js'
+
+export { findConnectionConfig } from './pool.js'
+
+/** Where `pg`, `mysql2` and `mysql` keep their sockets. */
+type RawConnection = {
+  connection?: { stream?: Socket }
+  stream?: Socket
+  _socket?: Socket
+  __knex__disposed?: unknown
+}
+
+const MISSING_TABLE = /^42P01|^ER_NO_SUCH_TABLE|no such table/
+const WRONG_SET_UP = /^42\w{3} |^ER_(BAD_FIELD|TABLEACCESS_DENIED)|no such column|has no column/
+const BUSY = /SQLITE_BUSY|database is locked/
+
+function findSocket(raw: RawConnection): Socket | undefined {
+  return raw.connection?.stream ?? raw.stream ?? raw._socket
+}
+
+/** Runs on a pool of the package's own, so that the app's transactions and load cannot touch it. */
+export class Database {
+  readonly dialect: Dialect
+  #config: SqlConfig
+  #knex: Knex
+  #timeout: number
+  #tables: Tables
+  #prepared = new WeakSet<object>()
+
+  /** `timeout` bounds each statement. */
+  constructor(config: SqlConfig, tables: Tables, timeout: number) {
+    this.dialect = findDialect(config.client)
+    this.#config = config
+    this.#knex = createPool(config, this.dialect, timeout)
+    this.#timeout = timeout
+    this.#tables = tables
+  }
+
+  transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
+    const begin = this.dialect.begin(this.#timeout, lockStatement(lock, this.dialect), lock.byKey)
+    return this.#session(async (session) => {
+      if (this.dialect === SQLITE) await this.#spareAppSnapshot(session)
+      for (const sql of begin) await session.query(sql)
+      const result = await work(session)
+      await session.query('commit')
+      return result
+    })
+  }
+
+  query<T = Record<string, string>>(sql: string, ...bindings: unknown[]): Promise<T[]> {
+    return this.#session((session) => session.query<T>(sql, ...bindings))
+  }
+
+  queryIn<T = Record<string, string>>(sql: string, values: string[]): Promise<T[]> {
+    return this.#session((session) => session.queryIn<T>(sql, values))
+  }
+
+  /** Deletes a page at a time, so that no lock is held for long. */
+  async prune(table: string, condition: string, lock: Lock): Promise<void> {
+    while ((await this.query(`select 1 from ${table} where ${condition} limit 1`)).length > 0) {
+      await this.transaction(lock, (session) =>
+        session.query(this.dialect.deleteSome(table, condition, 2000))
+      )
+    }
+  }
+
+  /** Does not wait long for a server that has gone silent. */
+  async close(): Promise<void> {
+    const closing = withTimeout(this.#knex.destroy(), Math.min(this.#timeout, 2000), 'The database')
+    await closing.catch(() => {})
+  }
+
+  /** A connection that fails is destroyed, which also rolls its transaction back. */
+  async #session<T>(work: (session: Session) => Promise<T>): Promise<T> {
+    const { client } = this.#knex
+    const connection: RawConnection = await client.acquireConnection()
+    const session = new Session(this.dialect, async (sql, bindings) =>
+      this.#knex
+        .raw(sql, bindings as never)
+        .connection(connection)
+        .timeout(this.#timeout)
+    )
+
+    try {
+      if (!this.#prepared.has(connection)) await this.#prepare(connection, session)
+      return await (this.dialect === SQLITE ? this.#whenFree(session, work) : work(session))
+    } catch (error) {
+      if (this.dialect !== SQLITE) connection.__knex__disposed = error
+      findSocket(connection)?.destroy()
+      throw this.#classified(error as NodeJS.ErrnoException)
+    } finally {
+      await client.releaseConnection(connection)
+    }
+  }
+
+  async #prepare(connection: RawConnection, session: Session): Promise<void> {
+    // A statement's timer keeps the process alive. A goodbye that is never answered must not.
+    findSocket(connection)?.unref?.()
+    for (const sql of this.dialect.setUp(this.#timeout)) await session.query(sql)
+    // No migration can reach a database that lives in this connection alone.
+    if (isInMemory(this.#config)) {
+      for (const tables of [this.#tables.follows, this.#tables]) {
+        await tables?.create(this.#knex.schema.connection(connection as never) as never)
+      }
+    }
+    this.#prepared.add(connection)
+  }
+
+  /**
+   * SQLite has one writer. Starting in a turn of its own, the work runs to its end before any of
+   * the app's code can ask for the lock.
+   */
+  async #whenFree<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
+    for (const until = Date.now() + this.#timeout; ; await sleep(1 + Math.random() * 4)) {
+      await nextTurn()
+      try {
+        return await work(session)
+      } catch (error) {
+        await session.query('rollback').catch(() => {})
+        if (!BUSY.test(String(error)) || Date.now() > until) throw error
+      }
+    }
+  }
+
+  /** In WAL mode no lock stops a write between a transaction's read and its write, which then fails. */
+  async #spareAppSnapshot(session: Session): Promise<void> {
+    if (!(await this.#config.appIsBusy?.())) return
+    const [{ journal_mode: mode }] = await session.query('pragma journal_mode')
+    if (mode === 'wal') throw new Error('The database is locked by a transaction of the app')
+  }
+
+  #classified(error: NodeJS.ErrnoException): Error {
+    if (error instanceof QuotaError) return error
+    // Knex starts its message with the statement, and the drivers attach it with tenants' data.
+    error.message = error.message.slice(error.message.lastIndexOf(' - ') + 1).replace(/^- /, '')
+    error.stack = `${error.name}: ${error.message}`
+    for (const field of ['sql', 'bindings']) Reflect.deleteProperty(error, field)
+
+    const text = `${error.code} ${error.message}`
+    if (MISSING_TABLE.test(text)) {
+      const fix = `run "node ace configure adonisjs-tenant-quotas ${this.#tables.flag}" and "node ace migration:run"`
+      return new StoreFault(`A quota table is missing: ${fix}`, error)
+    }
+    if (!WRONG_SET_UP.test(text)) return error
+    return new StoreFault(`The quota tables cannot be used: ${error.message}`, error)
+  }
+}

@@ -1,0 +1,85 @@
+import { invalidConfig } from '../../core/errors.js'
+
+/** What differs between the SQL servers. */
+export type Dialect = {
+  /**
+   * Run once on each new connection. Between them, these two make the server give up on a client
+   * that sits on its locks, or waits for another's, for about `timeout` ms.
+   */
+  setUp(timeout: number): string[]
+  /** What starts a transaction and takes its lock, with a round trip for each text. */
+  begin(timeout: number, lock: string, byKey: boolean): string[]
+  /** How long, in ms, the pool keeps a connection that is not in use. */
+  keepIdle: number
+  /** The server's clock in epoch ms. */
+  now: string
+  /** The tail of an insert that updates on a conflict, and the name of a value it brought. */
+  onConflict(key: string[]): string
+  incoming(column: string): string
+  deleteSome(table: string, condition: string, limit: number): string
+  toRows(reply: any): any[]
+  /** An ASCII column that is compared byte by byte. */
+  ascii(length: number): string
+  longText: string
+}
+
+const standard = {
+  onConflict: (key: string[]) => `on conflict (${key}) do update set`,
+  incoming: (column: string) => `excluded.${column}`,
+  longText: 'text',
+  keepIdle: 30_000,
+}
+
+export const POSTGRES: Dialect = {
+  ...standard,
+  setUp: () => [],
+  begin: (timeout, lock, byKey) => [
+    `begin isolation level read committed; set local lock_timeout = ${timeout}; ` +
+      `set local idle_in_transaction_session_timeout = ${Math.ceil(timeout / 2)}; ` +
+      `${byKey ? 'set local enable_seqscan = off; ' : ''}${lock}`,
+  ],
+  now: 'floor(extract(epoch from clock_timestamp()) * 1000)',
+  deleteSome: (table, condition, limit) =>
+    `delete from ${table} where ctid = any(array(select ctid from ${table} where ${condition} limit ${limit}))`,
+  toRows: (reply) => reply.rows,
+  ascii: (length) => `varchar(${length}) collate "C"`,
+}
+
+const MYSQL: Dialect = {
+  setUp: (timeout) => [
+    'set session transaction isolation level read committed',
+    `set session wait_timeout = ${Math.ceil(timeout / 2000) + 2}`,
+    `set session innodb_lock_wait_timeout = ${Math.ceil(timeout / 1000)}`,
+    `set session lock_wait_timeout = ${Math.ceil(timeout / 1000)}`,
+  ],
+  // MySQL has one timeout for a stalled transaction and an idle connection. The pool must be first.
+  keepIdle: 1500,
+  begin: (_timeout, lock) => ['start transaction', lock],
+  now: "timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000",
+  onConflict: () => 'on duplicate key update',
+  incoming: (column) => `values(${column})`,
+  deleteSome: (table, condition, limit) => `delete from ${table} where ${condition} limit ${limit}`,
+  toRows: (reply) => reply[0],
+  ascii: (length) => `varchar(${length}) character set ascii collate ascii_bin`,
+  longText: 'longtext character set utf8mb4',
+}
+
+export const SQLITE: Dialect = {
+  ...standard,
+  // The driver would wait with the event loop blocked, perhaps for this very process.
+  setUp: () => ['pragma busy_timeout = 0'],
+  begin: (_timeout, lock) => ['begin immediate', lock],
+  now: "cast(round((julianday('now') - 2440587.5) * 86400000) as integer)",
+  deleteSome: (table, condition, limit) =>
+    `delete from ${table} where rowid in (select rowid from ${table} where ${condition} limit ${limit})`,
+  toRows: (reply) => reply,
+  ascii: (length) => `varchar(${length})`,
+}
+
+/** By Lucid's and Knex's names for the client. */
+export function findDialect(client: string): Dialect {
+  if (/^(pg|postgres)/.test(client)) return POSTGRES
+  if (client.startsWith('mysql')) return MYSQL
+  if (client.includes('sqlite')) return SQLITE
+  throw invalidConfig('connection', `use PostgreSQL, MySQL or SQLite, not ${client}`)
+}

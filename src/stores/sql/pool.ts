@@ -1,0 +1,75 @@
+import type { ApplicationService } from '@adonisjs/core/types'
+import { Database as Lucid } from '@adonisjs/lucid/database'
+import type { ConnectionConfig, DatabaseConfig } from '@adonisjs/lucid/types/database'
+import { invalidConfig, quoteAll } from '../../core/errors.js'
+import { POSTGRES, SQLITE, type Dialect } from './dialects.js'
+
+export type Knex = ReturnType<ReturnType<Lucid['connection']>['getWriteClient']>
+
+export type SqlConfig = ConnectionConfig & {
+  /** Whether the app has taken a connection from its own pool, as it does for a transaction. */
+  appIsBusy?(): Promise<boolean>
+}
+
+const SILENT = { warn() {}, error() {}, deprecate() {}, debug() {}, trace() {}, emit() {} }
+
+export function findConnectionConfig(
+  app: ApplicationService,
+  given: string | undefined,
+  path: string
+): SqlConfig {
+  const { connection, connections } = app.config.get<DatabaseConfig>('database')
+  const name = given ?? connection
+  if (!Object.hasOwn(connections, name)) {
+    throw invalidConfig(`${path}.connection`, `give one of ${quoteAll(Object.keys(connections))}`)
+  }
+  const appIsBusy = async (): Promise<boolean> => {
+    if (!app.container.hasBinding('lucid.db')) return false
+    const { manager } = (await app.container.make('lucid.db')) as Lucid
+    return Boolean(manager.get(name)?.connection?.pool?.numUsed())
+  }
+  return { ...connections[name], appIsBusy }
+}
+
+export function isInMemory({ connection }: SqlConfig): boolean {
+  return Object(connection).filename === ':memory:'
+}
+
+/** Left alone, a driver waits long for a silent server, and its socket keeps the process alive. */
+function withConnectTimeout(connection: unknown, dialect: Dialect, timeout: number): unknown {
+  const isUrl = typeof connection === 'string'
+  if (isUrl ? dialect !== POSTGRES : typeof connection !== 'object') return connection
+  const given = isUrl ? { connectionString: connection } : connection
+  const limit = { [dialect === POSTGRES ? 'connectionTimeoutMillis' : 'connectTimeout']: timeout }
+  // Knex makes the password non-enumerable, so spreading would lose it.
+  return Object.defineProperties(limit, Object.getOwnPropertyDescriptors(given))
+}
+
+/** A small pool to the app's primary server, without the app's limits or its renaming of columns. */
+export function createPool(config: SqlConfig, dialect: Dialect, timeout: number): Knex {
+  const { replicas, ...rest } = config
+  let connection: unknown = replicas?.write.connection ?? config.connection
+  if (replicas && typeof connection === 'object' && typeof config.connection === 'object') {
+    connection = { ...config.connection, ...connection }
+  }
+
+  const own = {
+    ...rest,
+    connection: withConnectTimeout(connection, dialect, timeout),
+    pool: {
+      afterCreate: replicas?.write.pool?.afterCreate ?? config.pool?.afterCreate,
+      min: isInMemory(config) ? 1 : 0,
+      max: dialect === SQLITE ? 1 : 4,
+      idleTimeoutMillis: dialect.keepIdle,
+      createTimeoutMillis: timeout,
+      acquireTimeoutMillis: timeout,
+    },
+    log: SILENT,
+    useNullAsDefault: true,
+    compileSqlOnError: false,
+    postProcessResponse: undefined,
+  }
+  const connections = { own: own as ConnectionConfig }
+  const lucid = new Lucid({ connection: 'own', connections }, SILENT as never, SILENT as never)
+  return lucid.connection().getWriteClient()
+}

@@ -1,0 +1,145 @@
+import type { ChargeResult, Coordinator } from '../client/coordinator.js'
+import type { StoreClock } from '../client/store_clock.js'
+import { Unanswered } from '../client/unanswered.js'
+import { invalidArgument } from '../core/errors.js'
+import { IdempotencyConflictException } from '../core/exceptions.js'
+import { leaseKey } from '../core/keys.js'
+import type { ChargeOperation, Outcome } from '../core/operations.js'
+import { overflowError } from '../core/overflow.js'
+import { TenantKey } from '../core/tenant_key.js'
+import type { Entitlement, LimitResolver } from '../plans/limit_resolver.js'
+import { AdmissionResult } from './admission_result.js'
+import { idempotencyClaim, idempotencyKey, replayedResult } from './idempotency.js'
+import type { UsageObserver } from './observer.js'
+import { QuotaEntry } from './quota_entry.js'
+import type { QuotaRequest } from './quota_request.js'
+import type { Receipts } from './receipts.js'
+import { subjectFor } from './subjects.js'
+
+export type AdmissionParts = {
+  resolver: LimitResolver
+  coordinator: Coordinator
+  clock: StoreClock
+  receipts: Receipts
+  observer: UsageObserver
+  idempotencyTtl: number
+}
+
+const NO_READINGS: AdmissionResult['readings'] = []
+
+function failsClosed({ quota }: QuotaEntry): boolean {
+  return quota.policy === 'fail-closed'
+}
+
+/** Decides requests. `consume`, `track`, `attempt`, `check`, `reserve` and `free` all come here. */
+export class Admission {
+  #parts: AdmissionParts
+
+  constructor(parts: AdmissionParts) {
+    this.#parts = parts
+  }
+
+  async decide(request: QuotaRequest): Promise<AdmissionResult> {
+    const { resolver, coordinator, clock, receipts, observer } = this.#parts
+    const startedAt = observer.start()
+    const tenant = TenantKey.of(request.tenant)
+    const { amounts, options, plan, policy } = request
+    let entitlement = resolver.resolve(request.tenant, amounts, options?.subjects, plan)
+    if (entitlement instanceof Promise) entitlement = await entitlement
+
+    const now = clock.now()
+    const entries = this.#entries(request, tenant, entitlement, now)
+    let result = new AdmissionResult(receipts, tenant, entries, NO_READINGS, now)
+    result.key = idempotencyKey(request, tenant)
+    result.wrote = request.enforcement !== 'check'
+    if (result.key || request.lease) result.nonce = receipts.nextNonce()
+
+    if (entries.length > 0) {
+      const operation = this.#operation(request, result)
+      const failsOpen = policy ? policy === 'fail-open' : !entries.some(failsClosed)
+      let reply = coordinator.charge(operation, failsOpen, now)
+      if (reply instanceof Promise) reply = await reply
+      if (reply instanceof Unanswered) {
+        reply = coordinator.conclude(operation, [{ operation, reply }], failsOpen, now)
+      }
+
+      result.readings = reply.readings
+      result.at = reply.at
+      result.sharedAt = reply.sharedAt
+      if (reply.verdict !== 'applied') result = this.#notApplied(request, result, reply, failsOpen)
+    }
+
+    const observing = observer.decided(request, result, startedAt)
+    if (observing) await observing
+    return result
+  }
+
+  #entries(
+    request: QuotaRequest,
+    tenant: TenantKey,
+    entitlement: Entitlement,
+    now: number
+  ): QuotaEntry[] {
+    const entries = request.amounts.map(({ quota, amount }) => {
+      const subject = subjectFor(quota, request.options?.subjects)
+      if (subject === null) return null
+      const allowance = this.#parts.resolver.allowance(entitlement, quota)
+      const { countsLeases } = quota.traits
+
+      if (request.frees) return new QuotaEntry(allowance.gauge, tenant, subject, 0 - amount, 0, now)
+      if (request.reserves || (request.lease && countsLeases)) {
+        return new QuotaEntry(allowance, tenant, subject, 0, amount, now)
+      }
+      if (countsLeases && request.enforcement !== 'check') {
+        throw invalidArgument(
+          `"${quota.name}" counts operations in flight: use reserve, withReservation or enforceQuota`
+        )
+      }
+      return new QuotaEntry(allowance, tenant, subject, amount, 0, now)
+    })
+    return entries.every((entry) => entry !== null)
+      ? entries
+      : entries.filter((entry) => entry !== null)
+  }
+
+  #operation(request: QuotaRequest, result: AdmissionResult): ChargeOperation {
+    const { enforcement, lease: duration } = request
+    const { entries, nonce, key } = result
+    const { shard } = result.tenant
+    const holds = duration && entries.some(({ amount }) => amount === 0)
+    return {
+      type: 'charge',
+      enforcement,
+      shard,
+      entries,
+      lease: holds ? { key: leaseKey(shard, nonce!), duration } : undefined,
+      idempotency: key ? idempotencyClaim(request, result, this.#parts.idempotencyTtl) : undefined,
+    }
+  }
+
+  #notApplied(
+    { method }: QuotaRequest,
+    result: AdmissionResult,
+    reply: ChargeResult,
+    failsOpen: boolean
+  ): AdmissionResult {
+    const { receipts, observer } = this.#parts
+    switch (reply.verdict) {
+      case 'replayed':
+        return replayedResult(reply as Outcome, result)
+      case 'conflict':
+        throw new IdempotencyConflictException()
+      case 'refused':
+        result.allowed = result.wrote = false
+        return result
+      case 'unanswered':
+        if (!failsOpen) throw observer.failedClosed(method, result.tenant.id, reply.error!)
+        observer.failedOpen(method, result.tenant.id, reply.error!)
+        result.degraded = true
+        result.nonce ??= receipts.nextNonce()
+        return result
+      default:
+        throw overflowError(result.entries)
+    }
+  }
+}

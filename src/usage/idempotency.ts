@@ -1,0 +1,59 @@
+import { mergeReadings } from '../client/coordinator.js'
+import { requireId } from '../core/input.js'
+import { digest, keyPart, markerKey } from '../core/keys.js'
+import type { Idempotency, Memo, Outcome } from '../core/operations.js'
+import type { TenantKey } from '../core/tenant_key.js'
+import { AdmissionResult } from './admission_result.js'
+import type { QuotaRequest } from './quota_request.js'
+import { packEntry, type PackedEntry } from './receipts.js'
+
+/** A longer one is hashed. */
+const LONGEST_FINGERPRINT = 40
+
+/** One key can be used once for each of these. */
+function keySpace({ frees, reserves, enforcement }: QuotaRequest): string {
+  if (frees) return 'free'
+  if (reserves) return 'reserve'
+  return enforcement === 'force' ? 'track' : 'admit'
+}
+
+/** The store's key for the request's idempotency key, if it has one. */
+export function idempotencyKey(request: QuotaRequest, tenant: TenantKey): string | undefined {
+  const given = request.options?.idempotencyKey
+  if (given === undefined || given === null || request.enforcement === 'check') return
+  const name = keyPart(requireId(given, 'An idempotency key'))
+  return markerKey(tenant.shard, 'idempotency', `${keySpace(request)}:${tenant.part}:${name}`)
+}
+
+export function idempotencyClaim(
+  { replay }: QuotaRequest,
+  { key, nonce, entries }: AdmissionResult,
+  ttl: number
+): Idempotency {
+  const parts = entries.map(
+    ({ quota, subject, amount, held }) =>
+      `${keyPart(quota.name)}:${subject ? keyPart(subject) : ''}:${amount + held}`
+  )
+  const text = parts.sort().join(' ') + (replay ? ` ${replay.match}` : '')
+  const memo: Memo<PackedEntry> = [nonce!, entries.map(packEntry)]
+  return {
+    key: key!,
+    fingerprint: text.length > LONGEST_FINGERPRINT ? digest(text) : text,
+    owner: nonce!,
+    memo: JSON.stringify(memo),
+    ttl,
+    freeReplays: replay?.free ?? Number.MAX_SAFE_INTEGER,
+  }
+}
+
+/** The first call's result, with the limits and the windows of its time. */
+export function replayedResult(
+  { text, readings, at }: Outcome,
+  { receipts, tenant, key }: AdmissionResult
+): AdmissionResult {
+  const [nonce, packed, shared] = JSON.parse(text) as Memo<PackedEntry>
+  const entries = packed.map((one) => receipts.unpackEntry(one, tenant, at))
+  const merged = shared ? mergeReadings(tenant.shard, entries, readings, shared.readings) : readings
+  const result = new AdmissionResult(receipts, tenant, entries, merged, at)
+  return Object.assign(result, { replayed: true, nonce, key, sharedAt: shared?.at })
+}

@@ -1,0 +1,202 @@
+import type { ShardGroup } from '../client/coordinator.js'
+import { Unanswered } from '../client/unanswered.js'
+import { LATE_COMMIT } from '../core/counters/apply_operation.js'
+import { entryWith } from '../core/entries.js'
+import { invalidArgument, quoteAll, show } from '../core/errors.js'
+import { DURATION, parseDuration } from '../core/input.js'
+import { digest, leaseKey, markerKey } from '../core/keys.js'
+import type { Entry, Operation, SettleOperation } from '../core/operations.js'
+import { REFUNDABLE_FOR } from '../plans/modes.js'
+import { AdmissionResult } from './admission_result.js'
+import type { PresentLimits } from './present_limits.js'
+import { QuotaEntry } from './quota_entry.js'
+import type { RequestedAmount } from './quota_request.js'
+import type { Receipt, ReceiptItem, Receipts } from './receipts.js'
+import { createRefusal, type RefusalStyle } from './refusal.js'
+import { sendSettlement, wasUnanswered, type Access, type SettlementParts } from './settlement.js'
+
+export type LeaseParts = SettlementParts & {
+  receipts: Receipts
+  presentLimits: PresentLimits
+  refusalStyle: RefusalStyle
+  idempotencyTtl: number
+}
+
+/** What only the process that made a reservation knows. */
+type Committer = { tenant?: unknown; unsettled?: boolean }
+
+export const DEFAULT_LEASE = 60_000
+
+export function parseLease(value: unknown): number {
+  const lease = parseDuration(value)
+  if (!lease) throw invalidArgument(`A lease must be ${DURATION}, not ${show(value)}`)
+  return lease
+}
+
+/** Renews a lease until the returned function is called. A renewal that fails is tried again. */
+export function keepAlive(renew: () => Promise<unknown>, lease: number): () => void {
+  const every = Math.min(lease / 3, 2 ** 31 - 1)
+  const timer = setInterval(() => renew().catch(() => {}), every).unref()
+  return () => clearInterval(timer)
+}
+
+function actualCost({ quota, held }: QuotaEntry, actual: RequestedAmount[]): number {
+  if (quota.traits.countsLeases) return 0
+  return actual.find((one) => one.quota.name === quota.name)?.amount ?? held
+}
+
+/** Commits, releases and extends what a request holds. */
+export class Leases {
+  #parts: LeaseParts
+
+  constructor(parts: LeaseParts) {
+    this.#parts = parts
+  }
+
+  /** `actual` replaces the amounts held. */
+  async commit(
+    receipt: Receipt,
+    access: Access,
+    actual: RequestedAmount[],
+    { tenant, unsettled }: Committer = {}
+  ): Promise<boolean> {
+    const { client, idempotencyTtl } = this.#parts
+    const names = receipt.items.map(({ entry }) => entry.quota.name)
+    const stray = actual.find(({ quota }) => !quota.optional && !names.includes(quota.name))
+    if (stray) {
+      throw invalidArgument(`The reservation holds ${quoteAll(names)}, not "${stray.quota.name}"`)
+    }
+    const present = await this.#presentLimits(receipt, access, actual, tenant)
+    const now = client.clock.now()
+
+    const toEntry = (item: ReceiptItem): Entry => {
+      const reserved = item.entry
+      const allowance = present?.allowances.get(reserved) ?? reserved.allowance
+      // After a change to a mode of another family, the hold is in another balance. It lapses there.
+      const isHeld =
+        !wasUnanswered(item) && allowance.quota.traits.family === reserved.quota.traits.family
+      const cost = actualCost(reserved, actual)
+      const entry = new QuotaEntry(
+        allowance,
+        receipt.tenant,
+        reserved.subject,
+        cost,
+        isHeld ? reserved.held : 0,
+        now
+      )
+      entry.guaranteed = Math.min(item.guaranteed, cost)
+      entry.unchecked = wasUnanswered(item) ? Math.min(reserved.held, cost) : 0
+      return entry
+    }
+
+    const operations = this.#groups(receipt).map((group): Operation => {
+      const { shard, items } = group
+      const reservedAt = items[0].at
+      const usage = {
+        entries: items.map(toEntry),
+        reservedAt,
+        limitsAt: present?.confirmed ? undefined : reservedAt,
+      }
+      const operation = { ...this.#ending(receipt, group, now), ...usage }
+      if (!operation.lease && access === 'exclusive') {
+        return { type: 'charge', enforcement: 'force', shard, ...usage }
+      }
+      // A job that is retried during an outage gets a second reservation for the same work.
+      const until = reservedAt + idempotencyTtl
+      if (receipt.key && now < until) {
+        operation.once = { key: markerKey(shard, 'once', digest(receipt.key)), until }
+      }
+      // With a key, only that marker tells a lost lease from one that another attempt committed.
+      operation.unsettled = unsettled && (!receipt.key || !!operation.once)
+      return operation
+    })
+    return sendSettlement(this.#parts, 'commit', receipt, operations)
+  }
+
+  async release(receipt: Receipt, access: Access): Promise<boolean> {
+    const { key, nonce, tenant } = receipt
+    const now = this.#parts.client.clock.now()
+    const operations = this.#groups(receipt)
+      .map((group) => this.#ending(receipt, group, now))
+      .filter(({ lease }) => lease || access === 'anyone')
+
+    if (key && access === 'anyone') {
+      const frees = { key, owner: nonce, required: false, unlessReplayed: false }
+      if (operations[0]?.shard === tenant.shard) operations[0].frees = frees
+      else operations.push({ type: 'settle', shard: tenant.shard, entries: [], frees })
+    }
+    return sendSettlement(this.#parts, 'release', receipt, operations)
+  }
+
+  /** When the lease now ends, or nothing if it is over. With `revive`, throws if it no longer fits. */
+  async extend(
+    receipt: Receipt,
+    duration: number,
+    revive: boolean = false
+  ): Promise<number | undefined> {
+    const { client, observer, receipts, refusalStyle } = this.#parts
+    const { tenant, nonce } = receipt
+    let now = client.clock.now()
+    let unanswered: Unanswered | undefined
+    for (const { shard, items } of this.#groups(receipt)) {
+      if (wasUnanswered(items[0])) continue
+      const entries = items.map(
+        ({ entry }) => new QuotaEntry(entry.allowance, tenant, entry.subject, 0, entry.held, now)
+      )
+      const lease = { key: leaseKey(shard, nonce), duration }
+      const reply = await client.send({ type: 'extend', shard, entries, lease, revive }, now)
+
+      if (reply.verdict === 'refused') {
+        const result = new AdmissionResult(receipts, tenant, entries, reply.readings, reply.at)
+        result.allowed = result.wrote = false
+        throw createRefusal(result, refusalStyle)
+      }
+      if (reply.verdict === 'applied') now = reply.at
+      else if (!(reply instanceof Unanswered)) return
+      else if (entries.some(({ quota }) => quota.policy === 'fail-closed')) {
+        throw observer.failedClosed('extend', tenant.id, reply.error)
+      } else if ((unanswered = reply).waited) break
+    }
+    if (unanswered) observer.failedOpen('extend', tenant.id, unanswered.error)
+    return now + duration
+  }
+
+  /** An HTTP request has its plan already. It asks again only if the answer can cost the tenant. */
+  #presentLimits(
+    receipt: Receipt,
+    access: Access,
+    actual: RequestedAmount[],
+    tenant: unknown
+  ): ReturnType<PresentLimits['find']> | undefined {
+    // The limit decides who pays only where there can be credits or overage.
+    const judged = receipt.items.filter(
+      ({ entry: { quota } }) => !quota.shared && quota.traits.takesCredits
+    )
+    const mayCost = ({ entry, guaranteed, used }: ReceiptItem): boolean =>
+      actualCost(entry, actual) > Math.min(guaranteed, entry.rule.limit - used)
+    const reloads = judged.length > 0 && (access === 'anyone' || judged.some(mayCost))
+    const asks = reloads || judged.some(({ entry }) => entry.quota.traits.followsSubscription)
+    return asks ? this.#parts.presentLimits.find(receipt, tenant, reloads) : undefined
+  }
+
+  /** The held items, grouped as they were admitted, since each shard has a lease of its own. */
+  #groups({ tenant, items }: Receipt): ShardGroup<ReceiptItem>[] {
+    const held = items.filter(({ entry }) => entry.amount === 0)
+    return this.#parts.coordinator
+      .split(tenant.shard, held, ({ entry }) => entry)
+      .filter((group) => group.items.length > 0)
+  }
+
+  /** A reservation made in an outage has no lease in the store, so its end leaves a marker instead. */
+  #ending(
+    { nonce }: Receipt,
+    { shard, items }: ShardGroup<ReceiptItem>,
+    now: number
+  ): SettleOperation {
+    const entries = items.map(({ entry }) => entryWith(entry, 0, entry.held, now))
+    if (!wasUnanswered(items[0]))
+      return { type: 'settle', shard, entries, lease: leaseKey(shard, nonce) }
+    const once = { key: markerKey(shard, 'once', nonce), until: now + LATE_COMMIT + REFUNDABLE_FOR }
+    return { type: 'settle', shard, entries, once }
+  }
+}

@@ -1,0 +1,73 @@
+import { isDeepStrictEqual } from 'node:util'
+import type { Reporter } from '../core/reporter.js'
+import type { AnyTenant, MaybePromise, Nothing } from '../core/types.js'
+import type { Allowance } from '../plans/allowance.js'
+import type { LimitResolver } from '../plans/limit_resolver.js'
+import type { Plans } from '../plans/plans.js'
+import type { QuotaEntry } from './quota_entry.js'
+import type { Receipt } from './receipts.js'
+
+export type FindTenant = (id: string) => MaybePromise<AnyTenant | Nothing>
+
+/** `confirmed` is false where the allowances may be no newer than the reservation. */
+type Found = { allowances: Map<QuotaEntry, Allowance>; confirmed: boolean }
+
+/**
+ * Finds the limits and the period that a commit is judged by. A plan can change while a job runs,
+ * and the tenant object that the job holds may not show it, so the tenant is loaded again.
+ */
+export class PresentLimits {
+  #plans: Plans
+  #resolver: LimitResolver
+  #findTenant: FindTenant | undefined
+  #reporter: Reporter
+
+  constructor(
+    plans: Plans,
+    resolver: LimitResolver,
+    findTenant: FindTenant | undefined,
+    reporter: Reporter
+  ) {
+    this.#plans = plans
+    this.#resolver = resolver
+    this.#findTenant = findTenant
+    this.#reporter = reporter
+  }
+
+  /** `known` is the tenant that the caller holds, if any. Nothing if the limits cannot be found. */
+  async find(receipt: Receipt, known: unknown, reloads: boolean): Promise<Found | undefined> {
+    const loaded = reloads && this.#findTenant ? await this.#load(receipt) : undefined
+    const tenant = loaded ?? known
+    if (!tenant) return
+
+    const entries = receipt.items.map(({ entry }) => entry)
+    const present = entries.map(({ quota }) => ({ quota: this.#plans.quota(quota.name) }))
+    const subjects: Record<string, string | undefined> = {}
+    for (const { quota, subject } of entries) if (quota.subject) subjects[quota.subject] = subject
+    try {
+      const entitlement = await this.#resolver.resolve(tenant, present, subjects)
+      const allowances = new Map(
+        entries.map((entry, index) => [
+          entry,
+          this.#resolver.allowance(entitlement, present[index].quota),
+        ])
+      )
+      const differs = ([{ allowance }, other]: [QuotaEntry, Allowance]): boolean =>
+        allowance !== other && !isDeepStrictEqual(allowance.terms, other.terms)
+      return { allowances, confirmed: !!loaded || [...allowances].some(differs) }
+    } catch (error) {
+      this.#reporter.failure("A commit could not find its tenant's present limits", error)
+    }
+  }
+
+  async #load({ tenant }: Receipt): Promise<unknown> {
+    try {
+      return await this.#findTenant!(String(tenant.id))
+    } catch (error) {
+      this.#reporter.failureOnce(
+        '"tenants.find" failed, so a commit could not load its tenant',
+        error
+      )
+    }
+  }
+}

@@ -1,0 +1,61 @@
+import { invalidArgument } from '../core/errors.js'
+import { isHashed, keyPart } from '../core/keys.js'
+import type { Entry, Rule } from '../core/operations.js'
+import { TenantKey } from '../core/tenant_key.js'
+import type { TenantId } from '../core/types.js'
+import { Allowance } from '../plans/allowance.js'
+import type { Quota } from '../plans/quota.js'
+
+/** An entry that remembers the allowance it was made from. Its own fields are plain data. */
+export class QuotaEntry implements Entry {
+  readonly key: string
+  readonly balanceKey: string
+  readonly groupKey: string | undefined
+  readonly shard: number
+  readonly tenantId: TenantId | null
+  readonly subject: string | undefined
+  rule: Rule
+  amount: number
+  held: number
+  declare guaranteed?: number
+  declare unchecked?: number
+  #allowance: Allowance
+
+  constructor(
+    allowance: Allowance,
+    tenant: TenantKey,
+    subject: string | undefined,
+    amount: number,
+    held: number,
+    now: number
+  ) {
+    const { quota } = allowance
+    if (!quota.shared && tenant.id === null) {
+      throw invalidArgument(`Quota "${quota.name}" needs a tenant, and null was given`)
+    }
+    if (quota.journaled && isHashed(tenant.part)) {
+      allowance = new Allowance(quota, allowance.terms, String(tenant.id))
+    }
+
+    const { shard, part } = quota.shared ? TenantKey.NONE : tenant
+    const name = subject === undefined ? part : `${part}:${keyPart(subject)}`
+    this.key = quota.keyStarts[shard] + name
+    this.balanceKey = quota.balanceKeyStarts[shard] + name
+    this.groupKey = subject === undefined ? undefined : quota.keyStarts[shard] + part
+    this.shard = shard
+    this.tenantId = tenant.id
+    this.subject = subject
+    this.rule = allowance.ruleAt(now)
+    this.amount = amount
+    this.held = held
+    this.#allowance = allowance
+  }
+
+  get allowance(): Allowance {
+    return this.#allowance
+  }
+
+  get quota(): Quota {
+    return this.#allowance.quota
+  }
+}

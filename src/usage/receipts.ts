@@ -1,0 +1,137 @@
+import { randomBytes } from 'node:crypto'
+import { invalidArgument, show } from '../core/errors.js'
+import type { Credits, Origin } from '../core/operations.js'
+import { TenantKey } from '../core/tenant_key.js'
+import type { TenantId } from '../core/types.js'
+import type { Terms } from '../plans/modes.js'
+import type { Plans } from '../plans/plans.js'
+import { countedAs } from '../plans/quota.js'
+import { QuotaEntry } from './quota_entry.js'
+
+/** `guaranteed`: the units of its hold that the limit or credits had room for. */
+export type ReceiptItem = Origin & { entry: QuotaEntry; at: number; guaranteed: number }
+
+/** All that is needed to settle a call later. The id of a decision or a reservation encodes it. */
+export type Receipt = {
+  /** Identifies the call. */
+  nonce: string
+  tenant: TenantKey
+  /** The idempotency key, as the store names it. */
+  key: string | undefined
+  items: ReceiptItem[]
+  /** Quotas that it names and the config no longer has. They have no items. */
+  removed?: string[]
+}
+
+export type ReceiptKind = 'decision' | 'reservation'
+
+/** Terms are left out where they say no more than the limit. JSON turns Infinity into null. */
+export type PackedEntry = [
+  quota: string,
+  subject: string,
+  amount: number,
+  held: number,
+  limit: number | null,
+  terms?: Terms | null,
+  counting?: string,
+]
+
+export type PackedItem = [
+  entry: PackedEntry,
+  at: number,
+  generation: number,
+  paid: Credits[],
+  used: number,
+  guaranteed: number,
+]
+
+export type PackedReceipt = [
+  nonce: string,
+  tenant: TenantId | null,
+  key: string | null,
+  PackedItem[],
+]
+
+/** The framework's message verifier, which has the app's key. */
+export type Signer = {
+  sign(payload: unknown, expiresIn?: undefined, purpose?: string): string
+  unsign<T>(signed: string, purpose?: string): T | null
+}
+
+const PREFIXES = { decision: 'qd2_', reservation: 'qr2_' }
+
+export function packEntry({ quota, subject, amount, held, allowance }: QuotaEntry): PackedEntry {
+  const { terms } = allowance
+  const more = terms.grace > 0 || terms.rate !== terms.limit || terms.schedule ? terms : null
+  return [quota.name, subject ?? '', amount, held, terms.limit, more, quota.counting]
+}
+
+/** Writes receipts as ids that nobody can forge, and reads them back. */
+export class Receipts {
+  #signer: Signer
+  #plans: Plans
+  #process = randomBytes(12).toString('base64url')
+  #nonces = 0
+
+  constructor(signer: Signer, plans: Plans) {
+    this.#signer = signer
+    this.#plans = plans
+  }
+
+  nextNonce(): string {
+    return `${this.#process}.${++this.#nonces}`
+  }
+
+  isFromThisProcess({ nonce }: Receipt): boolean {
+    return nonce.startsWith(this.#process)
+  }
+
+  encode(kind: ReceiptKind, { nonce, tenant, key, items }: Receipt): string {
+    const packed = items.map(({ entry, at, generation, paid, used, guaranteed }): PackedItem => [
+      packEntry(entry),
+      at,
+      generation,
+      paid,
+      used,
+      guaranteed,
+    ])
+    const id = typeof tenant.id === 'bigint' ? String(tenant.id) : tenant.id
+    const receipt: PackedReceipt = [nonce, id, key ?? null, packed]
+    return PREFIXES[kind] + this.#signer.sign(receipt, undefined, PREFIXES[kind])
+  }
+
+  decode(kind: ReceiptKind, id: unknown): Receipt {
+    const prefix = PREFIXES[kind]
+    const text = typeof id === 'string' ? id.trim() : ''
+    const packed =
+      text.startsWith(prefix) &&
+      this.#signer.unsign<PackedReceipt>(text.slice(prefix.length), prefix)
+    if (packed) return this.unpack(packed)
+    throw invalidArgument(
+      `${show(id)} is not the whole id of a ${kind}, or was not signed with this app's key`
+    )
+  }
+
+  unpack([nonce, id, key, packed]: PackedReceipt): Receipt {
+    const tenant = new TenantKey(id)
+    const exists = ([[quota]]: PackedItem): boolean => this.#plans.quotas.has(quota)
+    const items = packed.filter(exists).map(([one, at, generation, paid, used, guaranteed]) => {
+      const entry = this.unpackEntry(one, tenant, at)
+      return { entry, at, generation, paid, used, guaranteed }
+    })
+    const removed = packed.filter((one) => !exists(one)).map(([[quota]]) => quota)
+    return { nonce, tenant, key: key ?? undefined, items, removed }
+  }
+
+  unpackEntry(packed: PackedEntry, tenant: TenantKey, at: number): QuotaEntry {
+    const [name, subject, amount, held, limit, more, counting] = packed
+    const quota = this.#plans.quota(name)
+    const rate = (more ? more.rate : limit) ?? Infinity
+    const terms = { grace: 0, ...more, limit: limit ?? Infinity, rate }
+    const allowance = this.#plans.allowanceWith(
+      counting ? countedAs(quota, counting) : quota,
+      terms
+    )
+    return new QuotaEntry(allowance, tenant, subject || undefined, amount, held, at)
+  }
+}

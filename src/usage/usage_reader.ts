@@ -1,0 +1,89 @@
+import type { Coordinator } from '../client/coordinator.js'
+import type { StoreClock } from '../client/store_clock.js'
+import { Unanswered } from '../client/unanswered.js'
+import type { Reading } from '../core/operations.js'
+import { TenantKey } from '../core/tenant_key.js'
+import type { ReadOptions, Snapshot } from '../core/types.js'
+import type { Entitlement, LimitResolver } from '../plans/limit_resolver.js'
+import type { Plans } from '../plans/plans.js'
+import type { Quota } from '../plans/quota.js'
+import type { UsageObserver } from './observer.js'
+import { QuotaEntry } from './quota_entry.js'
+import { toStatus } from './status.js'
+import { subjectFor } from './subjects.js'
+
+export type ReaderParts = {
+  plans: Plans
+  resolver: LimitResolver
+  coordinator: Coordinator
+  clock: StoreClock
+  observer: UsageObserver
+}
+
+/** An undeclared quota has a counter and a snapshot. This tells whether the snapshot is in use. */
+function showsGauge({ used, held, credits }: Reading, gauge: Reading): boolean {
+  return used + held + credits === 0 || (used === 0 && gauge.used > 0)
+}
+
+/** Reads limits and usage, and writes nothing. */
+export class UsageReader {
+  #parts: ReaderParts
+
+  constructor(parts: ReaderParts) {
+    this.#parts = parts
+  }
+
+  async entitlement(tenant: unknown, quotas: Quota[], options?: ReadOptions): Promise<Entitlement> {
+    TenantKey.of(tenant)
+    const items = quotas.map((quota) => ({ quota }))
+    return this.#parts.resolver.resolve(tenant, items, options?.subjects)
+  }
+
+  /** The tenant's own quotas, and those that count per one of the subjects given. */
+  quotasFor(tenant: unknown, options?: ReadOptions): Quota[] {
+    const subjects = (options?.subjects ?? {}) as Record<string, unknown>
+    return [...this.#parts.plans.quotas.values()].filter(({ subject, shared }) => {
+      if (tenant === null && !shared) return false
+      return subject ? (subjects[subject] ?? '') !== '' : shared === (tenant === null)
+    })
+  }
+
+  async read(
+    method: string,
+    tenant: unknown,
+    quotas: Quota[],
+    options?: ReadOptions
+  ): Promise<Snapshot> {
+    const { resolver, coordinator, clock, observer } = this.#parts
+    const tenantKey = TenantKey.of(tenant)
+    const entitlement = await this.entitlement(tenant, quotas, options)
+    const now = clock.now()
+
+    const entries: QuotaEntry[] = []
+    for (const quota of quotas) {
+      const subject = subjectFor(quota, options?.subjects)
+      if (subject === null) continue
+      const allowance = resolver.allowance(entitlement, quota)
+      entries.push(new QuotaEntry(allowance, tenantKey, subject, 0, 0, now))
+      if (!quota.declared)
+        entries.push(new QuotaEntry(allowance.gauge, tenantKey, subject, 0, 0, now))
+    }
+    const readings = await coordinator.read(tenantKey.shard, entries, now)
+    if (readings instanceof Unanswered)
+      throw observer.failedClosed(method, tenantKey.id, readings.error)
+
+    const snapshot: Snapshot = { plan: entitlement.name, limits: {}, usage: {}, statuses: [] }
+    for (let index = 0; index < entries.length; index += entries[index].quota.declared ? 1 : 2) {
+      const isGauge =
+        !entries[index].quota.declared && showsGauge(readings[index], readings[index + 1])
+      const shown = isGauge ? index + 1 : index
+      const [entry, reading] = [entries[shown], readings[shown]]
+      const status = toStatus(entry, reading)
+      if (reading.retryAt > 0) status.blockedUntil = new Date(reading.retryAt)
+      snapshot.statuses.push(status)
+      snapshot.limits[status.quota] = status.limit
+      snapshot.usage[status.quota] = entry.quota.traits.countsLeases ? status.held : status.used
+    }
+    return snapshot
+  }
+}
