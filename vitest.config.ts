@@ -5,7 +5,7 @@ const QUICK = {
   include: [
     'tests/{rules,billing}/*.test.ts',
     'tests/stores/{contract,model,twins}.test.ts',
-    'tests/outages/{breaker,buffer}.test.ts',
+    'tests/outages/buffer.test.ts',
   ],
   env: { TEST_SERVERS: 'redis-server' },
 }

@@ -6,14 +6,7 @@ import { gate, type Admitted } from '../src/http/gate.js'
 import { holdSlots } from '../src/http/lease.js'
 import { replayTerms } from '../src/http/replay.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
-import {
-  QuotaList,
-  named,
-  type Computed,
-  type Middleware,
-  type RouteAmount,
-  type RouteQuotas,
-} from '../src/http/route_quotas.js'
+import { QuotaList, named, type Computed, type Middleware, type RouteAmount, type RouteQuotas } from '../src/http/route_quotas.js'
 import type { AdmissionResult } from '../src/usage/admission_result.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
 import type { RequestedAmount } from '../src/usage/quota_request.js'

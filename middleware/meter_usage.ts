@@ -2,14 +2,7 @@ import { functionOptions } from '../src/core/options.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
-import {
-  QuotaList,
-  named,
-  type Computed,
-  type Middleware,
-  type RouteAmount,
-  type RouteQuotas,
-} from '../src/http/route_quotas.js'
+import { QuotaList, named, type Computed, type Middleware, type RouteAmount, type RouteQuotas } from '../src/http/route_quotas.js'
 import type { RequestedAmount } from '../src/usage/quota_request.js'
 import { subjectFor } from '../src/usage/subjects.js'
 

@@ -4,20 +4,9 @@ import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
 import { renewDuringResponse } from '../src/http/lease.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
-import {
-  QuotaList,
-  named,
-  type Computed,
-  type Middleware,
-  type RouteAmount,
-  type RouteQuotas,
-} from '../src/http/route_quotas.js'
+import { QuotaList, named, type Computed, type Middleware, type RouteAmount, type RouteQuotas } from '../src/http/route_quotas.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
-import {
-  requestedAmount,
-  requestedAmounts,
-  type RequestedAmount,
-} from '../src/usage/quota_request.js'
+import { requestedAmount, requestedAmounts, type RequestedAmount } from '../src/usage/quota_request.js'
 import type { Receipt } from '../src/usage/receipts.js'
 
 export type ReserveQuotaOptions = {

@@ -1,5 +1,5 @@
 import { ALGORITHMS } from '../core/counters/algorithms.js'
-import { entryWith, ruleAt } from '../core/entries.js'
+import { counterKey, entryWith, ruleAt } from '../core/entries.js'
 import type { Entry } from '../core/operations.js'
 import { HOUR, floorTo } from '../core/windows/duration.js'
 import { correctSkew, type PendingOperation } from './pending_operation.js'
@@ -36,7 +36,8 @@ function pointToMerge({ entry, points }: Sum): number | undefined {
 }
 
 /** Billed usage is summed only with charges that the store will judge the same way. */
-function sumKey({ key, rule }: Entry, unchecked: boolean): string {
+function sumKey(entry: Entry, unchecked: boolean): string {
+  const [key, { rule }] = [counterKey(entry), entry]
   if (rule.billed) return [key, rule.start, rule.limit, rule.ceiling, unchecked].join(' ')
   return rule.kind === 'period' ? [key, rule.start].join(' ') : key
 }

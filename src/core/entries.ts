@@ -28,11 +28,15 @@ export function ruleAt(rule: Rule, now: number): Rule {
   return setWindow({ ...rule }, rule.ledger ? JSON.parse(rule.ledger) : undefined, now)
 }
 
+export function counterKey({ namespace, name }: Entry): string {
+  return namespace + name
+}
+
 /** An entry for the same counter with other amounts, in the window of `now`. */
 export function entryWith(entry: Entry, amount: number, held: number, now: number): Entry {
-  const { key, balanceKey, groupKey, shard, tenantId, subject } = entry
+  const { namespace, name, balanceNamespace, group, shard, tenantId, subject } = entry
   const rule = ruleAt(entry.rule, now)
-  return { key, balanceKey, groupKey, shard, tenantId, subject, rule, amount, held }
+  return { namespace, name, balanceNamespace, group, shard, tenantId, subject, rule, amount, held }
 }
 
 /** When the operation happened, if it is about the past. */

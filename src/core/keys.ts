@@ -49,13 +49,8 @@ export function shardFor(tenantPart: string): number {
 }
 
 /** The start of a quota's keys on a shard. `kind` is a counter type, or what `balanceKind` gives. */
-export function keyStart(shard: number, kind: string, quotaPart: string): string {
+export function keyNamespace(shard: number, kind: string, quotaPart: string): string {
   return [SHARD_TAGS[shard], kind, ':', quotaPart, ':'].join('')
-}
-
-/** Where a counter's name begins in its key. The name is the tenant, then the subject if any. */
-export function nameOffset(key: string): number {
-  return key.indexOf(':', key.indexOf(':') + 1) + 1
 }
 
 /** The modes of one family share their holds and credits. */

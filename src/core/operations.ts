@@ -39,11 +39,14 @@ export type Credits = [grant: string, amount: number, expiresAt: number, granted
 
 /** One counter's part in an operation. */
 export type Entry = {
-  key: string
-  /** The key of the quota's holds and credits, which all of its counters share. */
-  balanceKey: string
-  /** For a subject's counter, the key of the tenant's. A reset there zeroes this one too. */
-  groupKey: string | undefined
+  /** The counter's key is `namespace` + `name`. */
+  namespace: string
+  /** The tenant's part of the key, followed by `:` and the subject's if there is one. */
+  name: string
+  /** With `name`, the key of the quota's holds and credits, which all of its counters share. */
+  balanceNamespace: string
+  /** For a subject's counter, the name of the tenant's. A reset there zeroes this one too. */
+  group: string | undefined
   shard: number
   /** Who is charged, for events and log lines. */
   tenantId: TenantId | null

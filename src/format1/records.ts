@@ -9,7 +9,7 @@ import {
   type Period,
   type Tally,
 } from '../core/counters/state.js'
-import { SHARD_TAGS, balanceKind, keyPart, keyStart } from '../core/keys.js'
+import { SHARD_TAGS, balanceKind, keyNamespace, keyPart } from '../core/keys.js'
 import { NEVER, type Credits, type Rule } from '../core/operations.js'
 import { DAY, floorTo } from '../core/windows/duration.js'
 import type { StoredTotal } from '../ledger/timeline.js'
@@ -156,7 +156,7 @@ export class RecordConverter {
     }
     return [
       {
-        key: quota.keyStarts[key.shard] + key.name,
+        key: quota.namespaces[key.shard] + key.name,
         value: state,
         kind: isGroup ? 'level' : rule.kind,
       },
@@ -229,7 +229,7 @@ export class RecordConverter {
       holds,
       grants: grants.map((grant) => [...grant, 0]),
     }
-    return { key: keyStart(shard, balanceKind(letter), quota) + name, value }
+    return { key: keyNamespace(shard, balanceKind(letter), quota) + name, value }
   }
 
   #settlesUntil(time: number): void {

@@ -1,5 +1,5 @@
 import type { Audit, ChangeRecord, Label } from '../core/journal_records.js'
-import { isHashed, keyPart, keyStart, shardFor } from '../core/keys.js'
+import { isHashed, keyNamespace, keyPart, shardFor } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
 import { DAY, floorTo } from '../core/windows/duration.js'
 import type { Row } from '../stores/sql/session.js'
@@ -62,7 +62,7 @@ export function toRows(aggregator: Aggregator): Rows {
 
     for (const [name, { included, credits, overage, firstAt, lastAt, order }] of group.totals) {
       const [tenant] = name.split(':', 1)
-      if (label.backup) backedUp.add(keyStart(shardFor(tenant), label.type, quota) + name)
+      if (label.backup) backedUp.add(keyNamespace(shardFor(tenant), label.type, quota) + name)
       if (!terms && !included && !credits && !overage) continue
 
       const amount = included + credits + overage

@@ -1,5 +1,6 @@
 import type { StoreClient } from '../client/store_client.js'
 import { Unanswered } from '../client/unanswered.js'
+import { counterKey } from '../core/entries.js'
 import { QuotaThresholdReached } from '../core/events.js'
 import { fractionOf } from '../core/fractions.js'
 import { digest, markerKey } from '../core/keys.js'
@@ -34,7 +35,7 @@ export class Thresholds {
 
   /** A promise only if there is a threshold to claim. */
   check(quota: Quota, entry: Entry, reading: Reading, now: number): Promise<unknown> | undefined {
-    const { rule, key } = entry
+    const { rule } = entry
     if (quota.thresholds.length === 0 || entry.amount + entry.held <= 0) return
     if (rule.end > 0 && now >= rule.end) return
     const usage = quota.traits.countsLeases ? reading.held : reading.used - reading.covered
@@ -42,7 +43,7 @@ export class Thresholds {
     let claims: Promise<void>[] | undefined
     for (const threshold of quota.thresholds) {
       if (!reaches(usage, rule.limit, threshold)) break
-      const name = `${key} ${rule.start} ${rule.limit} ${reading.resets} ${threshold}`
+      const name = `${counterKey(entry)} ${rule.start} ${rule.limit} ${reading.resets} ${threshold}`
       if (this.#taken.get(name)! > now) continue
       ;(claims ??= []).push(this.#claim(name, quota, entry, threshold, reading, now))
     }

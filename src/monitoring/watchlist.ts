@@ -56,7 +56,7 @@ export class Watchlist {
   /** `always` is for usage that an operator has lowered, which must replace what is listed. */
   addUsage(
     quota: Quota,
-    { rule, key, tenantId }: Entry,
+    { rule, namespace, name, tenantId }: Entry,
     reading: Reading,
     now: number,
     always: boolean = false
@@ -66,7 +66,12 @@ export class Watchlist {
     if ((percent < this.#floor && !always) || quota.subject || quota.shared) return
 
     const until = rule.end > 0 ? rule.end : now + (rule.life || DAY)
-    this.#samples.set(key, { tenantId: String(tenantId), quota: quota.name, percent, until })
+    this.#samples.set(namespace + name, {
+      tenantId: String(tenantId),
+      quota: quota.name,
+      percent,
+      until,
+    })
     if (this.#samples.size < 2 * LENGTH) return
     const best = [...this.#samples].sort((a, b) => b[1].percent - a[1].percent).slice(0, LENGTH)
     this.#samples = new Map(best)

@@ -1,6 +1,6 @@
 import { show } from '../core/errors.js'
 import { WHOLE_NUMBER, wholeNumber } from '../core/input.js'
-import { SHARD_TAGS, balanceKind, keyPart, keyStart } from '../core/keys.js'
+import { SHARD_TAGS, balanceKind, keyNamespace, keyPart } from '../core/keys.js'
 import type { Mode, OutagePolicy } from '../core/types.js'
 import { DAY, SECOND, parseSpan, spanLength, type Span } from '../core/windows/duration.js'
 import type { Calendar } from '../core/windows/schedule.js'
@@ -35,8 +35,8 @@ export type Quota = QuotaSettings & {
   /** Its mode, window and time zone as text, for an id that is settled under another config. */
   counting: string
   /** The start of its counters' keys on each shard, and of its balances' keys. */
-  keyStarts: string[]
-  balanceKeyStarts: string[]
+  namespaces: string[]
+  balanceNamespaces: string[]
   /** A tenant's own counter of a day or longer, or its snapshot. The ledger backs these up. */
   durable: boolean
   /** Its usage above the limit is overage in the export. */
@@ -52,15 +52,15 @@ export function createQuota(settings: QuotaSettings): Quota {
   const isLong = traits.isGauge ?? (family === 'c' && spanLength(span!) >= DAY)
   const durable = isLong && !subject && !shared
   const onEachShard = (kind: string): string[] =>
-    SHARD_TAGS.map((_, shard) => keyStart(shard, kind, keyPart(name)))
+    SHARD_TAGS.map((_, shard) => keyNamespace(shard, kind, keyPart(name)))
   return {
     ...settings,
     traits,
     calendar: span && { span, timeZone },
     counterType,
     counting: [mode, window && span && span.count + span.unit, timeZone].join(' ').trim(),
-    keyStarts: onEachShard(counterType),
-    balanceKeyStarts: onEachShard(balanceKind(family)),
+    namespaces: onEachShard(counterType),
+    balanceNamespaces: onEachShard(balanceKind(family)),
     durable,
     billed: durable && !!traits.takesCredits,
   }

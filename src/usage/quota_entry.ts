@@ -8,9 +8,10 @@ import type { Quota } from '../plans/quota.js'
 
 /** An entry that remembers the allowance it was made from. Its own fields are plain data. */
 export class QuotaEntry implements Entry {
-  readonly key: string
-  readonly balanceKey: string
-  readonly groupKey: string | undefined
+  readonly namespace: string
+  readonly name: string
+  readonly balanceNamespace: string
+  readonly group: string | undefined
   readonly shard: number
   readonly tenantId: TenantId | null
   readonly subject: string | undefined
@@ -38,10 +39,10 @@ export class QuotaEntry implements Entry {
     }
 
     const { shard, part } = quota.shared ? TenantKey.NONE : tenant
-    const name = subject === undefined ? part : `${part}:${keyPart(subject)}`
-    this.key = quota.keyStarts[shard] + name
-    this.balanceKey = quota.balanceKeyStarts[shard] + name
-    this.groupKey = subject === undefined ? undefined : quota.keyStarts[shard] + part
+    this.namespace = quota.namespaces[shard]
+    this.name = subject === undefined ? part : `${part}:${keyPart(subject)}`
+    this.balanceNamespace = quota.balanceNamespaces[shard]
+    this.group = subject === undefined ? undefined : part
     this.shard = shard
     this.tenantId = tenant.id
     this.subject = subject

@@ -1,4 +1,5 @@
 import type { HttpContext } from '@adonisjs/core/http'
+import { counterKey } from '../core/entries.js'
 import { NEVER, type Reading } from '../core/operations.js'
 import type { HeaderStyle } from '../core/types.js'
 import { spanLength } from '../core/windows/duration.js'
@@ -68,7 +69,9 @@ export function writeHeaders(
   let states: QuotaState[] = []
   for (const { entries, readings, at } of results) {
     if (states.length > 0) {
-      states = states.filter(({ entry }) => !entries.some(({ key }) => key === entry.key))
+      states = states.filter(
+        ({ entry }) => !entries.some((one) => counterKey(one) === counterKey(entry))
+      )
     }
     for (let index = 0; index < entries.length; index++) {
       const reading = readings[index]

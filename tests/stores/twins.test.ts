@@ -111,7 +111,9 @@ async function compare(backend: Backend, takesShortcut: boolean) {
       )
 
       const rules = new Map(
-        operations.flatMap((one) => one.entries.map((entry: any) => [entry.key, entry.rule]))
+        operations.flatMap((one) =>
+          one.entries.map((entry: any) => [entry.namespace + entry.name, entry.rule])
+        )
       )
       const keys = [...new Set(operations.flatMap(keysOf))]
       const values = keys.length > 0 ? await redis.mgetBuffer(keys.map((key) => PREFIX + key)) : []

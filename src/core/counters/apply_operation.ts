@@ -243,9 +243,9 @@ export function applyOperation(records: Records, operation: Operation, now: numb
 /** Every key that the operation may read or write. */
 export function keysOf(operation: Operation): string[] {
   const keys = markerKeys(operation)
-  for (const { key, balanceKey, groupKey } of operation.entries) {
-    keys.push(key, balanceKey)
-    if (groupKey) keys.push(groupKey)
+  for (const { namespace, name, balanceNamespace, group } of operation.entries) {
+    keys.push(namespace + name, balanceNamespace + name)
+    if (group !== undefined) keys.push(namespace + group)
   }
   return keys
 }

@@ -1,6 +1,5 @@
 // Who pays for a charge. `lua/charges.lua` is the twin of this file.
 import { usageLine, type Split } from '../journal_records.js'
-import { nameOffset } from '../keys.js'
 import { NEVER } from '../operations.js'
 import type { Counter } from './counter.js'
 import { addPayments, spendCredits, sumCredits } from './credits.js'
@@ -14,9 +13,7 @@ export function journal(counter: Counter, at: number, split: Split, current: boo
   const { rule, period, entry } = counter
   if (!rule.ledger) return
   const terms = rule.kind === 'period' && rule.billed && period ? period : current
-  counter.records.journal(
-    usageLine(rule.ledger, at, split, terms, entry.key.slice(nameOffset(entry.key)))
-  )
+  counter.records.journal(usageLine(rule.ledger, at, split, terms, entry.name))
 }
 
 export function openPeriod(counter: Counter): Period {

@@ -15,8 +15,10 @@ import {
   emptyBalance,
   emptyCounter,
   emptyTally,
+  within,
   type Balance,
   type CounterState,
+  type Namespace,
   type Period,
   type Records,
 } from './state.js'
@@ -52,10 +54,12 @@ export class Counter {
   retryAt = 0
   moved = 0
   paid = NOTHING_PAID
+  #counters: Namespace
 
   constructor(records: Records, entry: Entry, now: number, timing: Timing) {
-    const { rule, key, balanceKey, groupKey } = entry
-    const state = (records.get(key) as CounterState | undefined) ?? emptyCounter()
+    const { rule, name, group } = entry
+    const counters = (this.#counters = within(records, entry.namespace))
+    const state = (counters.get(name) as CounterState | undefined) ?? emptyCounter()
     this.records = records
     this.entry = entry
     this.rule = rule
@@ -73,7 +77,7 @@ export class Counter {
       this.clock = Math.min(now, Math.max(this.at, newest))
     }
 
-    const balance = records.get(balanceKey) as Balance
+    const balance = within(records, entry.balanceNamespace).get(name) as Balance
     if (balance) {
       this.balance = balance
       dropLapsedHolds(balance, now)
@@ -85,7 +89,7 @@ export class Counter {
       }
       this.period = findPeriod(state.periods, rule, this.at)
     }
-    if (groupKey) this.#follow(records.get(groupKey) as CounterState | undefined)
+    if (group !== undefined) this.#follow(counters.get(group) as CounterState | undefined)
   }
 
   #follow(group: CounterState | undefined): void {
@@ -212,8 +216,8 @@ export class Counter {
       for (const period of state.periods) expiresAt = Math.max(expiresAt, keptUntil(period, rule))
     }
     state.expiresAt = Math.min(NEVER, Math.max(expiresAt, state.blockedUntil))
-    if (state.expiresAt > now) this.records.set(entry.key, state)
-    else this.records.delete(entry.key)
+    if (state.expiresAt > now) this.#counters.set(entry.name, state)
+    else this.#counters.delete(entry.name)
   }
 
   /** Changes the holds or, with `backsUp`, the credits, and saves them. */
@@ -226,10 +230,11 @@ export class Counter {
     const lastGrant = balance.grants.at(-1)
     const creditsEnd = lastGrant ? Math.min(NEVER, lastGrant[2] + SETTLING_TIME) : 0
     balance.expiresAt = Math.max(balance.holds.at(-1)?.[0] ?? 0, creditsEnd)
-    const key = this.entry.balanceKey
-    if (balance.expiresAt > this.now) records.set(key, balance)
-    else records.delete(key)
-    if (backsUp && this.rule.ledger) records.journal(backupLine(key))
+    const { balanceNamespace, name } = this.entry
+    const balances = within(records, balanceNamespace)
+    if (balance.expiresAt > this.now) balances.set(name, balance)
+    else balances.delete(name)
+    if (backsUp && this.rule.ledger) records.journal(backupLine(balanceNamespace + name))
     return result
   }
 

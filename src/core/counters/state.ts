@@ -86,11 +86,28 @@ export type Marker = {
 
 export type Stored = CounterState | Balance | Marker
 
+export type Namespace = Pick<Records, 'get' | 'set' | 'delete'>
+
+export function within(records: Records, namespace: string): Namespace {
+  return (
+    records.within?.(namespace) ?? {
+      get: (name) => records.get(namespace + name),
+      set: (name, value) => records.set(namespace + name, value),
+      delete: (name) => records.delete(namespace + name),
+    }
+  )
+}
+
 /** What the rules need from a store. Values may be changed in place, and are then `set`. */
 export interface Records {
   get(key: string): Stored | undefined
   set(key: string, value: Stored): void
   delete(key: string): void
+  /**
+   * Optional. The records whose keys start with this namespace, by the rest of their key. It spares
+   * a store in memory from joining and hashing each key, which is a third of its time.
+   */
+  within?(namespace: string): Namespace
   journal(line: string): void
 }
 

@@ -1,34 +1,58 @@
-import type { Records, Stored } from '../../core/counters/state.js'
+import type { Namespace, Records, Stored } from '../../core/counters/state.js'
 import type { MemoryJournal } from './journal.js'
 
 const SWEPT_PER_NEW_KEY = 4
 
-export class MemoryRecords implements Records {
-  #values = new Map<string, Stored>()
-  #cursor = this.#values.entries()
+/** The values of one namespace. `onNewKey` lets the sweep keep up with a flood of new keys. */
+class MemoryNamespace implements Namespace {
+  readonly values = new Map<string, Stored>()
+  #onNewKey: () => void
+
+  constructor(onNewKey: () => void) {
+    this.#onNewKey = onNewKey
+  }
+
+  get(name: string): Stored | undefined {
+    return this.values.get(name)
+  }
+
+  set(name: string, value: Stored): void {
+    const { size } = this.values
+    if (this.values.set(name, value).size > size) this.#onNewKey()
+  }
+
+  delete(name: string): void {
+    this.values.delete(name)
+  }
+}
+
+/** Counters and balances are kept by namespace, and markers by their whole key. */
+export class MemoryRecords extends MemoryNamespace implements Records {
+  #namespaces = new Map<string, MemoryNamespace>()
+  #cursor = this.#walk()
   #now: () => number
   #journal: MemoryJournal
 
   constructor(journal: MemoryJournal, now: () => number) {
+    super(() => this.sweep(SWEPT_PER_NEW_KEY))
     this.#journal = journal
     this.#now = now
   }
 
   get size(): number {
-    return this.#values.size
+    return [this, ...this.#namespaces.values()].reduce(
+      (total, { values }) => total + values.size,
+      0
+    )
   }
 
-  get(key: string): Stored | undefined {
-    return this.#values.get(key)
-  }
-
-  set(key: string, value: Stored): void {
-    const { size } = this
-    if (this.#values.set(key, value).size > size) this.sweep(SWEPT_PER_NEW_KEY)
-  }
-
-  delete(key: string): void {
-    this.#values.delete(key)
+  within(name: string): Namespace {
+    let namespace = this.#namespaces.get(name)
+    if (!namespace) {
+      namespace = new MemoryNamespace(() => this.sweep(SWEPT_PER_NEW_KEY))
+      this.#namespaces.set(name, namespace)
+    }
+    return namespace
   }
 
   journal(line: string): void {
@@ -41,11 +65,17 @@ export class MemoryRecords implements Records {
     while (count-- > 0) {
       const next = this.#cursor.next()
       if (next.done) {
-        this.#cursor = this.#values.entries()
+        this.#cursor = this.#walk()
         return
       }
-      const [key, { expiresAt }] = next.value
-      if (expiresAt <= now) this.#values.delete(key)
+      const [values, name, { expiresAt }] = next.value
+      if (expiresAt <= now) values.delete(name)
+    }
+  }
+
+  *#walk(): Generator<[Map<string, Stored>, string, Stored]> {
+    for (const { values } of [this, ...this.#namespaces.values()]) {
+      for (const [name, value] of values) yield [values, name, value]
     }
   }
 }

@@ -1,16 +1,28 @@
+type Known = { namespace: string; index: number; next: Known | undefined }
+
 /** A script's keys, each once. Indexes start at 1, as in Lua, and 0 is none. */
 export class KeyList {
-  #keys: string[]
-  #indexes = new Map<string, number>()
+  readonly keys: string[]
+  #byName = new Map<string, Known>()
+  #holds: number[] = []
 
   constructor(keys: string[]) {
-    this.#keys = keys
+    this.keys = keys
   }
 
-  indexOf(key: string | undefined): number {
-    if (key === undefined) return 0
-    let index = this.#indexes.get(key)
-    if (!index) this.#indexes.set(key, (index = this.#keys.push(key)))
+  /** The key is `namespace` + `name`, and has to be split in the same place each time. */
+  indexOf(name: string | undefined, namespace: string = ''): number {
+    if (name === undefined) return 0
+    const next = this.#byName.get(name)
+    for (let known = next; known; known = known.next)
+      if (known.namespace === namespace) return known.index
+    const index = this.keys.push(namespace + name)
+    this.#byName.set(name, { namespace, index, next })
     return index
+  }
+
+  /** The set of holds that belongs to the balance at an index. */
+  holdsOf(index: number): number {
+    return (this.#holds[index] ??= this.keys.push(`${this.keys[index - 1]}/holds`))
   }
 }

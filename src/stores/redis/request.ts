@@ -1,4 +1,3 @@
-import { nameOffset } from '../../core/keys.js'
 import type {
   ChargeOperation,
   CreditOperation,
@@ -57,7 +56,7 @@ export class ScriptRequest {
   #keys: KeyList
   #context: KeyContext
   #rules = new Map<Rule, number>()
-  #nameStarts: number[] = []
+  #namespaceLengths: number[] = []
   #out: ByteWriter
 
   constructor(
@@ -81,16 +80,17 @@ export class ScriptRequest {
     this.#out.byte(0).index(0).index(0).number(0).number(0)
     const tailAt = this.#out.length + 1
     this.#out.text(context.balances.text)
-    for (const [rule, index] of this.#rules) this.#writeRule(rule, this.#nameStarts[index - 1])
+    for (const [rule, index] of this.#rules)
+      this.#writeRule(rule, this.#namespaceLengths[index - 1])
     this.bytes = this.#out.number(tailAt).bytes
   }
 
-  #writeRule(rule: Rule, nameStart: number): void {
+  #writeRule(rule: Rule, namespaceLength: number): void {
     const { limit, ceiling, start, end, step, life, rate, blockFor, keep } = rule
     this.#out
       .byte(KINDS.indexOf(rule.kind) + 1)
       .byte(Number(rule.billed) + 2 * Number(rule.guessed))
-      .index(nameStart)
+      .index(namespaceLength)
     for (const value of [limit, ceiling, start, end, step, life, rate, blockFor, keep]) {
       this.#out.number(value)
     }
@@ -139,18 +139,19 @@ export class ScriptRequest {
     }
   }
 
-  #writeEntry({ key, balanceKey, groupKey, rule, amount, held }: Entry): void {
+  #writeEntry({ namespace, name, balanceNamespace, group, rule, amount, held }: Entry): void {
     const { balances, holding } = this.#context
     if (held > 0) holding.add(rule.quota)
-    const balance = balances.has(rule.quota) ? this.#keys.indexOf(balanceKey) : 0
+    const balance = balances.has(rule.quota) ? this.#keys.indexOf(name, balanceNamespace) : 0
     let ruleIndex = this.#rules.get(rule)
-    if (!ruleIndex) this.#rules.set(rule, (ruleIndex = this.#nameStarts.push(nameOffset(key))))
+    if (!ruleIndex)
+      this.#rules.set(rule, (ruleIndex = this.#namespaceLengths.push(namespace.length)))
     this.#out
-      .index(this.#keys.indexOf(key))
+      .index(this.#keys.indexOf(name, namespace))
       .index(ruleIndex)
-      .index(this.#keys.indexOf(groupKey))
+      .index(this.#keys.indexOf(group, namespace))
       .index(balance)
-      .index(balance > 0 && holding.has(rule.quota) ? this.#keys.indexOf(`${balanceKey}/holds`) : 0)
+      .index(balance > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(balance) : 0)
       .number(amount)
   }
 
