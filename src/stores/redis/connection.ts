@@ -1,15 +1,12 @@
-import { RedisClusterConnection, RedisConnection, RedisManager } from '@adonisjs/redis'
+import { RedisClusterConnection, RedisConnection } from '@adonisjs/redis'
 import type { RedisClusterConnectionConfig, RedisConnectionConfig } from '@adonisjs/redis/types'
 import { StoreFault } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
 import type { Script } from './scripts.js'
-import { evalshaBytes } from './wire.js'
 
 export type ConnectionConfig = RedisConnectionConfig | RedisClusterConnectionConfig
 type Node = RedisConnection['ioConnection']
 type Client = Node | RedisClusterConnection['ioConnection']
-
-const { Command } = new RedisManager({ connection: 'none', connections: { none: {} } }, null!)
 
 const RECONNECT_AFTER = 100
 const SILENT_TICKS = 10
@@ -124,15 +121,14 @@ export class Connection {
     prefix: string = this.prefix
   ): Promise<unknown> {
     if (this.#client.status !== 'ready') await this.#ready()
-    // The first key is enough for a cluster to find the node.
-    const command = new Command('evalsha', [script.sha, 1, prefix + keys[0]])
-    command.toWritable = () => evalshaBytes(script.sha, prefix, keys, args)
+    const rest = [keys.length, ...keys.map((key) => prefix + key), ...args]
     try {
-      return await (this.#client.sendCommand(command) as Promise<unknown>).catch((error: Error) => {
-        if (!error.message.startsWith('NOSCRIPT')) throw error
-        const named = keys.map((key) => prefix + key)
-        return this.#client.callBuffer('eval', script.source, keys.length, ...named, ...args)
-      })
+      return await this.#client
+        .callBuffer('evalsha', [script.sha, ...rest])
+        .catch((error: Error) => {
+          if (!error.message.startsWith('NOSCRIPT')) throw error
+          return this.#client.callBuffer('eval', [script.source, ...rest])
+        })
     } catch (error) {
       throw this.#classified(error as Error)
     }
