@@ -34,7 +34,7 @@ export type Quota = QuotaSettings & {
   counterType: string
   /** Its mode, window and time zone as text, for an id that is settled under another config. */
   counting: string
-  /** The start of its counters' keys on each shard, and of its balances' keys. */
+  /** For each shard, the start of its counters' keys and of its balances' keys. */
   namespaces: string[]
   balanceNamespaces: string[]
   /** A tenant's own counter of a day or longer, or its snapshot. The ledger backs these up. */

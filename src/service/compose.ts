@@ -9,17 +9,16 @@ import { Upgrade } from '../format1/upgrade.js'
 import { Ledger } from '../ledger/ledger.js'
 import { Monitor } from '../monitoring/monitor.js'
 import { LimitResolver } from '../plans/limit_resolver.js'
-import type { Plans } from '../plans/plans.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { Database } from '../stores/sql/database.js'
-import { Adjustments, type Durably } from '../usage/adjustments.js'
+import { Adjustments } from '../usage/adjustments.js'
 import { Admission } from '../usage/admission.js'
-import { describeChanges, type Auditor } from '../usage/audit.js'
+import { describeChanges } from '../usage/audit.js'
 import { Leases } from '../usage/leases.js'
+import type { UsageParts } from '../usage/parts.js'
 import { PresentLimits } from '../usage/present_limits.js'
 import { Receipts, type Signer } from '../usage/receipts.js'
 import { Refunds } from '../usage/refunds.js'
-import type { RefusalStyle } from '../usage/refusal.js'
 import { UsageReader } from '../usage/usage_reader.js'
 import type { Settings } from './settings.js'
 
@@ -32,20 +31,12 @@ export type Environment = {
   ledger?: { database: Database; flushesWhenIdle: boolean; hasMigration(): boolean }
 }
 
-/** Whoever gets these picks the few that it uses. */
-export type Components = {
+/** The service, the middleware and the admin layer each pick from these. */
+export type Components = Omit<UsageParts, 'observer'> & {
   environment: Environment
   settings: Settings
-  plans: Plans
-  resolver: LimitResolver
-  receipts: Receipts
-  refusalStyle: RefusalStyle
-  clock: StoreClock
-  client: StoreClient
-  outageLog: OutageLog
   upgrade: Upgrade
   observer: Monitor
-  reporter: Reporter
   ledger: Ledger | undefined
   background: BackgroundTasks
   admission: Admission
@@ -61,7 +52,7 @@ export type Components = {
 
 export function compose(environment: Environment): Components {
   const { settings, store, reporter, signer } = environment
-  const { plans, timeout, idempotencyTtl, refusalStyle } = settings
+  const { plans, timeout } = settings
 
   const resolver = new LimitResolver(plans, settings.planHooks, reporter.logger)
   const receipts = new Receipts(signer, plans)
@@ -94,43 +85,25 @@ export function compose(environment: Environment): Components {
       observer,
       reporter,
     })
-  const audit: Auditor = ledger ? describeChanges : () => undefined
-  const durably: Durably = (method, tenant, shard, change) =>
-    ledger ? ledger.durably(method, tenant, shard, change) : change()
-
-  const settlement = { client, coordinator, outageLog, observer, receipts }
-  const presentLimits = new PresentLimits(plans, resolver, settings.findTenant, reporter)
   const background = new BackgroundTasks(reporter)
+  const usage: UsageParts = {
+    ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
+    refusalStyle: settings.refusalStyle,
+    idempotencyTtl: settings.idempotencyTtl,
+    presentLimits: new PresentLimits(plans, resolver, settings.findTenant, reporter),
+    audit: ledger ? describeChanges : () => undefined,
+    durably: (method, tenant, shard, change) =>
+      ledger ? ledger.durably(method, tenant, shard, change) : change(),
+  }
 
   return {
-    environment,
-    settings,
-    plans,
-    resolver,
-    receipts,
-    refusalStyle,
-    clock,
-    client,
-    outageLog,
-    upgrade,
-    observer,
-    reporter,
-    ledger,
-    background,
-    admission: new Admission({ resolver, coordinator, clock, receipts, observer, idempotencyTtl }),
-    refunds: new Refunds({ ...settlement, audit }),
-    leases: new Leases({ ...settlement, presentLimits, refusalStyle, idempotencyTtl }),
-    reader: new UsageReader({ plans, resolver, coordinator, clock, observer }),
-    adjustments: new Adjustments({
-      plans,
-      resolver,
-      client,
-      coordinator,
-      observer,
-      reporter,
-      audit,
-      durably,
-    }),
+    ...usage,
+    ...{ environment, settings, upgrade, observer, ledger, background },
+    admission: new Admission(usage),
+    refunds: new Refunds(usage),
+    leases: new Leases(usage),
+    reader: new UsageReader(usage),
+    adjustments: new Adjustments(usage),
 
     async close(): Promise<void> {
       await background.settled()

@@ -1,5 +1,3 @@
-import type { Coordinator } from '../client/coordinator.js'
-import type { StoreClient } from '../client/store_client.js'
 import { Unanswered } from '../client/unanswered.js'
 import { MOST_GRANTS } from '../core/counters/credits.js'
 import { invalidArgument, quoteAll, show } from '../core/errors.js'
@@ -8,39 +6,21 @@ import { parseAmount, requireId, requireTime } from '../core/input.js'
 import { keyPart, markerKey } from '../core/keys.js'
 import { NEVER, type Operation, type Outcome } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
-import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { ActorOptions, GrantOptions, ReadOptions } from '../core/types.js'
 import { DAY, spanLength } from '../core/windows/duration.js'
 import type { Allowance } from '../plans/allowance.js'
-import type { LimitResolver } from '../plans/limit_resolver.js'
-import type { Plans } from '../plans/plans.js'
 import { takesCredits, type Quota } from '../plans/quota.js'
-import type { Auditor } from './audit.js'
-import type { UsageObserver } from './observer.js'
+import type { UsageParts } from './parts.js'
 import { QuotaEntry } from './quota_entry.js'
 import { subjectFor } from './subjects.js'
 
 type ChangeOptions = ReadOptions & ActorOptions
 
-/** Makes a change that has to be in the ledger when it returns. */
-export type Durably = (
-  method: string,
-  tenant: TenantKey,
-  shard: number,
-  change: () => Promise<Outcome>
-) => Promise<Outcome>
-
-export type AdjustmentParts = {
-  plans: Plans
-  resolver: LimitResolver
-  client: StoreClient
-  coordinator: Coordinator
-  observer: UsageObserver
-  reporter: Reporter
-  audit: Auditor
-  durably: Durably
-}
+type Parts = Pick<
+  UsageParts,
+  'plans' | 'resolver' | 'client' | 'coordinator' | 'observer' | 'reporter' | 'audit' | 'durably'
+>
 
 type Action = QuotaAdjusted['action']
 
@@ -63,9 +43,9 @@ function groupEntry(allowance: Allowance, tenantKey: TenantKey, now: number): Qu
 
 /** Direct changes to usage and credits. They need the store under every policy. */
 export class Adjustments {
-  #parts: AdjustmentParts
+  #parts: Parts
 
-  constructor(parts: AdjustmentParts) {
+  constructor(parts: Parts) {
     this.#parts = parts
   }
 

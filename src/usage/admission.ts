@@ -1,5 +1,4 @@
-import type { ChargeResult, Coordinator } from '../client/coordinator.js'
-import type { StoreClock } from '../client/store_clock.js'
+import type { ChargeResult } from '../client/coordinator.js'
 import { Unanswered } from '../client/unanswered.js'
 import { invalidArgument } from '../core/errors.js'
 import { IdempotencyConflictException } from '../core/exceptions.js'
@@ -7,23 +6,18 @@ import { leaseKey } from '../core/keys.js'
 import type { ChargeOperation, Outcome } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
 import { TenantKey } from '../core/tenant_key.js'
-import type { Entitlement, LimitResolver } from '../plans/limit_resolver.js'
+import type { Entitlement } from '../plans/limit_resolver.js'
 import { AdmissionResult } from './admission_result.js'
 import { idempotencyClaim, idempotencyKey, replayedResult } from './idempotency.js'
-import type { UsageObserver } from './observer.js'
+import type { UsageParts } from './parts.js'
 import { QuotaEntry } from './quota_entry.js'
 import type { QuotaRequest } from './quota_request.js'
-import type { Receipts } from './receipts.js'
 import { subjectFor } from './subjects.js'
 
-export type AdmissionParts = {
-  resolver: LimitResolver
-  coordinator: Coordinator
-  clock: StoreClock
-  receipts: Receipts
-  observer: UsageObserver
-  idempotencyTtl: number
-}
+type Parts = Pick<
+  UsageParts,
+  'resolver' | 'coordinator' | 'clock' | 'receipts' | 'observer' | 'idempotencyTtl'
+>
 
 const NO_READINGS: AdmissionResult['readings'] = []
 
@@ -33,9 +27,9 @@ function failsClosed({ quota }: QuotaEntry): boolean {
 
 /** Decides requests. `consume`, `track`, `attempt`, `check`, `reserve` and `free` all come here. */
 export class Admission {
-  #parts: AdmissionParts
+  #parts: Parts
 
-  constructor(parts: AdmissionParts) {
+  constructor(parts: Parts) {
     this.#parts = parts
   }
 

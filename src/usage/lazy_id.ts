@@ -10,7 +10,7 @@ const LAZY: PropertyDescriptor = {
   },
 }
 
-/** Most ids are never read, and signing one costs several times as much as the decision. */
+/** Most ids are never read, and signing one takes about as long as the decision. */
 export function defineLazyId(target: WithId): void {
   Object.defineProperty(target, 'id', LAZY)
 }

@@ -8,19 +8,16 @@ import { digest, leaseKey, markerKey } from '../core/keys.js'
 import type { Entry, Operation, SettleOperation } from '../core/operations.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import { AdmissionResult } from './admission_result.js'
+import type { UsageParts } from './parts.js'
 import type { PresentLimits } from './present_limits.js'
 import { QuotaEntry } from './quota_entry.js'
 import type { RequestedAmount } from './quota_request.js'
-import type { Receipt, ReceiptItem, Receipts } from './receipts.js'
-import { createRefusal, type RefusalStyle } from './refusal.js'
+import type { Receipt, ReceiptItem } from './receipts.js'
+import { createRefusal } from './refusal.js'
 import { sendSettlement, wasUnanswered, type Access, type SettlementParts } from './settlement.js'
 
-export type LeaseParts = SettlementParts & {
-  receipts: Receipts
-  presentLimits: PresentLimits
-  refusalStyle: RefusalStyle
-  idempotencyTtl: number
-}
+type Parts = SettlementParts &
+  Pick<UsageParts, 'receipts' | 'presentLimits' | 'refusalStyle' | 'idempotencyTtl'>
 
 /** What only the process that made a reservation knows. */
 type Committer = { tenant?: unknown; unsettled?: boolean }
@@ -47,9 +44,9 @@ function actualCost({ quota, held }: QuotaEntry, actual: RequestedAmount[]): num
 
 /** Commits, releases and extends what a request holds. */
 export class Leases {
-  #parts: LeaseParts
+  #parts: Parts
 
-  constructor(parts: LeaseParts) {
+  constructor(parts: Parts) {
     this.#parts = parts
   }
 

@@ -7,11 +7,11 @@ import type { SettleOperation } from '../core/operations.js'
 import type { MaybePromise } from '../core/types.js'
 import { DAY } from '../core/windows/duration.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
-import type { Auditor } from './audit.js'
-import type { Receipt, ReceiptItem, Receipts } from './receipts.js'
+import type { UsageParts } from './parts.js'
+import type { Receipt, ReceiptItem } from './receipts.js'
 import { sendSettlement, wasUnanswered, type Access, type SettlementParts } from './settlement.js'
 
-export type RefundParts = SettlementParts & { receipts: Receipts; audit: Auditor }
+type Parts = SettlementParts & Pick<UsageParts, 'receipts' | 'audit'>
 
 function refundableUntil({ entry: { quota, rule }, at }: ReceiptItem): number {
   const end = rule.end > 0 ? rule.end : at + Math.min(rule.life, 400 * DAY)
@@ -21,9 +21,9 @@ function refundableUntil({ entry: { quota, rule }, at }: ReceiptItem): number {
 
 /** Gives a charge back to the window that it was made in. */
 export class Refunds {
-  #parts: RefundParts
+  #parts: Parts
 
-  constructor(parts: RefundParts) {
+  constructor(parts: Parts) {
     this.#parts = parts
   }
 

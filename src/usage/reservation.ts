@@ -1,22 +1,17 @@
-import type { StoreClock } from '../client/store_clock.js'
 import { LATE_COMMIT } from '../core/counters/apply_operation.js'
 import type { Charges, Duration, Reservation, ReserveOptions } from '../core/types.js'
-import type { Plans } from '../plans/plans.js'
 import type { Admission } from './admission.js'
 import type { AdmissionResult } from './admission_result.js'
 import { CREATE_ID, defineLazyId } from './lazy_id.js'
 import { DEFAULT_LEASE, keepAlive, parseLease, type Leases } from './leases.js'
+import type { UsageParts } from './parts.js'
 import { requestedAmounts } from './quota_request.js'
-import type { Receipt, Receipts } from './receipts.js'
-import { createRefusal, type RefusalStyle } from './refusal.js'
+import type { Receipt } from './receipts.js'
+import { createRefusal } from './refusal.js'
 
-export type ReservationParts = {
-  plans: Plans
+type Parts = Pick<UsageParts, 'plans' | 'receipts' | 'clock' | 'refusalStyle'> & {
   admission: Admission
   leases: Leases
-  receipts: Receipts
-  clock: StoreClock
-  refusalStyle: RefusalStyle
 }
 
 /** A reservation in the process that made it. */
@@ -24,7 +19,7 @@ class HeldReservation implements Reservation {
   declare id: string
   expiresAt: Date
 
-  #parts: ReservationParts
+  #parts: Parts
   #tenant: unknown
   #receipt: Receipt
   #replayed: boolean
@@ -33,7 +28,7 @@ class HeldReservation implements Reservation {
   #id: string | undefined
   #settled = false
 
-  constructor(parts: ReservationParts, tenant: unknown, result: AdmissionResult, lease: number) {
+  constructor(parts: Parts, tenant: unknown, result: AdmissionResult, lease: number) {
     defineLazyId(this)
     this.expiresAt = new Date(result.at + lease)
     this.#parts = parts
@@ -79,7 +74,7 @@ class HeldReservation implements Reservation {
   }
 
   /** Remembering it here refuses a second settlement even while the store is unreachable. */
-  async #settleOnce(settle: (parts: ReservationParts) => Promise<boolean>): Promise<boolean> {
+  async #settleOnce(settle: (parts: Parts) => Promise<boolean>): Promise<boolean> {
     if (this.#settled) return false
     this.#settled = true
     try {
@@ -92,7 +87,7 @@ class HeldReservation implements Reservation {
 }
 
 export async function reserve(
-  parts: ReservationParts,
+  parts: Parts,
   tenant: unknown,
   charges: Charges,
   options?: ReserveOptions

@@ -1,20 +1,12 @@
-import type { Coordinator } from '../client/coordinator.js'
-import type { OutageLog } from '../client/outage_log.js'
-import type { StoreClient } from '../client/store_client.js'
 import { Unanswered } from '../client/unanswered.js'
 import { UNKNOWN_GENERATION, type Operation, type Origin } from '../core/operations.js'
-import type { UsageObserver } from './observer.js'
+import type { UsageParts } from './parts.js'
 import type { Receipt } from './receipts.js'
 
 /** `exclusive`: the receipt never left the request that made it, so nobody else can settle it. */
 export type Access = 'exclusive' | 'anyone'
 
-export type SettlementParts = {
-  client: StoreClient
-  coordinator: Coordinator
-  outageLog: OutageLog
-  observer: UsageObserver
-}
+export type SettlementParts = Pick<UsageParts, 'client' | 'coordinator' | 'outageLog' | 'observer'>
 
 /** Sends a refund, a commit or a release. An outage only delays it. False if it was done before. */
 export async function sendSettlement(

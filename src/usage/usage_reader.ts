@@ -1,24 +1,15 @@
-import type { Coordinator } from '../client/coordinator.js'
-import type { StoreClock } from '../client/store_clock.js'
 import { Unanswered } from '../client/unanswered.js'
 import type { Reading } from '../core/operations.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { ReadOptions, Snapshot } from '../core/types.js'
-import type { Entitlement, LimitResolver } from '../plans/limit_resolver.js'
-import type { Plans } from '../plans/plans.js'
+import type { Entitlement } from '../plans/limit_resolver.js'
 import type { Quota } from '../plans/quota.js'
-import type { UsageObserver } from './observer.js'
+import type { UsageParts } from './parts.js'
 import { QuotaEntry } from './quota_entry.js'
 import { toStatus } from './status.js'
 import { subjectFor } from './subjects.js'
 
-export type ReaderParts = {
-  plans: Plans
-  resolver: LimitResolver
-  coordinator: Coordinator
-  clock: StoreClock
-  observer: UsageObserver
-}
+type Parts = Pick<UsageParts, 'plans' | 'resolver' | 'coordinator' | 'clock' | 'observer'>
 
 /** An undeclared quota has a counter and a snapshot. This tells whether the snapshot is in use. */
 function showsGauge({ used, held, credits }: Reading, gauge: Reading): boolean {
@@ -27,9 +18,9 @@ function showsGauge({ used, held, credits }: Reading, gauge: Reading): boolean {
 
 /** Reads limits and usage, and writes nothing. */
 export class UsageReader {
-  #parts: ReaderParts
+  #parts: Parts
 
-  constructor(parts: ReaderParts) {
+  constructor(parts: Parts) {
     this.#parts = parts
   }
 
