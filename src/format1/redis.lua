@@ -1,11 +1,11 @@
 #!lua
--- The Redis side of the conversion from format 1. A script by itself.
+-- The Redis side of the conversion from format 1.
 --
--- KEYS[1]  the partition's progress: when its conversion ended, or 0, and until when old ids hold
--- KEYS[..] what the step names
--- ARGV[1]  the step, followed by the arguments that its function names
+-- KEYS[1]  the partition's progress: when its conversion ended (or 0), and until when old ids are valid
+-- KEYS[..] depend on the step
+-- ARGV     the name of a step, then its arguments
 
-local PARCEL_ENTRIES, ENTRIES_PER_PAGE = 200000, 200
+local SEGMENT_ENTRIES, ENTRIES_PER_PAGE = 200000, 200
 
 local converted_at, ids_until = (redis.call('GET', KEYS[1]) or '0 0'):match('(%d+) (%d+)')
 
@@ -19,13 +19,13 @@ function steps.progress()
   return { converted_at, ids_until }
 end
 
--- The next cursor and some keys, or nothing if the host denies SCAN.
+-- Returns the next cursor and some keys, or nil if the host denies SCAN.
 function steps.scan(cursor, pattern)
   local found = redis.pcall('SCAN', cursor, 'MATCH', pattern, 'COUNT', 1000)
   return not found.err and found
 end
 
--- KEYS come in pairs, a key and its set of holds. So do the value and the set's members.
+-- KEYS has pairs of a key and its set of holds. Returns the value and the set's members for each pair.
 function steps.read()
   local found = {}
   for i = 2, #KEYS, 2 do
@@ -34,8 +34,8 @@ function steps.read()
   return found
 end
 
--- In the next four, KEYS[2] is the old journal's head and KEYS[3] its entries. Parcels are sealed and
--- dropped as release 0.1 did it, so nothing is lost if one of its processes does write again.
+-- In the next four steps, KEYS[2] is the old journal's head and KEYS[3] its entries. Segments are sealed and
+-- dropped as in release 0.1, so nothing is lost if a process of that release writes again.
 local function old_head()
   return cjson.decode(redis.call('GET', KEYS[2]) or '{}')
 end
@@ -44,8 +44,8 @@ function steps.waiting()
   return redis.call('TYPE', KEYS[3]).ok == 'list' and 1 or 0
 end
 
--- The parcel's id, or nothing if the journal is empty. If the ledger has parcels that this data
--- knows nothing of, it has had these entries.
+-- Returns the segment's id, or nil if the journal is empty. If the ledger has newer segments than this data,
+-- it has already recorded these entries, so they are deleted.
 function steps.seal(recorded)
   if steps.waiting() == 0 then return false end
   local head = old_head()
@@ -54,7 +54,7 @@ function steps.seal(recorded)
     return false
   end
   if head.count == 0 then
-    head.count = math.min(redis.call('LLEN', KEYS[3]), PARCEL_ENTRIES)
+    head.count = math.min(redis.call('LLEN', KEYS[3]), SEGMENT_ENTRIES)
     head.sequence, head.edits = head.sequence + 1, head.edits + 1
     head.id = string.format('%s.%d', head.era, head.sequence)
     redis.call('SET', KEYS[2], cjson.encode(head))
@@ -77,8 +77,8 @@ function steps.drop(id)
   return 1
 end
 
--- KEYS[2] is the list of the quotas that have balances. Then come `removed` old keys, and the new
--- ones, for each of which ARGV goes on with a value and a ttl. A set of holds is a JSON array.
+-- KEYS[2] is the list of quotas that have balances. Then come `removed` old keys to delete, then the new
+-- keys. ARGV has a value and a TTL for each new key. The value of a set of holds is a JSON array.
 function steps.apply(till, quotas, keeps_existing, removed)
   if converted_at ~= '0' then return 0 end
   save_progress(0, till)

@@ -5,12 +5,12 @@ export function balanceListKey(partition: number): string {
 }
 
 /**
- * The quotas that have ever had holds or credits. Reading a second key would cost every call a third
- * more, so only these send their balances along. Redis has the list too, and turns back a batch
- * from a process that does not know all of it.
+ * The quotas that have ever had holds or credits. Only these send their balance keys, because a
+ * second key makes an operation a third slower. Redis keeps the full list, and returns it instead
+ * of running a batch whose sender's list is incomplete.
  */
 export class BalanceList {
-  /** Each quota's key part after a space, sorted. */
+  /** The quotas' key parts, sorted, each preceded by a space. */
   text = ''
   #parts = new Set<string>()
   #byName = new Map<string, boolean>()
@@ -26,7 +26,7 @@ export class BalanceList {
     if (!this.has(quota)) this.merge(keyPart(quota))
   }
 
-  /** Takes key parts with spaces between them. */
+  /** `text` is a space-separated list of key parts. */
   merge(text: string): void {
     const { size } = this.#parts
     for (const part of text.split(' ')) if (part) this.#parts.add(part)

@@ -9,12 +9,11 @@ export class ByteReader {
     this.#view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length)
   }
 
-  /** How many bytes are still unread. */
   get left(): number {
     return this.#buffer.length - this.#offset
   }
 
-  /** The next number, which stays unread. */
+  /** Returns the next number without consuming it. */
   peek(): number {
     return this.#view.getFloat64(this.#offset, true)
   }
@@ -32,7 +31,7 @@ export class ByteReader {
     return this.#buffer.subarray(this.#offset, (this.#offset += length))
   }
 
-  /** A text after its length, which takes `size` bytes. */
+  /** Reads a length of `size` bytes, then that much text. */
   text(size: number): string {
     return this.raw(this.integer(size)).toString()
   }

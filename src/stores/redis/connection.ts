@@ -11,16 +11,16 @@ type Client = Node | RedisClusterConnection['ioConnection']
 const RECONNECT_AFTER = 100
 const SILENT_TICKS = 10
 
-/** A cluster's replies to a command that may go through on the next try. */
-const PASSING = /TRYAGAIN|CLUSTERDOWN|non local key/
+/** Cluster errors that may go away on a retry. */
+const TRANSIENT = /TRYAGAIN|CLUSTERDOWN|non local key/
 
-/** At once the first time, so that one dropped connection is over well within a deadline. */
+/** The first retry is immediate, so that one dropped connection does not miss a deadline. */
 const retryStrategy = (attempt: number): number => (attempt > 1 ? RECONNECT_AFTER : 0)
 
 const isFromReplica = (error: Error): boolean => error.message.startsWith('READONLY')
 
 function createClient(config: ConnectionConfig, patience: number): Client {
-  // The caller resends and has its own deadline, so ioredis must neither resend nor hold back.
+  // The caller retries and has its own deadline, so ioredis must not retry or queue.
   const options = {
     keyPrefix: '',
     lazyConnect: true,
@@ -57,7 +57,7 @@ function createClient(config: ConnectionConfig, patience: number): Client {
     enableOfflineQueue: false,
     retryStrategy,
     role: 'master',
-    // An old master that is still up takes writes for a while, and they are lost.
+    // Leave a demoted master at once: it accepts writes for a while, and then loses them.
     failoverDetector: 'sentinels' in config,
     sentinelCommandTimeout: patience,
     sentinelRetryStrategy: () => RECONNECT_AFTER,
@@ -66,9 +66,9 @@ function createClient(config: ConnectionConfig, patience: number): Client {
   }).ioConnection
 }
 
-/** A connection of the store's own, with the app's address and credentials. It never gives up. */
+/** The store's own connection, made from the app's settings. It reconnects forever. */
 export class Connection {
-  /** Goes up whenever a socket is lost, since the server behind it may then be another. */
+  /** Counts lost sockets. After each one, the server may be a different one. */
   breaks = 0
 
   /** The start of every key. */
@@ -86,14 +86,15 @@ export class Connection {
     this.prefix = prefix
     this.#client = client
     this.#watchdog = setInterval(() => this.#dropSilent(), patience / SILENT_TICKS).unref()
-    // At the end of a connection, @adonisjs/redis would take these listeners off.
+    // @adonisjs/redis would remove the listeners below when the connection ends.
     client.removeAllListeners('end')
     client.on('error', (error: Error) => (this.#lastError = error))
     client.on('ready', () => (this.#lastError = undefined))
     client.on('close', () => this.breaks++)
     client.on('-node', () => this.breaks++)
     client.on('+node', (node: Node) => {
-      // ioredis leaves this promise unhandled, so a node lost during a slot's move would end the process.
+      // ioredis never catches this promise, so losing a node during a slot migration would crash
+      // the process.
       const asking = node.asking.bind(node)
       node.asking = () => asking().catch(() => 'OK')
     })
@@ -108,7 +109,7 @@ export class Connection {
     return this.#client.isCluster
   }
 
-  /** For `SCAN`: the keys of a partition that start with `prefix`, and match `rest` after the tag. */
+  /** A `SCAN` pattern for a partition's keys: `prefix`, the shard's tag, then `rest`. */
   pattern(prefix: string, partition: number, rest: string): string {
     const tag = this.isCluster ? SHARD_TAGS[partition] : '{??}'
     return prefix.replace(/[*?[\]\\]/g, '\\$&') + tag + rest
@@ -148,8 +149,8 @@ export class Connection {
   }
 
   /**
-   * Ends sockets that owe a reply and say nothing. It counts ticks, since the `socketTimeout` of
-   * ioredis also ends a healthy one after the event loop was blocked.
+   * Destroys sockets that have gone silent while a reply is due. It counts timer ticks, because
+   * ioredis's `socketTimeout` also ends a healthy socket after the event loop was blocked.
    */
   #dropSilent(): void {
     const client = this.#client
@@ -166,7 +167,7 @@ export class Connection {
   }
 
   #classified(error: Error): Error {
-    if (/user_script|CROSSSLOT/.test(error.message) && !PASSING.test(error.message)) {
+    if (/user_script|CROSSSLOT/.test(error.message) && !TRANSIENT.test(error.message)) {
       return new StoreFault(`Redis could not run the quota script: ${error.message}`, error)
     }
     if (error.name === 'MaxRetriesPerRequestError') error = this.#lost()
@@ -183,7 +184,7 @@ export class Connection {
     return this.#lastError ?? new Error('The connection to Redis was closed')
   }
 
-  /** Settles with the current attempt to connect. */
+  /** Resolves or rejects when the current connection attempt ends. */
   #ready(): Promise<void> {
     const client = this.#client
     // Waiting for the next attempt could send a batch long after its caller gave up.
@@ -197,7 +198,7 @@ export class Connection {
         else reject(this.#lost())
       }
       client.on('ready', settle).on('close', settle).on('error', settle)
-      // A failover that is announced during an attempt makes ioredis give up.
+      // ioredis stops reconnecting if a failover is announced during an attempt.
       if (client.status === 'wait' || client.status === 'end') client.connect().catch(() => {})
     }))
   }

@@ -8,18 +8,20 @@ import { SEGMENTS_SCRIPT } from './scripts.js'
 
 const KEYS_PER_SCRIPT = 500
 
-/** Leaves room for parcels that were sealed before the data was lost, and are recorded after. */
+/**
+ * Skips the numbers of segments that were sealed before the data loss but are recorded after it.
+ */
 const SEQUENCE_GAP = 10
 
-/** The journal in Redis, and the rebuild of a partition that is older than the ledger. */
+/** The journal in Redis. It also rebuilds a partition whose data is older than the ledger. */
 export class RedisJournal implements Journal {
   backupSource: BackupSource | undefined
 
   #connection: Connection
-  /** For each partition, the connection's count of breaks when its data was found current. */
+  /** `connection.breaks` at the time each partition's data was last verified. */
   #verifiedAt = new Map<number, number>()
   #verifying = new Map<number, Promise<void>>()
-  /** The parcel that each partition's flush is working on. */
+  /** The segment that each partition's flush is working on. */
   #sealed = new Map<number, Segment>()
 
   constructor(connection: Connection) {
@@ -76,8 +78,8 @@ export class RedisJournal implements Journal {
 
   async compact(partition: number, shrink: (text: string) => string): Promise<void> {
     for (let skip = 0; ; skip++) {
-      let folded = true
-      while (folded) {
+      let halved = true
+      while (halved) {
         const reply = await this.#step(partition, [], 'waiting', String(skip))
         if (!reply) return
         const [head, entries] = reply as [Buffer, Buffer[]]
@@ -85,7 +87,7 @@ export class RedisJournal implements Journal {
         const shorter = shrink(text)
         const args = [head, String(skip), String(entries.length), shorter]
         if (!(await this.#step(partition, [], 'replace', ...args))) return
-        folded = shorter.length < text.length / 2
+        halved = shorter.length < text.length / 2
       }
     }
   }
@@ -114,7 +116,10 @@ export class RedisJournal implements Journal {
     }
   }
 
-  /** `null` if another process has recorded the parcel. Half of one must never reach the ledger. */
+  /**
+   * Runs a step on the sealed segment. Returns `null` if another process has recorded it, and
+   * throws if it was lost, because a partial segment must never reach the ledger.
+   */
   async #whileSealed<T>(
     partition: number,
     keys: string[],
@@ -139,7 +144,7 @@ export class RedisJournal implements Journal {
     this.#verifiedAt.set(partition, breaks)
   }
 
-  /** False if another process finished first, or if Redis lost its data once more. */
+  /** Returns false if another process finished first, or if Redis lost its data again. */
   async #rebuild(partition: number, rebuild: Buffer, recorded: number): Promise<boolean> {
     const shards = this.#connection.isCluster ? [partition] : [...SHARD_TAGS.keys()]
     const balanced = new Set<string>()

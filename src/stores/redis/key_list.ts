@@ -1,6 +1,6 @@
 type Known = { namespace: string; index: number; next: Known | undefined }
 
-/** A script's keys, each once. Indexes start at 1, as in Lua, and 0 is none. */
+/** A script's keys, without duplicates. Indexes start at 1, as in Lua, and 0 means none. */
 export class KeyList {
   readonly keys: string[]
   #byName = new Map<string, Known>()
@@ -10,7 +10,7 @@ export class KeyList {
     this.keys = keys
   }
 
-  /** The key is `namespace` + `name`, and has to be split in the same place each time. */
+  /** The key is `namespace` + `name`. A given key must always be split in the same place. */
   indexOf(name: string | undefined, namespace: string = ''): number {
     if (name === undefined) return 0
     const next = this.#byName.get(name)
@@ -21,7 +21,7 @@ export class KeyList {
     return index
   }
 
-  /** The set of holds that belongs to the balance at an index. */
+  /** The index of the set of holds that belongs to the balance at `index`. */
   holdsOf(index: number): number {
     return (this.#holds[index] ??= this.keys.push(`${this.keys[index - 1]}/holds`))
   }

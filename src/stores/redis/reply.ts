@@ -15,10 +15,10 @@ class ReplyReader extends ByteReader {
     }
 
     this.number()
-    const mark = this.integer(1)
+    const verdict = this.integer(1)
     let at = now
     let text = ''
-    if (mark >= BARE) {
+    if (verdict >= BARE) {
       at = this.number()
       text = this.text(4)
       if (this.integer(4) === 0) entries = 0
@@ -26,7 +26,7 @@ class ReplyReader extends ByteReader {
     const readings = new Array<Reading>(entries)
     for (let index = 0; index < entries; index++)
       readings[index] = this.#reading(this.integer(1) === 1)
-    return { verdict: VERDICTS[mark % BARE], at, readings, text }
+    return { verdict: VERDICTS[verdict % BARE], at, readings, text }
   }
 
   #reading(full: boolean): Reading {
@@ -56,7 +56,7 @@ class ReplyReader extends ByteReader {
   }
 }
 
-/** `null` if the batch did not run. */
+/** Returns `null` if the batch did not run. */
 export function readReply(batch: Batch, reply: Buffer): BatchResult | null {
   if (reply.length === 8) return null
   const reader = new ReplyReader(reply)

@@ -15,12 +15,12 @@ import type { BalanceList } from './balance_list.js'
 import { ByteWriter } from './byte_writer.js'
 import { KeyList } from './key_list.js'
 
-// The script knows each of these by its position.
+// The request gives each of these by its position in the list.
 const PURPOSES = ['apply', 'journaled', 'cancel'] as const
 const KINDS: Rule['kind'][] = ['period', 'fixed', 'trailing', 'weighted', 'bucket', 'level']
 const ACTIONS = 'enforce force check settle set reset refresh extend grant revoke record'.split(' ')
 
-/** Added to an action that is followed by an idempotency key, or by other fields. */
+/** Flags on an action: an idempotency key follows, or the optional fields do. */
 const KEYED = 16
 const DESCRIBED = 32
 
@@ -34,21 +34,21 @@ type Fields = Partial<
     Pick<RecordOperation, 'write'> & { lease: Lease | string }
 >
 
-/** Credits that paid for other usage have put their quota on the list of balances already. */
+/** Other operations can only spend credits, whose quota is on the balance list already. */
 function movesCredits({ id, origins }: Fields): boolean {
   return id !== undefined || !!origins?.some(({ paid }) => paid.length > 0)
 }
 
-/** What a store knows about its keys, beyond any one batch. */
+/** What the store remembers between batches. */
 export type KeyContext = {
   /** In bytes. */
   prefixLength: number
   balances: BalanceList
-  /** The quotas whose sets of holds go along even without a lease. */
+  /** Quotas known to have holds. Their sets of holds are sent even without a lease. */
   holding: Set<string>
 }
 
-/** A batch as the script takes it: `lua/request.lua` describes the form. */
+/** Encodes a batch for the script, in the format that `lua/request.lua` describes. */
 export class ScriptRequest {
   readonly keys: string[]
   readonly bytes: Buffer
@@ -75,8 +75,9 @@ export class ScriptRequest {
       .index(PURPOSES.indexOf(purpose))
       .index(context.prefixLength)
 
-    if (purpose !== 'cancel') for (const operation of batch.operations) this.#writeCall(operation)
-    // A blank call ends them. It has room for an entry, which the script reads with each call.
+    if (purpose !== 'cancel')
+      for (const operation of batch.operations) this.#writeOperation(operation)
+    // A blank operation ends the list. The script always reads one entry, so it is padded.
     this.#out.byte(0).index(0).index(0).number(0).number(0)
     const tailAt = this.#out.length + 1
     this.#out.text(context.balances.text)
@@ -97,7 +98,7 @@ export class ScriptRequest {
     this.#out.text(rule.ledger)
   }
 
-  #writeCall(operation: Operation): void {
+  #writeOperation(operation: Operation): void {
     const { at, limitsAt, reservedAt, lease, idempotency, audit }: Fields = operation
     const { type, entries } = operation
     const described =

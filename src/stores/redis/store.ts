@@ -9,7 +9,7 @@ import { BATCH_SCRIPT } from './scripts.js'
 
 const FORMAT_VERSION = 2
 
-/** Decides a whole batch in one script call. */
+/** Applies a whole batch in one run of a Lua script. */
 export class RedisStore implements QuotaStore {
   readonly dependency = 'redis'
   readonly builtIn = 'redis'
@@ -28,7 +28,7 @@ export class RedisStore implements QuotaStore {
     this.journal = new RedisJournal(connection)
   }
 
-  /** Connects with the first batch. */
+  /** Does not connect until the first batch. */
   static async create(
     config: ConnectionConfig,
     { prefix = 'quotas', timeout = 500 }: { prefix?: string; timeout?: number } = {}

@@ -1,5 +1,5 @@
-// Redis's values as the TypeScript rules have them, for data that moves in or out of Redis.
-// `lua/records.lua` reads and writes the same bytes, and docs/storage.md describes them.
+// Converts between Redis values and the state in core/counters, for data moved in or out of Redis.
+// `lua/records.lua` uses the same bytes, and docs/storage.md describes them.
 import { decodeMulti, encode } from '@msgpack/msgpack'
 import type {
   Balance,
@@ -72,7 +72,9 @@ function periodFields(period: Period): unknown[] {
   ]
 }
 
-/** It always has an `extra`, so the script's full rules see it first and write it their own way. */
+/**
+ * Always writes an `extra`, so that the shortcut skips the counter until the full rules rewrite it.
+ */
 function writeCounter(state: CounterState, kind: Rule['kind']): Buffer {
   const { expiresAt, periods = [], generation, resets, lastResetAt, seen } = state
   const paid = state.paid ? writeTally(state.paid, kind, {}) : Buffer.alloc(0)
@@ -100,7 +102,7 @@ function writeCounter(state: CounterState, kind: Rule['kind']): Buffer {
   return writeTally(state.plan, kind, parts)
 }
 
-/** A single hold is kept in the balance. More than one need the set of holds beside it. */
+/** A single hold is stored in the balance. Two or more also need the set of holds. */
 function writeBalance({ held, expiresAt, holds, grants }: Balance): Buffer {
   const out = new ByteWriter(64).number(held).number(expiresAt)
   out.number(holds[0]?.[0] ?? 0).number(holds.at(-1)?.[0] ?? 0)

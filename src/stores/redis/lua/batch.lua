@@ -1,17 +1,20 @@
--- Runs the calls in order.
+#!lua
+-- Runs a batch of operations in order. The shebang makes Redis refuse the script up front when it cannot
+-- write, instead of failing halfway.
+--
+-- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED), request (request, position),
+--   reply (size), full_rules (full, load_full_rules), shortcut (shortcut, keyed_shortcut)
 
--- A call whose idempotency key is new may take the shortcut too. Returns where the call ends.
-local function keyed_shortcut(count, ...)
-  local key, ttl, _, claim, after = unpack_struct(KEY_FIELDS, calls, position + HEAD_SIZE + count * ENTRY_SIZE)
-  if values[key] or not shortcut(true, count, 1, ...) then return end
-  local readings = ''
-  for i = size + 1, size + 2 * count, 2 do readings = readings .. pack(PLAIN_READING, numbers[i], numbers[i + 1]) end
-  take_key(key, now + ttl, now, claim, readings)
-  return after
-end
+--#include names
+--#include request
+--#include reply
+--#include storage
+--#include journal
+--#include full_rules
+--#include shortcut
 
 while true do
-  local action, count, index, rule, group, balance, amount = unpack_struct(HEAD_AND_ENTRY, calls, position)
+  local action, count, index, rule, group, balance, amount = unpack_struct(HEAD_AND_ENTRY, request, position)
   local after
   if action <= CHECK then
     if action == 0 then break end
@@ -24,7 +27,8 @@ while true do
   if after then
     position, size = after, size + 2 * count
   else
-    local operations = full or load_operations()
-    operations.run(action, count)
+    (full or load_full_rules()).run(action, count)
   end
 end
+
+--#include commit

@@ -1,4 +1,10 @@
--- Who pays for a charge. The twin of counters/charges.ts.
+-- Splits a charge between the plan, credits and overage. The twin of core/counters/charges.ts.
+--
+-- Takes: names (KEYS, max, min, format, sub, NEVER), request (now), journal (new_line, labels, journal_plain),
+--   records (new_tally, extra_of), credits (sum_credits, spend_credits, add_payments), periods (RENEWAL_GAP,
+--   period_around, add_period, move_window), counter (NO_EXTRA, op, save, edit_balance, result_of, plan_usage,
+--   forgivable)
+-- Gives: journal, learn_terms, charge, refresh
 
 local function journal(entry, at, included, credits, overage, current)
   local rule, period = entry.rule, entry.period
@@ -39,35 +45,36 @@ end
 
 local function is_before_reset(entry, at)
   local period, x = entry.period, entry.counter.extra or NO_EXTRA
-  local reset_at = period and period.reset_at or x.reset_at
-  return at < now and at < reset_at and (period or reset_at < select(2, period_around(entry.rule, at)))
+  local last_reset_at = period and period.last_reset_at or x.last_reset_at
+  return at < now and at < last_reset_at and (period or last_reset_at < select(2, period_around(entry.rule, at)))
 end
 
--- Returns what credits pay for, and the overage.
+-- Returns the units that credits pay for, and the overage.
 local function split_charge(entry, amount, limit, used)
   local rule, allowed, credits = entry.rule, min(amount, max(0, limit - used)), 0
   if allowed == amount then return 0, 0 end
 
   if entry.balance.grants[1] then
     local balance = edit_balance(entry, true)
-    local paid = spend_credits(balance, amount - allowed, op.at, op.reserved_at, entry.covered - allowed)
-    result_of(entry).paid, credits = paid, total_of(paid)
+    local paid = spend_credits(balance, amount - allowed, op.at, op.reserved_at, entry.guaranteed - allowed)
+    result_of(entry).paid, credits = paid, sum_credits(paid)
   end
   local grace = max(0, rule.ceiling - rule.limit - max(0, used - limit))
   local past_hard_limit = max(0, entry.unchecked - allowed - credits - grace)
   local excess = amount - allowed - credits - past_hard_limit
-  return credits, rule.billed and min(excess, amount - entry.covered) or 0
+  return credits, rule.billed and min(excess, amount - entry.guaranteed) or 0
 end
 
 local function charge(entry, amount)
-  local counter, rule, meter, at = entry.counter, entry.rule, entry.meter, op.at
+  local counter, rule, algorithm, at = entry.counter, entry.rule, entry.algorithm, op.at
   local is_long, is_current = rule.kind == 'period', op.limits_at == at
   if is_long then
     local period = open_period(entry)
     period.first_at = min(period.first_at, max(at, rule.guessed and rule.start + RENEWAL_GAP or 0))
   end
 
-  local counts = is_long or at == now or at >= (counter.extra or NO_EXTRA).reset_at and meter.counts(at, entry.clock)
+  local counts = is_long or at == now
+    or at >= (counter.extra or NO_EXTRA).last_reset_at and algorithm.counts(at, entry.clock)
   if is_before_reset(entry, at) or not (counts or rule.billed) then
     journal(entry, at, amount, 0, 0, is_current)
     if not is_long then return end
@@ -91,9 +98,9 @@ local function charge(entry, amount)
     if credits > 0 then
       local x = extra_of(counter)
       x.paid = x.paid or new_tally()
-      meter.add(x.paid, at, credits)
+      algorithm.add(x.paid, at, credits)
     end
-    if amount > credits then meter.add(counter, at, amount - credits) end
+    if amount > credits then algorithm.add(counter, at, amount - credits) end
   end
   journal(entry, at, amount - credits - overage, credits, overage, is_current)
   save(entry)

@@ -1,4 +1,7 @@
--- Writes each changed key once, and then the journal's entry and the reply.
+-- Writes each changed key once, then the journal entry and the reply.
+--
+-- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (PRODUCER_TTL, now, values),
+--   reply (parts, pack_numbers), storage (written, expiries, lasts, timed), journal (lines), full_rules (full)
 
 if full then full.write_changed() end
 
@@ -7,9 +10,10 @@ for index = 3, #KEYS do
   if last then call('SETRANGE', KEYS[index], '0', timed[index] and pack('<di6', last, now) or pack('<d', last)) end
 end
 
--- Keys that expire together are written together. Expiry is relative, so that a test's clock does
--- not rule it.
-local lists, list, length, expires_at = {}, nil, 0, nil
+-- Keys with the same expiry are written together. TTLs are relative, because a test's clock may be far from
+-- the server's.
+local lists = {}
+local list, length, expires_at
 for i = 1, #written do
   local index = written[i]
   if expiries[index] ~= expires_at then
@@ -20,18 +24,18 @@ for i = 1, #written do
   list[length + 1], list[length + 2], length = KEYS[index], values[index], length + 2
 end
 
-for time, pairs_of in pairs(lists) do
-  local count, ttl = #pairs_of, format('%d', time - now)
+for time, args in pairs(lists) do
+  local count, ttl = #args, format('%d', time - now)
   if time <= now then
-    for i = 1, count / 2 do pairs_of[i] = pairs_of[2 * i - 1] end
-    call('DEL', unpack(pairs_of, 1, count / 2))
+    for i = 1, count / 2 do args[i] = args[2 * i - 1] end
+    call('DEL', unpack(args, 1, count / 2))
   elseif time >= NEVER then
-    call('MSET', unpack(pairs_of))
+    call('MSET', unpack(args))
   elseif count > 2 and redis.REDIS_VERSION_NUM >= 0x080400 then
-    pairs_of[count + 1], pairs_of[count + 2] = 'PX', ttl
-    call('MSETEX', count / 2, unpack(pairs_of))
+    args[count + 1], args[count + 2] = 'PX', ttl
+    call('MSETEX', count / 2, unpack(args))
   else
-    for i = 1, count, 2 do call('SET', pairs_of[i], pairs_of[i + 1], 'PX', ttl) end
+    for i = 1, count, 2 do call('SET', args[i], args[i + 1], 'PX', ttl) end
   end
 end
 
@@ -42,5 +46,5 @@ end
 
 pack_numbers()
 local reply = parts[2] and table.concat(parts) or parts[1]
-call('SET', KEYS[1], reply, 'PX', LANE_TTL)
+call('SET', KEYS[1], reply, 'PX', PRODUCER_TTL)
 return reply

@@ -1,6 +1,11 @@
--- Refunds, corrections and resets. The twin of counters/corrections.ts.
+-- Refunds, corrections and resets. The twin of core/counters/corrections.ts.
+--
+-- Takes: names (floor, max, min, unpack, DAY), request (now), algorithms (amount_since), credits (sum_credits,
+--   add_credits, take_payments), periods (find_period), counter (NO_EXTRA, op, save, edit_balance, result_of, clear,
+--   reset_counter, paid_usage, plan_usage), charges (journal, learn_terms, charge)
+-- Gives: refund, lower, set_usage, reset
 
--- Returns the credits and the overage that it took off.
+-- Reverses the billing of `amount` units. Returns the credits given back and the overage removed.
 local function unbill(entry, period, amount, most_credits, own, cleared)
   local overage, freed = 0, own or {}
   if period then
@@ -13,14 +18,14 @@ local function unbill(entry, period, amount, most_credits, own, cleared)
     local balance = edit_balance(entry, true)
     for _, credits in ipairs(freed) do add_credits(balance, unpack(credits)) end
   end
-  return total_of(freed), overage
+  return sum_credits(freed), overage
 end
 
 local function take(entry, tally, amount)
   if not tally or amount == 0 then return 0 end
-  local taken = -entry.meter.add(tally, op.at, -amount)
+  local taken = -entry.algorithm.add(tally, op.at, -amount)
   if taken == amount or not entry.rule.billed then return taken end
-  return taken - entry.meter.add(tally, op.at - op.at % DAY, taken - amount)
+  return taken - entry.algorithm.add(tally, op.at - op.at % DAY, taken - amount)
 end
 
 local function forgive_today(entry, room)
@@ -35,8 +40,8 @@ local function refund(entry, amount, origin)
   local counter, rule, period, at = entry.counter, entry.rule, entry.period, op.at
   local x = counter.extra or NO_EXTRA
   local cleared, was_reset = period and origin.generation < period.generation, origin.generation ~= x.generation
-  if origin.generation < 0 then cleared, was_reset = period and at < period.reset_at, at < x.reset_at end
-  local counts = rule.kind ~= 'period' and not was_reset and entry.meter.counts(at, now)
+  if origin.generation < 0 then cleared, was_reset = period and at < period.last_reset_at, at < x.last_reset_at end
+  local counts = rule.kind ~= 'period' and not was_reset and entry.algorithm.counts(at, now)
   result_of(entry).moved = -amount
   learn_terms(entry)
 
@@ -45,7 +50,7 @@ local function refund(entry, amount, origin)
     amount = min(amount, period[field])
     period[field] = period[field] - amount
   end
-  local most_credits = counts and paid_usage(entry) or rule.billed and amount or total_of(origin.paid)
+  local most_credits = counts and paid_usage(entry) or rule.billed and amount or sum_credits(origin.paid)
   local credits, overage = unbill(entry, period, amount, most_credits, origin.paid, cleared)
   local included = amount - credits - overage
 
@@ -66,7 +71,7 @@ local function refund(entry, amount, origin)
 end
 
 local function lower(entry, amount)
-  result_of(entry).moved = entry.meter.add(entry.counter, now, -amount)
+  result_of(entry).moved = entry.algorithm.add(entry.counter, now, -amount)
   journal(entry, now, 0, 0, 0, false)
   save(entry)
 end
@@ -76,8 +81,8 @@ local function lower_tallies(entry, amount, at)
   local period = counter.periods and find_period(counter.periods, entry.rule, at)
   local credits, overage = unbill(entry, period, amount, paid_usage(entry))
   local from_plan = min(plan_usage(entry), amount - credits)
-  if from_plan > 0 then entry.meter.lower_by(counter, from_plan) end
-  if amount > from_plan then entry.meter.lower_by(counter.extra.paid, amount - from_plan) end
+  if from_plan > 0 then entry.algorithm.lower_by(counter, from_plan) end
+  if amount > from_plan then entry.algorithm.lower_by(counter.extra.paid, amount - from_plan) end
   journal(entry, at, credits + overage - amount, -credits, -overage, false)
 end
 
@@ -101,9 +106,9 @@ end
 local function set_usage(entry, value)
   local difference = value - plan_usage(entry) - paid_usage(entry)
   result_of(entry).moved = difference
-  if not entry.meter.lower_by then
+  if not entry.algorithm.lower_by then
     clear(entry.counter, now)
-    if value > 0 then entry.meter.add(entry.counter, now, value) end
+    if value > 0 then entry.algorithm.add(entry.counter, now, value) end
     journal(entry, now, 0, 0, 0, false)
     return save(entry)
   end

@@ -1,15 +1,23 @@
--- One counter and its balance during one operation. The twin of counters/counter.ts.
+-- One counter and its balance during one operation. The twin of core/counters/counter.ts.
 --
--- An entry has what the request gave: index, rule, amount, held, covered, unchecked, and the indexes
--- balance_index and holds. Opening it adds: counter, balance, meter, period, clock and, once there is
--- more to report than usage, `result`. The operation's times are in `op`.
+-- An entry comes from the request with index, rule, amount, held, guaranteed, unchecked, balance_index and
+-- holds. Opening it adds counter, balance, algorithm, period and clock. It gets a `result` only if there is
+-- more to report than its usage.
+--
+-- Takes: names (KEYS, pack, unpack_struct, max, min, sub, unpack, NEVER, PLAIN_READING),
+--   request (now, prefix_length, values), storage (decoded, lasts, timed, write), journal (new_line),
+--   algorithms (clear_tally), records (extra_of, decode_counter, encode_counter, decode_balance, encode_balance),
+--   holds (HOLD_MARGIN, hold_at, drop_lapsed_holds), credits (SETTLING_TIME, sum_credits, open_credits,
+--   drop_dead_grants, add_payments), periods (periods_of, find_period, pack_periods)
+-- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, open_balance,
+--   open_counter, paid_usage, plan_usage, forgivable, fits, overflows, refuse, reading, write_changed
 
 local MOST_HOLDS_WALKED = 100
 
 local NO_EXTRA, NO_BALANCE = extra_of({}), decode_balance()
 local NO_RESULT = { retry_at = 0, moved = 0, paid = {} }
 
--- One table serves each call in turn. calls.lua fills it.
+-- The current operation. dispatch.lua refills this table for each one.
 local op = {}
 local changed, changed_balances = {}, {}
 
@@ -27,11 +35,11 @@ end
 
 local function save(entry)
   local x = entry.counter.extra
-  if x and x.paid and entry.meter.usage(x.paid, entry.clock) == 0 then x.paid = false end
+  if x and x.paid and entry.algorithm.usage(x.paid, entry.clock) == 0 then x.paid = false end
   save_counter(entry.index, entry.counter, entry.rule)
 end
 
--- The balance, which will be saved. `backs_up` is for a change to its credits.
+-- Returns the balance and marks it as changed. Pass `backs_up` if its credits change.
 local function edit_balance(entry, backs_up)
   local index = entry.balance_index
   local balance = decoded[index] or decode_balance()
@@ -49,7 +57,7 @@ end
 local function clear(counter, at)
   local x = extra_of(counter)
   clear_tally(counter)
-  x.paid, x.generation, x.reset_at = false, x.generation + 1, max(x.reset_at, at)
+  x.paid, x.generation, x.last_reset_at = false, x.generation + 1, max(x.last_reset_at, at)
 end
 
 local function reset_counter(counter, at, periods)
@@ -59,19 +67,19 @@ local function reset_counter(counter, at, periods)
   for _, period in ipairs(periods) do
     add_payments(period.cleared_payments, period.payments)
     period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, {}
-    period.reset_at, period.generation = at, x.generation
+    period.last_reset_at, period.generation = at, x.generation
   end
 end
 
 local function follow_group(counter, index)
   local group = (decoded[index] or counter_at(index)).extra
-  if not group or group.generation + group.reset_at <= extra_of(counter).seen then return end
+  if not group or group.generation + group.last_reset_at <= extra_of(counter).seen then return end
   local running = {}
   for _, period in ipairs(counter.periods or running) do
-    if period.finish > group.reset_at then running[#running + 1] = period end
+    if period.finish > group.last_reset_at then running[#running + 1] = period end
   end
-  counter.extra.seen = group.generation + group.reset_at
-  reset_counter(counter, group.reset_at, running)
+  counter.extra.seen = group.generation + group.last_reset_at
+  reset_counter(counter, group.last_reset_at, running)
 end
 
 -- Returns false if the operation has to be sent again.
@@ -91,7 +99,7 @@ end
 
 local function open_counter(entry, group)
   local rule, counter = entry.rule, decoded[entry.index] or counter_at(entry.index)
-  entry.counter, entry.meter, entry.clock, entry.result = counter, rule.meter, now, false
+  entry.counter, entry.algorithm, entry.clock, entry.result = counter, rule.algorithm, now, false
   entry.period = (counter.periods or counter.packed ~= '') and find_period(periods_of(counter, rule), rule, op.at)
   if op.at < now and rule.billed and entry.amount > 0 then
     local paid = counter.extra and counter.extra.paid
@@ -101,14 +109,14 @@ local function open_counter(entry, group)
 end
 
 local function paid_usage(entry)
-  if entry.rule.kind == 'period' then return entry.period and total_of(entry.period.payments) or 0 end
+  if entry.rule.kind == 'period' then return entry.period and sum_credits(entry.period.payments) or 0 end
   local x = entry.counter.extra
-  return x and x.paid and entry.meter.usage(x.paid, entry.clock) or 0
+  return x and x.paid and entry.algorithm.usage(x.paid, entry.clock) or 0
 end
 
 local function plan_usage(entry)
   if entry.rule.kind == 'period' then return entry.period and entry.period.used - paid_usage(entry) or 0 end
-  return (entry.meter.usage(entry.counter, entry.clock))
+  return (entry.algorithm.usage(entry.counter, entry.clock))
 end
 
 local function forgivable(entry)
@@ -149,7 +157,7 @@ local function fits_at(entry, amount)
     local target = entry.rule.ceiling - held - amount + credits
     if credits - held >= amount or used <= target then return from end
     if target >= 0 then
-      local time = max(from, joined_end(entry) or entry.meter.falls_to(entry.counter, target))
+      local time = max(from, joined_end(entry) or entry.algorithm.falls_to(entry.counter, target))
       if time < till then return time end
     end
     if till == NEVER then return NEVER end
@@ -175,10 +183,10 @@ local function refuse(entry, amount, writes)
   result_of(entry).retry_at = max(blocked_until, amount > 0 and fits_at(entry, amount) or 0, now + 1)
 end
 
--- A mark, the usage and the reset time. Mark 1 is followed by the rest of a reading.
+-- A flag byte, the usage and the reset time. The other fields of a reading follow if the flag is 1.
 local function reading(entry)
   local counter, balance, covered = entry.counter, entry.balance, paid_usage(entry)
-  local used, reset_at = plan_usage(entry) + covered, joined_end(entry) or entry.meter.reset_at(counter)
+  local used, reset_at = plan_usage(entry) + covered, joined_end(entry) or entry.algorithm.reset_at(counter)
   local overage = entry.period and entry.period.overage - forgivable(entry) or 0
   if covered + overage + balance.held == 0 and not (counter.extra or entry.result or balance.grants[1]) then
     return pack(PLAIN_READING, used, reset_at)
@@ -197,12 +205,12 @@ local function write_changed()
   for _, index in ipairs(changed) do
     local counter = decoded[index]
     local rule, x = counter.rule, counter.extra
-    local is_special = counter.periods and pack_periods(counter, rule)
-    local expires_at = rule.meter.idle_at(counter)
+    local needs_full_rules = counter.periods and pack_periods(counter, rule)
+    local expires_at = rule.algorithm.idle_at(counter)
     if rule.kind ~= 'level' or (x and x.generation > 0) then expires_at = expires_at + rule.keep end
     if counter.packed ~= '' then expires_at = max(expires_at, (unpack_struct('<d', counter.packed))) end
     expires_at = min(NEVER, max(expires_at, x and x.blocked_until or 0))
-    write(index, encode_counter(counter, expires_at, is_special), expires_at)
+    write(index, encode_counter(counter, expires_at, needs_full_rules), expires_at)
   end
   for _, index in ipairs(changed_balances) do
     local balance = decoded[index]

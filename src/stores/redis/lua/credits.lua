@@ -1,9 +1,13 @@
--- Grants, and the payments made from them. The twin of counters/credits.ts.
--- Each is { grant, amount, expires at, granted at }.
+-- Grants and the payments made from them. The twin of core/counters/credits.ts.
+-- Both are { grant id, amount, expires at, granted at }.
+--
+-- Takes: names (min, unpack, NEVER, DAY), request (now)
+-- Gives: MOST_GRANTS, SETTLING_TIME, sum_credits, position_of, open_credits, drop_dead_grants, add_credits,
+--   spend_credits, revoke_credits, add_payments, take_payments
 
 local MOST_GRANTS, SETTLING_TIME, REVOKED_FOR = 1000, 36 * DAY, 800 * DAY
 
-local function total_of(payments)
+local function sum_credits(payments)
   local total = 0
   for i = 1, #payments do total = total + payments[i][2] end
   return total
@@ -15,7 +19,7 @@ local function position_of(list, id)
   end
 end
 
--- Their total, and how many grants they are.
+-- Returns the usable credits, and the number of grants that they come from.
 local function open_credits(balance)
   local credits, count, grants = 0, 0, balance.grants
   for i = 1, #grants do

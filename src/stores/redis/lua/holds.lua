@@ -1,81 +1,84 @@
--- A balance's holds: a sorted set of "<amount> <lease>" by the time each lapses. The balance keeps
--- their total, and times that no hold lapses before (next_lapse) or after (last_lapse).
+-- A balance's holds: a sorted set of "<amount> <lease>", scored by the time each lapses. The balance stores
+-- their total and bounds on those times (next_lapse, last_lapse).
 --
--- Those three say all there is about a `lone` hold, which therefore needs no set. When a second
--- hold moves it there, its lease is not known, so it is named "<amount> <time>".
+-- Those three numbers fully describe a single (`lone`) hold, so it needs no set. When a second hold moves it
+-- into the set, its lease is unknown, so it is named "<amount> <time>".
+--
+-- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now)
+-- Gives: HOLD_MARGIN, hold_at, add_hold, drop_hold, drop_lapsed_holds
 
 local MOST_DROPPED = 500
 
--- Holds outlive their lease in real time, which can run ahead of a test's clock.
+-- Keys with holds outlive the lease by this much, because real time can run ahead of a test's clock.
 local HOLD_MARGIN = 60000
 
--- The calls of a batch mostly spell the same few numbers.
-local spellings = {}
+-- Formatting is slow, and a batch mostly formats the same few numbers.
+local formatted = {}
 
-local function whole(number)
-  spellings[number] = spellings[number] or format('%d', number)
-  return spellings[number]
+local function integer_text(number)
+  formatted[number] = formatted[number] or format('%d', number)
+  return formatted[number]
 end
 
 local function hold_name(entry, lease)
   local key = KEYS[lease]
-  return whole(entry.held) .. ' ' .. sub(key, key:find('}r:', 1, true) + 3)
+  return integer_text(entry.held) .. ' ' .. sub(key, key:find('}r:', 1, true) + 3)
 end
 
-local function nameless(held, lapses_at)
-  return whole(held) .. ' ' .. whole(lapses_at)
+local function lone_hold_name(held, lapses_at)
+  return integer_text(held) .. ' ' .. integer_text(lapses_at)
 end
 
 local function hold_at(entry, rank)
-  local x = entry.balance
-  if x.lone then return x.next_lapse, x.held end
+  local balance = entry.balance
+  if balance.lone then return balance.next_lapse, balance.held end
   local found = call('ZRANGE', KEYS[entry.holds], rank, rank, 'WITHSCORES')
   if found[1] then return tonumber(found[2]), tonumber(found[1]:match('^%d+')) end
 end
 
 local function add_hold(entry, lease, lapses_at)
-  local x, key = entry.balance, KEYS[entry.holds]
-  if x.held == 0 then
-    x.held, x.next_lapse, x.last_lapse, x.lone = entry.held, lapses_at, lapses_at, true
+  local balance, key = entry.balance, KEYS[entry.holds]
+  if balance.held == 0 then
+    balance.held, balance.next_lapse, balance.last_lapse, balance.lone = entry.held, lapses_at, lapses_at, true
     return
   end
-  if x.lone then
+  if balance.lone then
     call('UNLINK', key)
-    call('ZADD', key, whole(x.next_lapse), nameless(x.held, x.next_lapse))
+    call('ZADD', key, integer_text(balance.next_lapse), lone_hold_name(balance.held, balance.next_lapse))
   end
-  call('ZADD', key, whole(lapses_at), hold_name(entry, lease))
-  if x.lone or lapses_at > x.last_lapse then
-    x.last_lapse = max(x.last_lapse, lapses_at)
-    call('PEXPIRE', key, whole(x.last_lapse - now + HOLD_MARGIN))
+  call('ZADD', key, integer_text(lapses_at), hold_name(entry, lease))
+  if balance.lone or lapses_at > balance.last_lapse then
+    balance.last_lapse = max(balance.last_lapse, lapses_at)
+    call('PEXPIRE', key, integer_text(balance.last_lapse - now + HOLD_MARGIN))
   end
-  x.held, x.next_lapse, x.lone = x.held + entry.held, min(x.next_lapse, lapses_at), false
+  balance.held, balance.next_lapse, balance.lone = balance.held + entry.held, min(balance.next_lapse, lapses_at), false
 end
 
 local function drop_hold(entry, lease, lapses_at)
-  local x, key = entry.balance, KEYS[entry.holds]
-  if x.held == 0 or entry.held == 0 then return false end
-  if x.lone then
-    if x.held ~= entry.held or x.next_lapse ~= lapses_at then return false end
+  local balance, key = entry.balance, KEYS[entry.holds]
+  if balance.held == 0 or entry.held == 0 then return false end
+  if balance.lone then
+    if balance.held ~= entry.held or balance.next_lapse ~= lapses_at then return false end
   elseif call('ZREM', key, hold_name(entry, lease)) == 0
-    and call('ZREM', key, nameless(entry.held, lapses_at)) == 0 then
+    and call('ZREM', key, lone_hold_name(entry.held, lapses_at)) == 0 then
     return false
   end
-  x.held = x.held - entry.held
+  balance.held = balance.held - entry.held
   return true
 end
 
--- Returns false if more have lapsed than one call should clear.
+-- Returns false if more holds have lapsed than one operation may clear.
 local function drop_lapsed_holds(entry)
-  local x, key = entry.balance, KEYS[entry.holds]
-  if x.last_lapse <= now then
-    if not x.lone then call('UNLINK', key) end
-    x.held = 0
+  local balance, key = entry.balance, KEYS[entry.holds]
+  if balance.last_lapse <= now then
+    if not balance.lone then call('UNLINK', key) end
+    balance.held = 0
     return true
   end
-  local lapsed = call('ZRANGEBYSCORE', key, '-inf', whole(now), 'LIMIT', 0, MOST_DROPPED)
-  for i = 1, #lapsed do x.held = x.held - tonumber(lapsed[i]:match('^%d+')) end
+  local lapsed = call('ZRANGEBYSCORE', key, '-inf', integer_text(now), 'LIMIT', 0, MOST_DROPPED)
+  for i = 1, #lapsed do balance.held = balance.held - tonumber(lapsed[i]:match('^%d+')) end
   if #lapsed > 0 then call('ZREMRANGEBYRANK', key, 0, #lapsed - 1) end
-  x.next_lapse = hold_at(entry, 0) or NEVER
-  if x.next_lapse == NEVER then x.held = 0 end
-  return x.next_lapse > now
+  balance.next_lapse = hold_at(entry, 0) or NEVER
+  if balance.next_lapse == NEVER then balance.held = 0 end
+  return balance.next_lapse > now
 end

@@ -1,5 +1,8 @@
--- Collects the batch's records for the ledger, which become one entry of its journal.
--- The lines are those of stores/journal_records.ts.
+-- Collects the batch's ledger records, which become one journal entry. core/journal_records.ts has the
+-- format.
+--
+-- Takes: names (KEYS, format, sub), request (now)
+-- Gives: lines, new_line, labels, journal_plain
 
 local lines = {}
 
@@ -9,12 +12,12 @@ local function new_line(text)
   return line
 end
 
--- Most charges of a batch differ in their name alone, and share a line: by label, then by amount.
+-- Most charges in a batch differ only in the counter's name, so they share a line: shared[label][amount].
 local shared, labels = {}, {}
 
--- A charge that the plan includes, made now, under the period and the limit of its rule's label.
+-- Records a charge made now, within the plan, under the period and limit in its rule's label.
 local function journal_plain(rule, index, amount)
-  -- The ledger takes a counter's last line for its last limit, so a new label needs a new line.
+  -- The ledger reads a counter's current limit from its last line, so a new label must start a later line.
   if labels[index] and labels[index] ~= rule.ledger then shared = {} end
   labels[index] = rule.ledger
 

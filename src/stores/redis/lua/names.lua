@@ -1,5 +1,9 @@
--- Constants and library functions. request.lua describes the request's formats, and
--- docs/storage.md those of the values.
+-- Constants and library functions, as locals because those are faster than globals. request.lua describes the
+-- request's formats, and docs/storage.md the stored ones.
+--
+-- Gives: KEYS, call, pack, unpack_struct, floor, ceil, max, min, format, sub, unpack, NEVER, HOUR, DAY, HEAD_SIZE,
+--   ENTRY, ENTRY_SIZE, PLAIN_ENTRY, HEAD_AND_ENTRY, KEY_FIELDS, CHECK, KEYED, DESCRIBED, SHORT, SHORT_SIZE, FRONT,
+--   PLAIN_READING
 
 local KEYS, call, pack, unpack_struct = KEYS, redis.call, struct.pack, struct.unpack
 local floor, ceil, max, min, format = math.floor, math.ceil, math.max, math.min, string.format
@@ -8,7 +12,7 @@ local sub, unpack = string.sub, unpack
 local NEVER, HOUR, DAY = 9007199254740991, 3600000, 86400000
 local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHHHHd', 18
 local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHHHxxd', '<BHHHHHxxd'
--- The key, its ttl, its free replays, and the claim: the receipt's tag, owner and text.
+-- An idempotency key: its index, TTL, free replays and claim (the marker's tag, owner and text, packed).
 local KEY_FIELDS = '<HddI4c0'
 local CHECK, KEYED, DESCRIBED = 3, 16, 32
 local SHORT, SHORT_SIZE, FRONT = '<di6d', 22, '<di6dddI3'

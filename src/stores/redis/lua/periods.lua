@@ -1,4 +1,8 @@
--- Which period a call belongs to. The twin of counters/periods.ts.
+-- Finds the period that an operation belongs to. The twin of core/counters/periods.ts.
+--
+-- Takes: names (max, min, NEVER, DAY), request (now), algorithms (clear_tally),
+--   records (decode_periods, encode_periods), credits (SETTLING_TIME)
+-- Gives: RENEWAL_GAP, periods_of, find_period, period_around, add_period, move_window, pack_periods
 
 local MOST_PERIODS, MOST_ALIASES, RENEWAL_GAP = 100, 8, 1000
 
@@ -24,7 +28,7 @@ local function is_known_by(period, start)
   end
 end
 
--- The position of the last period that had started by then, or 0.
+-- The position of the last period that had started by `at`, or 0.
 local function started_by(periods, at)
   local place = #periods
   while place > 0 and periods[place].start > at do place = place - 1 end
@@ -49,12 +53,12 @@ local function add_period(counter, rule, at, limits_at)
   local start, finish = period_around(rule, at)
   local period = {
     id = start, start = start, finish = finish, aliases = {}, first_at = NEVER, limit = min(rule.limit, NEVER),
-    changed_at = limits_at, used = 0, overage = 0, payments = {}, reset_at = 0, generation = 0, cleared = 0,
+    changed_at = limits_at, used = 0, overage = 0, payments = {}, last_reset_at = 0, generation = 0, cleared = 0,
     cleared_payments = {},
   }
   local x, periods = counter.extra, periods_of(counter, rule)
-  if x and x.reset_at >= start and x.reset_at < finish then
-    period.reset_at, period.generation = x.reset_at, x.generation
+  if x and x.last_reset_at >= start and x.last_reset_at < finish then
+    period.last_reset_at, period.generation = x.last_reset_at, x.generation
   end
   if #periods >= MOST_PERIODS then table.remove(periods, 1) end
   table.insert(periods, started_by(periods, at) + 1, period)
@@ -78,7 +82,7 @@ local function move_window(period, rule, at, insists)
   return period.start ~= start or period.finish ~= finish
 end
 
--- Packs the counter's periods again. Returns true if a charge may need more than its first number.
+-- Encodes the counter's periods. Returns true if its next charge needs the full rules.
 local function pack_periods(counter, rule)
   local periods, is_long, till = counter.periods, rule.kind == 'period', 0
   local last = periods[#periods]

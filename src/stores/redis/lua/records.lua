@@ -1,19 +1,22 @@
--- Counters, balances and receipts as tables. docs/storage.md gives the bytes, and
--- stores/redis/values.ts reads and writes the same.
+-- Decodes and encodes counters, balances and markers. docs/storage.md describes the bytes, and ../values.ts
+-- writes the same ones.
 --
--- A tally is its newest bucket (last, at), the total and first time of the older ones (sum, first)
--- and, for a trailing window, those buckets themselves (older, count). A counter is a tally with an
--- optional `extra`, and with its periods, which stay `packed` until they are needed. Each counter
--- and balance is decoded once a batch.
+-- A tally has its newest bucket (last, at), the total and first time of the older ones (sum, first) and, in a
+-- trailing window, those buckets themselves (older, count). A counter is a tally plus an optional `extra` and
+-- its periods, which stay `packed` until they are needed.
+--
+-- Takes: names (pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT), request (now, values), storage (write)
+-- Gives: new_tally, extra_of, decode_counter, decode_periods, encode_periods, encode_counter, decode_balance,
+--   encode_balance, read_marker, write_marker, delete_marker
 
 local LONG, EXTRA, PERIODS_HEAD = FRONT .. 'c0I3c0I3', '<ddddddI3c0', '<dB'
 
 local function new_tally(value)
-  local last, at, _, first, sum, extra, packed, count, older = 0, 0, 0, 0, 0, '', '', 0, ''
+  local last, at, first, sum, extra, packed, count, older = 0, 0, 0, 0, '', '', 0, ''
   if value and #value == SHORT_SIZE then
     last, at = unpack_struct(SHORT, value)
   elseif value then
-    local offset
+    local _, offset
     last, at, _, first, sum, extra, packed, count, offset = unpack_struct(LONG, value)
     if count > 0 then older = sub(value, offset) end
   end
@@ -30,9 +33,9 @@ local function encode_tally(t, expires_at, extra, packed)
   return pack(LONG, t.last, t.at, expires_at, t.first, t.sum, #extra, extra, #packed, packed, t.count) .. t.older
 end
 
-local function new_extra(generation, resets, reset_at, seen, blocked_until, blocked_ceiling, paid)
+local function new_extra(generation, resets, last_reset_at, seen, blocked_until, blocked_ceiling, paid)
   return {
-    generation = generation, resets = resets, reset_at = reset_at, seen = seen,
+    generation = generation, resets = resets, last_reset_at = last_reset_at, seen = seen,
     blocked_until = blocked_until, blocked_ceiling = blocked_ceiling, paid = paid ~= '' and new_tally(paid),
   }
 end
@@ -48,7 +51,6 @@ local function decode_counter(value)
   return counter
 end
 
--- A long period's usage stands in the counter's first number while it is the last one.
 local function decode_periods(counter)
   local periods = {}
   if counter.packed == '' then return periods end
@@ -58,10 +60,11 @@ local function decode_periods(counter)
     periods[i] = {
       id = id, finish = id + p[2], used = p[3], limit = p[4], first_at = p[5] and id + p[5] or NEVER,
       changed_at = id + p[6], overage = p[7] or 0, payments = p[8] or {}, start = id + (p[9] or 0),
-      aliases = p[10] or {}, reset_at = p[11] or 0, generation = p[12] or 0, cleared = p[13] or 0,
+      aliases = p[10] or {}, last_reset_at = p[11] or 0, generation = p[12] or 0, cleared = p[13] or 0,
       cleared_payments = p[14] or {},
     }
   end
+  -- The shortcut updates only the counter's `last`, so that is the latest period's true usage.
   if is_long == 1 then periods[#periods].used = counter.last end
   return periods
 end
@@ -74,7 +77,7 @@ local function encode_periods(periods, kept_until, is_long)
     local is_rare = p.start ~= id or p.aliases[1] or p.generation > 0
     if is_rare or p.overage > 0 or p.payments[1] then fields[7], fields[8] = p.overage, p.payments end
     if is_rare then
-      fields[9], fields[10], fields[11], fields[12] = p.start - id, p.aliases, p.reset_at, p.generation
+      fields[9], fields[10], fields[11], fields[12] = p.start - id, p.aliases, p.last_reset_at, p.generation
       fields[13], fields[14] = p.cleared, p.cleared_payments
     end
     list[i] = fields
@@ -82,12 +85,13 @@ local function encode_periods(periods, kept_until, is_long)
   return pack(PERIODS_HEAD, kept_until, is_long and 1 or 0) .. cmsgpack.pack(list)
 end
 
--- The shortcut leaves a counter with an `extra` alone, so `is_special` writes one though it is blank.
-local function encode_counter(counter, expires_at, is_special)
-  local x, extra = is_special and extra_of(counter) or counter.extra, ''
-  if is_special or x and (x.paid or x.generation > 0 or x.blocked_until > now) then
+-- The shortcut skips counters that have an `extra`, so `needs_full_rules` writes one even if it is blank.
+local function encode_counter(counter, expires_at, needs_full_rules)
+  local x, extra = needs_full_rules and extra_of(counter) or counter.extra, ''
+  if needs_full_rules or x and (x.paid or x.generation > 0 or x.blocked_until > now) then
     local paid = x.paid and encode_tally(x.paid, 0, '', '') or ''
-    extra = pack(EXTRA, x.generation, x.resets, x.reset_at, x.seen, x.blocked_until, x.blocked_ceiling, #paid, paid)
+    extra =
+      pack(EXTRA, x.generation, x.resets, x.last_reset_at, x.seen, x.blocked_until, x.blocked_ceiling, #paid, paid)
   end
   return encode_tally(counter, expires_at, extra, counter.packed)
 end
@@ -108,23 +112,23 @@ local function encode_balance(b, expires_at)
   return b.grants[1] and value .. cmsgpack.pack(b.grants) or value
 end
 
-local RECEIPT = '<dddI4c0I4c0I4c0I4c0'
+local MARKER = '<dddI4c0I4c0I4c0I4c0'
 
-local function receipt_at(index)
+local function read_marker(index)
   if not values[index] then return false end
-  local expiry, time, replays, tag, owner, text, readings = unpack_struct(RECEIPT, values[index])
+  local expiry, time, replays, tag, owner, text, readings = unpack_struct(MARKER, values[index])
   return expiry > now and {
     expiry = expiry, time = time, replays = replays, tag = tag, owner = owner, text = text,
     readings = readings,
   }
 end
 
-local function put_receipt(index, r)
+local function write_marker(index, r)
   local tag, owner, text, readings = r.tag or '', r.owner or '', r.text or '', r.readings or ''
-  write(index, pack(RECEIPT, r.expiry, r.time or 0, r.replays or 0, #tag, tag, #owner, owner,
+  write(index, pack(MARKER, r.expiry, r.time or 0, r.replays or 0, #tag, tag, #owner, owner,
     #text, text, #readings, readings), r.expiry)
 end
 
-local function delete_receipt(index)
+local function delete_marker(index)
   write(index, false, 0)
 end

@@ -1,10 +1,13 @@
--- The reply: the sequence and the time, then an outcome for each call, all numbers being doubles.
+-- Builds the reply: the sequence number and the time, then each operation's outcome. Numbers are doubles.
 --
--- Most outcomes are plain: the call was applied, and each entry has only its usage and its reset
--- time to report. Those numbers are packed many at a time. Any other outcome is -1, followed by
--- what operations.lua describes.
+-- Most outcomes are plain: the operation was applied, and each entry reports only its usage and reset time.
+-- These collect in `numbers` and are packed together. Any other outcome is -1, followed by the bytes that
+-- apply_operation.lua describes.
+--
+-- Takes: names (KEYS, pack, min, unpack), request (sequence, now)
+-- Gives: parts, numbers, size, pack_numbers
 
--- Unpacking nothing gives a table its room at once, which is cheaper than growing it.
+-- Unpacking nils sizes the table up front, which is cheaper than growing it.
 local parts = {}
 local numbers, size = { sequence, now, unpack(parts, 1, min(2 * #KEYS, 1000)) }, 2
 

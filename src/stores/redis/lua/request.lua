@@ -1,26 +1,29 @@
--- Opens a batch. The files after this one are joined to it and share its locals.
+-- Reads the request and every key, and returns early if the batch must not run.
 --
--- KEYS[1]   the lane: the sequence and the reply of its last batch
--- KEYS[2]   the list of the quotas that have balances
--- KEYS[3,4] the journal's head and its lines, when the ledger is on
--- KEYS[..]  every counter, balance, set of holds and receipt that the operations name
--- ARGV[1]   a HEADER: sequence, time (-1 for the server's), purpose, the length of the keys' prefix.
---           Then the calls and a blank call. Then the tail: the quotas whose balances were sent, each
---           RULE, and the position of the tail.
+-- KEYS[1]   the producer's last batch: its sequence number and reply
+-- KEYS[2]   the list of quotas that have balances
+-- KEYS[3,4] the journal's head and entries, if the ledger is on
+-- KEYS[..]  every counter, balance, set of holds and marker that the operations use
+-- ARGV[1]   HEADER: sequence, time (-1 to use the server's), purpose, length of the key prefix.
+--           The operations, ended by a blank one.
+--           The tail: the quotas whose balances were sent, each RULE, and the tail's own position.
 --
--- A call is its action and its number of entries; each ENTRY: key, rule, group, balance, holds,
--- amount; its KEY_FIELDS if the action has KEYED added; and what calls.lua describes if it has
--- DESCRIBED added. Keys and rules are given by index, with 0 for none.
+-- An operation is its action, its number of entries, and each ENTRY: key, rule, group, balance, holds, amount.
+-- KEY_FIELDS follow if the action has the KEYED flag, and dispatch.lua's FIELDS if it has DESCRIBED.
+-- Keys and rules are given by index, with 0 for none.
 --
--- Reply: see reply.lua. The sequence alone means that the batch did not run and never will. An
--- array has the list of KEYS[2], and means that the batch has to be sent again with those balances.
+-- reply.lua describes the usual reply. A sequence number alone means that the batch did not run and never
+-- will. An array holds the value of KEYS[2], and asks for the batch again with those balances.
+--
+-- Takes: names (KEYS, call, pack, unpack_struct, floor, unpack)
+-- Gives: PRODUCER_TTL, request, rules, sequence, now, prefix_length, position, values, has_own_clock
 
 local HEADER, RULE = '<ddHH', '<BBHdddddddddI4c0'
 local JOURNALED, CANCEL = 1, 2
-local LANE_TTL = '172800000'
+local PRODUCER_TTL = '172800000'
 
-local calls, rules = ARGV[1], {}
-local sequence, now, purpose, prefix_length, position = unpack_struct(HEADER, calls)
+local request, rules = ARGV[1], {}
+local sequence, now, purpose, prefix_length, position = unpack_struct(HEADER, request)
 local values = call('MGET', unpack(KEYS))
 
 if values[1] then
@@ -31,7 +34,7 @@ end
 
 if purpose == CANCEL then
   local stamp = pack('<d', sequence)
-  call('SET', KEYS[1], stamp, 'PX', LANE_TTL)
+  call('SET', KEYS[1], stamp, 'PX', PRODUCER_TTL)
   return stamp
 end
 
@@ -39,13 +42,13 @@ if purpose == JOURNALED and not values[3] then
   return redis.error_reply('REBUILD the counters are being restored from the ledger')
 end
 
-local rules_end = #calls - 7
-local balanced, offset = unpack_struct('<I4c0', calls, (unpack_struct('<d', calls, rules_end)))
-if (values[2] or '') ~= balanced then
+local rules_end = #request - 7
+local sent_balances, offset = unpack_struct('<I4c0', request, (unpack_struct('<d', request, rules_end)))
+if (values[2] or '') ~= sent_balances then
   for quota in (values[2] or ''):gmatch(' [^ ]+') do
-    if not (balanced .. ' '):find(quota .. ' ', 1, true) then return { values[2] } end
+    if not (sent_balances .. ' '):find(quota .. ' ', 1, true) then return { values[2] } end
   end
-  call('SET', KEYS[2], balanced)
+  call('SET', KEYS[2], sent_balances)
 end
 
 local has_own_clock = now >= 0
@@ -56,13 +59,13 @@ end
 
 local KINDS = { 'period', 'fixed', 'trailing', 'weighted', 'bucket', 'level' }
 while offset < rules_end do
-  local kind, flags, stem, limit, ceiling, start, finish, step, life, rate, block_for, keep, ledger
-  kind, flags, stem, limit, ceiling, start, finish, step, life, rate, block_for, keep, ledger, offset =
-    unpack_struct(RULE, calls, offset)
+  local kind, flags, namespace_length, limit, ceiling, start, finish, step, life, rate, block_for, keep, ledger, after =
+    unpack_struct(RULE, request, offset)
+  offset = after
   rules[#rules + 1] = {
     kind = KINDS[kind], limit = limit, ceiling = ceiling, start = start, finish = finish, step = step,
     life = life, rate = rate, block_for = block_for, keep = keep, ledger = ledger ~= '' and ledger,
-    billed = flags % 2 == 1, guessed = flags >= 2, name_at = prefix_length + stem + 1,
-    meter = false, most = false, current = false, reset = false, expiry = false, renews = false,
+    billed = flags % 2 == 1, guessed = flags >= 2, name_at = prefix_length + namespace_length + 1,
+    algorithm = false, most = false, current = false, reset = false, expiry = false, renews = false,
   }
 end

@@ -1,12 +1,13 @@
--- Hands a partition's journal to the ledger, and takes backups and restores them. A script by itself.
+#!lua flags=allow-oom
+-- Hands a partition's journal to the ledger in segments, and backs up and restores keys. Draining the journal
+-- frees memory, so this script has to run on a full server too.
 --
--- KEYS[1]  the head, as JSON: docs/storage.md lists its fields. While it is missing, batches are
---          refused.
--- KEYS[2]  the journal's entries or, during a rebuild, that rebuild's id
+-- KEYS[1]  the head, as JSON (see docs/storage.md). Batches are refused while it is missing.
+-- KEYS[2]  the journal's entries or, during a rebuild, the rebuild's id
 -- KEYS[..] keys to back up or restore
--- ARGV[1]  the step, followed by the arguments that its function names
+-- ARGV     the name of a step, then its arguments
 
-local PARCEL_ENTRIES, PAGE_BYTES, STRIDE = 200000, 512 * 1024, 16
+local SEGMENT_ENTRIES, PAGE_BYTES, STRIDE = 200000, 512 * 1024, 16
 
 local stored = redis.call('GET', KEYS[1])
 local head = stored and cjson.decode(stored)
@@ -21,7 +22,7 @@ local function server()
   return type(info) == 'string' and info:match('run_id:(%w+)') or ''
 end
 
--- Entries from one position up to another, as many as make a page.
+-- One page of entries, starting at `from` and ending before `to`.
 local function page_of(from, to)
   local page, bytes = {}, 0
   while bytes < PAGE_BYTES and from + #page < to do
@@ -32,7 +33,7 @@ local function page_of(from, to)
   return page
 end
 
--- Closes the partition if the ledger has parcels that this data knows nothing of.
+-- If the ledger has newer segments than this data, deletes the head, which forces a rebuild.
 local function is_current(recorded)
   if head and head.sequence < tonumber(recorded) then
     redis.call('UNLINK', KEYS[1], KEYS[2])
@@ -41,26 +42,25 @@ local function is_current(recorded)
   return head
 end
 
--- Changes if what a rebuild has restored so far may have been lost again.
+-- Includes the server's id, because a restart may lose what has been restored so far.
 local function rebuild_id()
   local id = not head and redis.pcall('GET', KEYS[2])
   return type(id) == 'string' and id .. server()
 end
 
--- Leases are not backed up, so nothing would ever end a restored balance's holds. Their total is
--- its first number.
+-- Leases are not backed up, so restored holds could never be released. Their total is the first number.
 local function without_holds(value)
   return struct.pack('<d', 0) .. value:sub(9)
 end
 
 local steps = {}
 
--- 1 if this server has run without a break since its data was last checked.
+-- Returns 1 if there has been no restart or failover since the data was last verified.
 function steps.unbroken()
   return head and head.server ~= '' and head.server == server() and 1 or 0
 end
 
--- Nothing if the data is as new as the ledger. Otherwise the id of the rebuild to take part in.
+-- Returns nil if the data is as new as the ledger, or else the id of the rebuild to join.
 function steps.verify(recorded, id)
   if not is_current(recorded) then
     if not rebuild_id() then redis.call('SET', KEYS[2], id) end
@@ -71,8 +71,8 @@ function steps.verify(recorded, id)
   return false
 end
 
--- KEYS come in pairs, a key and its set of holds, and ARGV goes on with a value and a ttl for each.
--- 0 once that rebuild is over.
+-- KEYS has pairs of a key and its set of holds, and ARGV a value and a TTL for each pair. Returns 0 if the
+-- rebuild is over.
 function steps.restore(rebuild)
   if rebuild ~= rebuild_id() then return 0 end
   for i = 3, #KEYS, 2 do
@@ -86,8 +86,8 @@ function steps.restore(rebuild)
   return 1
 end
 
--- `adopt` is 1 if the ledger has never seen this partition. KEYS[3] is the list of the quotas that have
--- balances, and ARGV goes on with those that were restored.
+-- Ends a rebuild. `adopt` is 1 if the ledger has never seen this partition. The remaining arguments are the
+-- quotas whose balances were restored, to add to the list in KEYS[3].
 function steps.open(rebuild, sequence, adopt, ...)
   if rebuild ~= rebuild_id() then return 0 end
   if ... then redis.call('SET', KEYS[3], (redis.call('GET', KEYS[3]) or '') .. ' ' .. table.concat({ ... }, ' ')) end
@@ -100,7 +100,7 @@ function steps.open(rebuild, sequence, adopt, ...)
   return 1
 end
 
--- Journals, for a backup, some of the tenants' keys that are older than the ledger.
+-- Requests a backup of the next page of keys that existed before the ledger was turned on.
 local function adopt(pattern, prefix_length)
   local found = redis.call('SCAN', head.cursor, 'MATCH', pattern, 'COUNT', 5000)
   local line = { 'b' }
@@ -112,16 +112,16 @@ local function adopt(pattern, prefix_length)
   head.cursor = found[1] ~= '0' and found[1] or nil
 end
 
--- 0 if a rebuild is needed, and nothing if the journal is empty. Otherwise the parcel's id, its
--- sequence, and 1 if nothing is left behind it. Lines that an old dump brings back are sealed under
--- the id that they had before, so the ledger never takes them twice.
+-- Returns 0 if a rebuild is needed, nil if the journal is empty, or else the segment's id, its sequence
+-- number, and 1 if it is the last. Entries restored from an old dump get the same id as before, so the ledger
+-- never records them twice.
 function steps.seal(recorded, pattern, prefix_length)
   if not is_current(recorded) then return 0 end
   if head.cursor and head.count == 0 then adopt(pattern, prefix_length) end
   local length = redis.call('LLEN', KEYS[2])
   if length == 0 then return false end
   if head.count == 0 then
-    head.count = math.min(length, PARCEL_ENTRIES)
+    head.count = math.min(length, SEGMENT_ENTRIES)
     head.sequence, head.edits = head.sequence + 1, head.edits + 1
     head.id = string.format('%s.%d', head.era, head.sequence)
     save_head()
@@ -129,7 +129,7 @@ function steps.seal(recorded, pattern, prefix_length)
   return { head.id, head.sequence, head.count == length and not head.cursor and 1 or 0 }
 end
 
--- Nothing if the parcel is gone.
+-- Returns nil if the segment is gone.
 function steps.read(id, from)
   if not head or head.id ~= id then return false end
   return page_of(tonumber(from), math.min(head.count, redis.call('LLEN', KEYS[2])))
@@ -143,14 +143,14 @@ function steps.drop(id)
   return 1
 end
 
--- The head as it stands, and the first entries after the sealed ones and `skip` more.
+-- Returns the head and a page of unsealed entries, leaving out the first `skip`.
 function steps.waiting(skip)
   if not head then return false end
   local page = page_of(head.count + skip, redis.call('LLEN', KEYS[2]))
   return #page > 1 and { stored, page }
 end
 
--- Replaces the entries that `waiting` gave, unless anything has moved them since.
+-- Replaces the entries that `waiting` returned, unless the head has changed since.
 function steps.replace(expected, skip, count, text)
   if stored ~= expected then return 0 end
   for i = 0, count - 1 do redis.call('LSET', KEYS[2], head.count + skip + i, i == 0 and text or '') end
@@ -160,7 +160,7 @@ function steps.replace(expected, skip, count, text)
   return 1
 end
 
--- A value and its ttl for each key. Nothing if the parcel is gone, since the data may then be old.
+-- Returns each key's value and TTL, or nil if the segment is gone, since the data may then be stale.
 function steps.backup(id)
   if not head or head.id ~= id then return false end
   local found = {}

@@ -1,16 +1,21 @@
--- Most calls are plain charges that the plan includes, to counters with no holds, credits, overage,
--- block or reset. They are decided here. Anything else is left untouched, for the full operations.
+-- The fast path: charges within the plan, to counters with no holds, credits, overage, block or reset. It
+-- leaves any other operation untouched, for the full rules.
 --
--- If such a counter is new, or in its current bucket already, only its first numbers change, and
--- no table is made. Any other is left to its meter.
+-- A counter that is new or already in its current bucket is updated without being decoded into a table. Any
+-- other goes through its algorithm.
+--
+-- Takes: names (pack, unpack_struct, ceil, max, min, sub, NEVER, HOUR, HEAD_SIZE, ENTRY_SIZE, PLAIN_ENTRY,
+--   KEY_FIELDS, SHORT, SHORT_SIZE, FRONT, PLAIN_READING), request (request, rules, now, position, values,
+--   has_own_clock), reply (numbers, size), storage (decoded, expiries, lasts, timed, write, write_idempotency_key),
+--   journal (journal_plain), full_rules (full, load_full_rules)
+-- Gives: shortcut, keyed_shortcut
 
--- What holds for a rule throughout the batch: the most that a counter may reach, the time of the
--- current bucket, its reset time, and how long it has to last.
+-- Computed once per rule: the highest usage allowed, and the current bucket's start, reset time and expiry.
 for i = 1, #rules do
   local rule = rules[i]
   local kind, step = rule.kind, rule.step
   rule.most = min(rule.billed and rule.limit or rule.ceiling, NEVER)
-  -- A test's clock may stand still while a short TTL runs out.
+  -- A test's clock can stand still while a short TTL runs out, so each write renews it.
   rule.renews = has_own_clock and rule.keep < HOUR
   if kind == 'trailing' then
     rule.current = now - now % step
@@ -25,7 +30,7 @@ for i = 1, #rules do
   end
 end
 
--- Takes the call's entries from the `nth` on, and changes nothing unless all of them qualify.
+-- Handles the operation's entries from the `nth` on. Changes nothing unless all of them qualify.
 local function shortcut(writes, count, nth, index, rule_index, group, balance, amount)
   if writes and amount <= 0 or group > 0 and (values[group] or decoded[group])
     or balance > 0 and (values[balance] or decoded[balance]) then return end
@@ -66,13 +71,13 @@ local function shortcut(writes, count, nth, index, rule_index, group, balance, a
 
   local counter
   if not used then
-    counter = (full or load_operations()).plain_counter(index, rule)
+    counter = (full or load_full_rules()).plain_counter(index, rule)
     if not counter then return end
-    used = rule.meter.usage(counter, now)
+    used = rule.algorithm.usage(counter, now)
   end
   if amount > rule.most - used then return end
   if nth < count and not shortcut(writes, count, nth + 1,
-    unpack_struct(PLAIN_ENTRY, calls, position + HEAD_SIZE + nth * ENTRY_SIZE)) then return end
+    unpack_struct(PLAIN_ENTRY, request, position + HEAD_SIZE + nth * ENTRY_SIZE)) then return end
 
   if writes then
     used, last = used + amount, last + amount
@@ -88,6 +93,16 @@ local function shortcut(writes, count, nth, index, rule_index, group, balance, a
     if rule.ledger then journal_plain(rule, index, amount) end
   end
   local slot = size + 2 * nth
-  numbers[slot - 1], numbers[slot] = used, counter and rule.meter.reset_at(counter) or reset_at
+  numbers[slot - 1], numbers[slot] = used, counter and rule.algorithm.reset_at(counter) or reset_at
   return true
+end
+
+-- The same for an operation whose idempotency key is new. Returns the next operation's position.
+local function keyed_shortcut(count, ...)
+  local key, ttl, _, claim, after = unpack_struct(KEY_FIELDS, request, position + HEAD_SIZE + count * ENTRY_SIZE)
+  if values[key] or not shortcut(true, count, 1, ...) then return end
+  local readings = ''
+  for i = size + 1, size + 2 * count, 2 do readings = readings .. pack(PLAIN_READING, numbers[i], numbers[i + 1]) end
+  write_idempotency_key(key, now + ttl, now, claim, readings)
+  return after
 end

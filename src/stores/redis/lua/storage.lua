@@ -1,15 +1,17 @@
--- What the batch has changed. commit.lua writes it.
+-- Collects the batch's changes, which commit.lua writes to Redis.
+--
+-- Takes: names (KEYS, pack, unpack), request (values)
+-- Gives: decoded, written, expiries, lasts, timed, write, write_idempotency_key
 
--- Counters and balances that have been decoded into tables. For these, `values` is out of date.
+-- Counters and balances that have been decoded into tables. Their bytes in `values` are out of date.
 local decoded = {}
 
 local written, expiries = {}, {}
 
--- For a counter in which nothing else has changed, its first number: the newest bucket's amount.
--- It starts empty, with room for each key.
+-- The new `last` (the newest bucket's amount) of counters in which nothing else has changed. Sized up front.
 local lasts = { unpack(written, 1, #KEYS) }
 
--- Those of them that are sliding windows, whose second number is the time of the last charge.
+-- Marks the sliding windows in `lasts`, which also store the time of the last charge.
 local timed = {}
 
 local function write(index, value, expires_at)
@@ -17,7 +19,6 @@ local function write(index, value, expires_at)
   values[index], expiries[index], lasts[index] = value, expires_at, nil
 end
 
--- Writes the receipt of an idempotency key.
-local function take_key(index, expires_at, time, claim, readings)
+local function write_idempotency_key(index, expires_at, time, claim, readings)
   write(index, pack('<dddc0I4c0', expires_at, time, 0, claim, #readings, readings), expires_at)
 end

@@ -1,4 +1,7 @@
--- How usage falls with time. The twin of counters/meters.ts, which describes the functions.
+-- How usage falls with time. The twin of core/counters/algorithms.ts, which describes the functions.
+--
+-- Takes: names (floor, ceil, max, min, NEVER, HOUR), request (now)
+-- Gives: clear_tally, algorithms, amount_since
 
 -- `newest` is the start of the tally's newest window.
 local function amount_in(tally, newest, start)
@@ -27,9 +30,9 @@ local function clear_tally(tally)
   tally.last, tally.at, tally.first, tally.sum, tally.older, tally.count = 0, 0, 0, 0, '', 0
 end
 
-local meters = {}
+local algorithms = {}
 
-function meters.fixed(rule)
+function algorithms.fixed(rule)
   local start, finish = rule.start, rule.finish
   local function ending() return finish end
   return {
@@ -43,10 +46,10 @@ function meters.fixed(rule)
   }
 end
 
-meters.period = meters.fixed
+algorithms.period = algorithms.fixed
 
--- Here `at` is the time of the last charge.
-function meters.weighted(rule)
+-- `tally.at` is the time of the last charge.
+function algorithms.weighted(rule)
   local step = rule.step
   local start = now - now % step
 
@@ -84,8 +87,8 @@ function meters.weighted(rule)
   }
 end
 
--- An older bucket is its amount and the gap to the next one, in MessagePack. A day's buckets are
--- mostly an hour apart and a log's mostly hold one unit, so each of those takes a single number.
+-- An older bucket is stored as its amount and the gap to the next one, in MessagePack. The two common cases,
+-- a gap of one hour and an amount of 1, take a single number.
 local function encode_bucket(amount, gap)
   if gap == HOUR then return cmsgpack.pack(-amount) end
   if amount == 1 and gap > 0 then return cmsgpack.pack(gap) end
@@ -109,8 +112,7 @@ local function push_bucket(tally, time, amount)
   tally.at, tally.last = time, amount
 end
 
--- Changes a past bucket, for a refund or a charge kept through an outage. Only the buckets from
--- `time` on are decoded into a list and written again.
+-- Changes a past bucket, for a refund or a charge delayed by an outage. Rewrites only those from `time` on.
 local function rewrite_buckets(tally, time, amount)
   local offset, at, kept, kept_sum = 0, tally.first, 0, 0
   local before = { offset = 0 }
@@ -146,7 +148,7 @@ local function rewrite_buckets(tally, time, amount)
   return amount - left
 end
 
--- What a trailing window's buckets have from `time` on.
+-- The total of a trailing window's buckets from `time` on.
 local function amount_since(tally, time)
   if tally.at < time then return 0 end
   local since, offset, at = tally.last + tally.sum, 0, tally.first
@@ -159,7 +161,7 @@ local function amount_since(tally, time)
   return since
 end
 
-function meters.trailing(rule)
+function algorithms.trailing(rule)
   local step, life = rule.step, rule.life
   local capacity = min(max(rule.ceiling, 1000), 100000)
 
@@ -181,8 +183,9 @@ function meters.trailing(rule)
       if tally.at <= oldest then
         if tally.last + tally.sum > 0 then clear_tally(tally) end
       elseif tally.count > 0 and tally.first <= oldest then
-        local offset, amount = 0, 0
+        local offset = 0
         while tally.count > 0 and tally.first <= oldest do
+          local amount
           offset, amount, tally.first = read_bucket(tally, offset, tally.first)
           tally.sum, tally.count = tally.sum - amount, tally.count - 1
         end
@@ -222,8 +225,8 @@ function meters.trailing(rule)
   }
 end
 
--- Here `first` is when the bucket is empty, and `sum` the part of a unit that has refilled.
-function meters.bucket(rule)
+-- `tally.first` is when the usage reaches zero, and `tally.sum` is the part of a unit that has refilled.
+function algorithms.bucket(rule)
   local step, rate = rule.step, rule.rate
 
   local function drained(tally, time)
@@ -266,7 +269,7 @@ function meters.bucket(rule)
   }
 end
 
-function meters.level()
+function algorithms.level()
   return {
     usage = function(tally) return tally.last end,
     counts = function() return true end,

@@ -1,8 +1,15 @@
--- The operations. The twin of counters/operations.ts.
+-- One function for each type of operation. The twin of core/counters/apply_operation.ts.
 --
--- Each finds its fields in `op`, takes the number of its entries, and returns a verdict. An outcome is one
--- byte, the verdict's position in VERDICTS, then a reading for each entry. With 128 added, the
--- byte is followed instead by a time, a text and any stored readings, both after their lengths.
+-- Each reads `op` and the first `count` of `entries`, and returns a verdict. The outcome is then that verdict
+-- as a byte and each entry's reading. A `bare` outcome has 128 added to the byte, and goes on with a time, a
+-- text and any stored readings, the last two with their lengths.
+--
+-- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, DAY), request (now, prefix_length),
+--   storage (write_idempotency_key), journal (new_line), records (read_marker, write_marker, delete_marker),
+--   holds (add_hold, drop_hold), credits (MOST_GRANTS, position_of, open_credits, add_credits, revoke_credits),
+--   counter (op, edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge,
+--   refresh), corrections (refund, lower, set_usage, reset)
+-- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, entries, operations, bare
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN = 0, 1, 2, 3, 4, 5, 6, 7
 local LATE_COMMIT = DAY
@@ -15,7 +22,7 @@ local function bare(verdict, at, text, readings)
 end
 
 local function start_lease(count, lease, lapses_at)
-  put_receipt(lease, { time = lapses_at, expiry = lapses_at + LATE_COMMIT })
+  write_marker(lease, { time = lapses_at, expiry = lapses_at + LATE_COMMIT })
   for i = 1, count do
     if entries[i].held > 0 then
       edit_balance(entries[i])
@@ -30,13 +37,13 @@ local function drop_holds(count, lease, lapses_at)
   end
 end
 
-local function judge(count, mode)
+local function judge(count, enforcement)
   local verdict = APPLIED
   for i = 1, count do
     local entry = entries[i]
     local amount = entry.amount + entry.held
-    if mode ~= 'force' and not fits(entry, amount) then
-      refuse(entry, amount, mode == 'enforce')
+    if enforcement ~= 'force' and not fits(entry, amount) then
+      refuse(entry, amount, enforcement == 'enforce')
       verdict = REFUSED
     elseif verdict == APPLIED and overflows(entry, amount) then
       verdict = OVERFLOW
@@ -46,18 +53,18 @@ local function judge(count, mode)
 end
 
 function operations.charge(count)
-  local mode, keyed = op.mode, op.keyed
-  local first = keyed and receipt_at(keyed)
+  local enforcement, keyed = op.enforcement, op.keyed
+  local first = keyed and read_marker(keyed)
   if first and first.tag ~= unpack_struct('<I4c0', op.claim) then
     if not op.is_late then return bare(CONFLICT) end
   elseif first and first.replays < op.free_replays then
     first.replays = first.replays + 1
-    put_receipt(keyed, first)
+    write_marker(keyed, first)
     return bare(REPLAYED, first.time, first.text, first.readings)
   end
 
-  local verdict = judge(count, mode)
-  if mode == 'check' then return verdict end
+  local verdict = judge(count, enforcement)
+  if enforcement == 'check' then return verdict end
   if verdict ~= APPLIED then
     for i = 1, count do learn_terms(entries[i]) end
     return verdict
@@ -75,42 +82,42 @@ function operations.charge(count)
   if keyed and not first then
     local readings = {}
     for i = 1, count do readings[i] = reading(entries[i]) end
-    take_key(keyed, now + op.ttl, op.at, op.claim, table.concat(readings))
+    write_idempotency_key(keyed, now + op.ttl, op.at, op.claim, table.concat(readings))
   end
   return APPLIED
 end
 
 function operations.settle(count)
-  local frees, once = op.more.frees, op.more.once
-  local keyed = frees and receipt_at(frees.key)
+  local frees, once = op.rare.frees, op.rare.once
+  local keyed = frees and read_marker(frees.key)
   local owned = keyed and keyed.owner == frees.owner and keyed
   if frees and frees.required and not owned then return bare(SKIPPED) end
   if owned and frees.unlessReplayed and owned.replays > 0 then
     owned.replays = owned.replays - 1
-    put_receipt(frees.key, owned)
+    write_marker(frees.key, owned)
     return bare(SKIPPED)
   end
   for i = 1, count do
     if overflows(entries[i], entries[i].amount - entries[i].held) then return bare(OVERFLOW) end
   end
   if op.lease then
-    local lease = receipt_at(op.lease)
-    if not lease and not op.more.unsettled then return bare(SKIPPED) end
-    delete_receipt(op.lease)
+    local lease = read_marker(op.lease)
+    if not lease and not op.rare.unsettled then return bare(SKIPPED) end
+    delete_marker(op.lease)
     if lease then drop_holds(count, op.lease, lease.time) end
   end
   if once then
-    if receipt_at(once.key) then return bare(SKIPPED) end
-    put_receipt(once.key, { expiry = once['until'] })
+    if read_marker(once.key) then return bare(SKIPPED) end
+    write_marker(once.key, { expiry = once['until'] })
   end
 
   for i = 1, count do
     local entry = entries[i]
-    if entry.amount > 0 and op.more.origins then lower(entry, -entry.amount)
+    if entry.amount > 0 and op.rare.origins then lower(entry, -entry.amount)
     elseif entry.amount > 0 then charge(entry, entry.amount)
-    elseif entry.amount < 0 then refund(entry, -entry.amount, op.more.origins[i]) end
+    elseif entry.amount < 0 then refund(entry, -entry.amount, op.rare.origins[i]) end
   end
-  if owned then delete_receipt(frees.key) end
+  if owned then delete_marker(frees.key) end
   return APPLIED
 end
 
@@ -124,8 +131,8 @@ end
 operations.reset, operations.refresh = operations.set, operations.set
 
 function operations.extend(count)
-  local lease = receipt_at(op.lease)
-  if not lease or (lease.time <= now and not op.more.revive) then return bare(SKIPPED) end
+  local lease = read_marker(op.lease)
+  if not lease or (lease.time <= now and not op.rare.revive) then return bare(SKIPPED) end
   local verdict = lease.time <= now and judge(count, 'enforce') or APPLIED
   if verdict ~= APPLIED then return verdict end
   drop_holds(count, op.lease, lease.time)
@@ -134,8 +141,8 @@ function operations.extend(count)
 end
 
 function operations.grant()
-  local entry, id = entries[1], op.more.id
-  local granted = receipt_at(op.more.key) or position_of(entry.balance.grants, id)
+  local entry, id = entries[1], op.rare.id
+  local granted = read_marker(op.rare.key) or position_of(entry.balance.grants, id)
   if op.type == 'revoke' then
     local left = granted and revoke_credits(edit_balance(entry, true), id) or -1
     if left < 0 then return bare(SKIPPED) end
@@ -145,9 +152,9 @@ function operations.grant()
     local credits, open = open_credits(entry.balance)
     if open >= MOST_GRANTS then return bare(FULL) end
     if entry.amount > NEVER - credits then return bare(OVERFLOW) end
-    put_receipt(op.more.key, { expiry = NEVER })
-    if entry.rule.ledger then new_line('b\t' .. sub(KEYS[op.more.key], prefix_length + 1)) end
-    add_credits(edit_balance(entry, true), id, entry.amount, op.more.expiresAt, now)
+    write_marker(op.rare.key, { expiry = NEVER })
+    if entry.rule.ledger then new_line('b\t' .. sub(KEYS[op.rare.key], prefix_length + 1)) end
+    add_credits(edit_balance(entry, true), id, entry.amount, op.rare.expiresAt, now)
     result_of(entry).moved = entry.amount
   end
   learn_terms(entry)
@@ -157,10 +164,10 @@ end
 operations.revoke = operations.grant
 
 function operations.record()
-  local current, change = receipt_at(op.more.key), op.more.write
+  local current, change = read_marker(op.rare.key), op.rare.write
   if not change or change.expect ~= (current and current.tag or '') then
     return bare(SKIPPED, now, current and current.text)
   end
-  put_receipt(op.more.key, { expiry = now + change.ttl, tag = change.version, text = change.text })
+  write_marker(op.rare.key, { expiry = now + change.ttl, tag = change.version, text = change.text })
   return bare(APPLIED)
 end
