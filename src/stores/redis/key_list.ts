@@ -3,8 +3,10 @@ type Known = { namespace: string; index: number; next: Known | undefined }
 /** A script's keys, without duplicates. Indexes start at 1, as in Lua, and 0 means none. */
 export class KeyList {
   readonly keys: string[]
+  /** Listed apart, so that the script's `MGET` can skip them. */
+  readonly holds: string[] = []
   #byName = new Map<string, Known>()
-  #holds: number[] = []
+  #holdIndexes: number[] = []
 
   constructor(keys: string[]) {
     this.keys = keys
@@ -21,8 +23,8 @@ export class KeyList {
     return index
   }
 
-  /** The index of the set of holds that belongs to the balance at `index`. */
+  /** The index in `holds` of the set that belongs to the balance at `index`. */
   holdsOf(index: number): number {
-    return (this.#holds[index] ??= this.keys.push(`${this.keys[index - 1]}/holds`))
+    return (this.#holdIndexes[index] ??= this.holds.push(`${this.keys[index - 1]}/holds`))
   }
 }

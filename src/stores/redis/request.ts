@@ -1,14 +1,15 @@
-import type {
-  ChargeOperation,
-  CreditOperation,
-  Entry,
-  ExtendOperation,
-  Lease,
-  Operation,
-  RecordOperation,
-  Rule,
-  SettleOperation,
-  Timing,
+import {
+  NEVER,
+  type ChargeOperation,
+  type CreditOperation,
+  type Entry,
+  type ExtendOperation,
+  type Lease,
+  type Operation,
+  type RecordOperation,
+  type Rule,
+  type SettleOperation,
+  type Timing,
 } from '../../core/operations.js'
 import type { Batch } from '../contract.js'
 import type { BalanceList } from './balance_list.js'
@@ -83,19 +84,18 @@ export class ScriptRequest {
     this.#out.text(context.balances.text)
     for (const [rule, index] of this.#rules)
       this.#writeRule(rule, this.#namespaceLengths[index - 1])
-    this.bytes = this.#out.number(tailAt).bytes
+    this.bytes = this.#out.integer(tailAt, 4).index(keys.length).bytes
+    keys.push(...this.#keys.holds)
   }
 
   #writeRule(rule: Rule, namespaceLength: number): void {
     const { limit, ceiling, start, end, step, life, rate, blockFor, keep } = rule
-    this.#out
-      .byte(KINDS.indexOf(rule.kind) + 1)
-      .byte(Number(rule.billed) + 2 * Number(rule.guessed))
-      .index(namespaceLength)
-    for (const value of [limit, ceiling, start, end, step, life, rate, blockFor, keep]) {
-      this.#out.number(value)
-    }
-    this.#out.text(rule.ledger)
+    // The highest usage that the shortcut may reach.
+    const most = Math.min(rule.billed ? limit : ceiling, NEVER)
+    this.#out.byte(KINDS.indexOf(rule.kind) + 1).index(namespaceLength)
+    for (const value of [most, limit, start, end, step, life, keep]) this.#out.number(value)
+    this.#out.text(rule.ledger).byte(Number(rule.billed) + 2 * Number(rule.guessed))
+    this.#out.number(ceiling).number(rate).number(blockFor)
   }
 
   #writeOperation(operation: Operation): void {
@@ -150,10 +150,10 @@ export class ScriptRequest {
     this.#out
       .index(this.#keys.indexOf(name, namespace))
       .index(ruleIndex)
+      .number(amount)
       .index(this.#keys.indexOf(group, namespace))
       .index(balance)
       .index(balance > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(balance) : 0)
-      .number(amount)
   }
 
   /** As JSON, with indexes in place of keys. */

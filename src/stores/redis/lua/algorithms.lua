@@ -1,6 +1,6 @@
 -- How usage falls with time. The twin of core/counters/algorithms.ts, which describes the functions.
 --
--- Takes: names (floor, ceil, max, min, NEVER, HOUR), request (now)
+-- Takes: names (floor, ceil, max, min, NEVER, HOUR), request (now), windows (carried_over, trailing_reset_at)
 -- Gives: clear_tally, algorithms, amount_since
 
 -- `newest` is the start of the tally's newest window.
@@ -50,15 +50,14 @@ algorithms.period = algorithms.fixed
 
 -- `tally.at` is the time of the last charge.
 function algorithms.weighted(rule)
-  local step = rule.step
-  local start = now - now % step
+  local step, start = rule.step, rule.current
 
   local function amount_at(tally, time) return amount_in(tally, tally.at - tally.at % step, time) end
   local function add_at(tally, time, amount) return add_to_window(tally, tally.at - tally.at % step, time, amount) end
 
   local function usage(tally)
     if now - tally.at >= step then return 0 end
-    return amount_at(tally, start) + ceil(amount_at(tally, start - step) * (start + step - now) / step)
+    return amount_at(tally, start) + carried_over(rule, start - step, amount_at(tally, start - step))
   end
 
   return {
@@ -73,7 +72,7 @@ function algorithms.weighted(rule)
     lower_by = function(tally, amount)
       local target = usage(tally) - amount
       if amount + add_at(tally, start, -amount) == 0 then return end
-      local kept = floor(target * step / (start + step - now))
+      local kept = floor(target * step / (rule.reset - now))
       add_at(tally, start - step, min(0, kept - amount_at(tally, start - step)))
     end,
     falls_to = function(tally, target)
@@ -82,8 +81,8 @@ function algorithms.weighted(rule)
         or start + step - floor((target - current) * step / amount_at(tally, start - step))
       return min(time, tally.at + step)
     end,
-    reset_at = function() return start + step end,
-    idle_at = function() return start + 2 * step end,
+    reset_at = function() return rule.reset end,
+    idle_at = function() return rule.idle end,
   }
 end
 
@@ -217,11 +216,8 @@ function algorithms.trailing(rule)
       rewrite_buckets(tally, last, -amount - rewrite_buckets(tally, last + step, -amount))
     end,
     falls_to = falls_to,
-    reset_at = function(tally)
-      if tally.last == 0 then return 0 end
-      return (tally.count > 0 and tally.first or tally.at) + life
-    end,
-    idle_at = function() return now + life end,
+    reset_at = function(tally) return trailing_reset_at(rule, tally.last, tally.at, tally.first, tally.count > 0) end,
+    idle_at = function() return rule.idle end,
   }
 end
 

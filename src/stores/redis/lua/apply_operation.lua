@@ -4,11 +4,11 @@
 -- as a byte and each entry's reading. A `bare` outcome has 128 added to the byte, and goes on with a time, a
 -- text and any stored readings, the last two with their lengths.
 --
--- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, DAY), request (now, prefix_length),
---   storage (write_idempotency_key), journal (new_line), records (read_marker, write_marker, delete_marker),
---   holds (add_hold, drop_hold), credits (MOST_GRANTS, position_of, open_credits, add_credits, revoke_credits),
---   counter (op, edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge,
---   refresh), corrections (refund, lower, set_usage, reset)
+-- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, DAY), request (now, prefix_length), storage (write_marker),
+--   journal (new_line), records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
+--   credits (MOST_GRANTS, position_of, open_credits, add_credits, revoke_credits), counter (op, edit_balance,
+--   result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
+--   corrections (refund, lower, set_usage, reset)
 -- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, entries, operations, bare
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN = 0, 1, 2, 3, 4, 5, 6, 7
@@ -18,11 +18,11 @@ local entries, operations = {}, {}
 
 local function bare(verdict, at, text, readings)
   text, readings = text or '', readings or ''
-  return verdict, pack('<BdI4c0I4c0', 128 + verdict, at or now, #text, text, #readings, readings)
+  return verdict, pack('<dBdI4c0I4c0', -1, 128 + verdict, at or now, #text, text, #readings, readings)
 end
 
 local function start_lease(count, lease, lapses_at)
-  write_marker(lease, { time = lapses_at, expiry = lapses_at + LATE_COMMIT })
+  write_marker(lease, lapses_at + LATE_COMMIT, lapses_at)
   for i = 1, count do
     if entries[i].held > 0 then
       edit_balance(entries[i])
@@ -58,8 +58,7 @@ function operations.charge(count)
   if first and first.tag ~= unpack_struct('<I4c0', op.claim) then
     if not op.is_late then return bare(CONFLICT) end
   elseif first and first.replays < op.free_replays then
-    first.replays = first.replays + 1
-    write_marker(keyed, first)
+    add_replays(keyed, first, 1)
     return bare(REPLAYED, first.time, first.text, first.readings)
   end
 
@@ -82,7 +81,7 @@ function operations.charge(count)
   if keyed and not first then
     local readings = {}
     for i = 1, count do readings[i] = reading(entries[i]) end
-    write_idempotency_key(keyed, now + op.ttl, op.at, op.claim, table.concat(readings))
+    write_marker(keyed, now + op.ttl, op.at, op.claim, table.concat(readings))
   end
   return APPLIED
 end
@@ -93,22 +92,21 @@ function operations.settle(count)
   local owned = keyed and keyed.owner == frees.owner and keyed
   if frees and frees.required and not owned then return bare(SKIPPED) end
   if owned and frees.unlessReplayed and owned.replays > 0 then
-    owned.replays = owned.replays - 1
-    write_marker(frees.key, owned)
+    add_replays(frees.key, owned, -1)
     return bare(SKIPPED)
   end
   for i = 1, count do
     if overflows(entries[i], entries[i].amount - entries[i].held) then return bare(OVERFLOW) end
   end
   if op.lease then
-    local lease = read_marker(op.lease)
-    if not lease and not op.rare.unsettled then return bare(SKIPPED) end
+    local lapses_at = marker_time(op.lease)
+    if not lapses_at and not op.rare.unsettled then return bare(SKIPPED) end
     delete_marker(op.lease)
-    if lease then drop_holds(count, op.lease, lease.time) end
+    if lapses_at then drop_holds(count, op.lease, lapses_at) end
   end
   if once then
-    if read_marker(once.key) then return bare(SKIPPED) end
-    write_marker(once.key, { expiry = once['until'] })
+    if marker_time(once.key) then return bare(SKIPPED) end
+    write_marker(once.key, once['until'], 0)
   end
 
   for i = 1, count do
@@ -131,18 +129,18 @@ end
 operations.reset, operations.refresh = operations.set, operations.set
 
 function operations.extend(count)
-  local lease = read_marker(op.lease)
-  if not lease or (lease.time <= now and not op.rare.revive) then return bare(SKIPPED) end
-  local verdict = lease.time <= now and judge(count, 'enforce') or APPLIED
+  local lapses_at = marker_time(op.lease)
+  if not lapses_at or (lapses_at <= now and not op.rare.revive) then return bare(SKIPPED) end
+  local verdict = lapses_at <= now and judge(count, 'enforce') or APPLIED
   if verdict ~= APPLIED then return verdict end
-  drop_holds(count, op.lease, lease.time)
+  drop_holds(count, op.lease, lapses_at)
   start_lease(count, op.lease, now + op.duration)
   return APPLIED
 end
 
 function operations.grant()
   local entry, id = entries[1], op.rare.id
-  local granted = read_marker(op.rare.key) or position_of(entry.balance.grants, id)
+  local granted = marker_time(op.rare.key) or position_of(entry.balance.grants, id)
   if op.type == 'revoke' then
     local left = granted and revoke_credits(edit_balance(entry, true), id) or -1
     if left < 0 then return bare(SKIPPED) end
@@ -152,7 +150,7 @@ function operations.grant()
     local credits, open = open_credits(entry.balance)
     if open >= MOST_GRANTS then return bare(FULL) end
     if entry.amount > NEVER - credits then return bare(OVERFLOW) end
-    write_marker(op.rare.key, { expiry = NEVER })
+    write_marker(op.rare.key, NEVER, 0)
     if entry.rule.ledger then new_line('b\t' .. sub(KEYS[op.rare.key], prefix_length + 1)) end
     add_credits(edit_balance(entry, true), id, entry.amount, op.rare.expiresAt, now)
     result_of(entry).moved = entry.amount
@@ -168,6 +166,7 @@ function operations.record()
   if not change or change.expect ~= (current and current.tag or '') then
     return bare(SKIPPED, now, current and current.text)
   end
-  write_marker(op.rare.key, { expiry = now + change.ttl, tag = change.version, text = change.text })
+  local claim = pack('<I4c0I4I4c0', #change.version, change.version, 0, #change.text, change.text)
+  write_marker(op.rare.key, now + change.ttl, 0, claim)
   return bare(APPLIED)
 end

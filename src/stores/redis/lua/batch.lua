@@ -10,18 +10,19 @@
 --#include reply
 --#include storage
 --#include journal
+--#include windows
 --#include full_rules
 --#include shortcut
 
 while true do
-  local action, count, index, rule, group, balance, amount = unpack_struct(HEAD_AND_ENTRY, request, position)
+  local action, count, index, rule, amount, related = unpack_struct(HEAD_AND_ENTRY, request, position)
   local after
   if action <= CHECK then
     if action == 0 then break end
-    after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, group, balance, amount)
+    after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, amount, related)
       and position + HEAD_SIZE + count * ENTRY_SIZE
   elseif action > KEYED and action < KEYED + CHECK then
-    after = count > 0 and keyed_shortcut(count, index, rule, group, balance, amount)
+    after = count > 0 and keyed_shortcut(count, index, rule, amount, related)
   end
 
   if after then

@@ -46,13 +46,13 @@ end
 local function is_before_reset(entry, at)
   local period, x = entry.period, entry.counter.extra or NO_EXTRA
   local last_reset_at = period and period.last_reset_at or x.last_reset_at
-  return at < now and at < last_reset_at and (period or last_reset_at < select(2, period_around(entry.rule, at)))
+  return at < last_reset_at and (period or last_reset_at < select(2, period_around(entry.rule, at)))
 end
 
 -- Returns the units that credits pay for, and the overage.
 local function split_charge(entry, amount, limit, used)
-  local rule, allowed, credits = entry.rule, min(amount, max(0, limit - used)), 0
-  if allowed == amount then return 0, 0 end
+  if amount <= limit - used then return 0, 0 end
+  local rule, allowed, credits = entry.rule, max(0, limit - used), 0
 
   if entry.balance.grants[1] then
     local balance = edit_balance(entry, true)
@@ -75,7 +75,7 @@ local function charge(entry, amount)
 
   local counts = is_long or at == now
     or at >= (counter.extra or NO_EXTRA).last_reset_at and algorithm.counts(at, entry.clock)
-  if is_before_reset(entry, at) or not (counts or rule.billed) then
+  if at < now and is_before_reset(entry, at) or not (counts or rule.billed) then
     journal(entry, at, amount, 0, 0, is_current)
     if not is_long then return end
     entry.period.cleared = entry.period.cleared + amount

@@ -1,11 +1,11 @@
 -- Writes each changed key once, then the journal entry and the reply.
 --
--- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (PRODUCER_TTL, now, values),
+-- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (PRODUCER_TTL, now, value_count, values),
 --   reply (parts, pack_numbers), storage (written, expiries, lasts, timed), journal (lines), full_rules (full)
 
 if full then full.write_changed() end
 
-for index = 3, #KEYS do
+for index = 3, value_count do
   local last = lasts[index]
   if last then call('SETRANGE', KEYS[index], '0', timed[index] and pack('<di6', last, now) or pack('<d', last)) end
 end

@@ -19,7 +19,7 @@ local NO_RESULT = { retry_at = 0, moved = 0, paid = {} }
 
 -- The current operation. dispatch.lua refills this table for each one.
 local op = {}
-local changed, changed_balances = {}, {}
+local changed, changed_rules, changed_balances = {}, {}, {}
 
 local function counter_at(index)
   local counter = decode_counter(values[index])
@@ -28,15 +28,15 @@ local function counter_at(index)
   return counter
 end
 
-local function save_counter(index, counter, rule)
-  if not counter.rule then changed[#changed + 1] = index end
-  counter.rule = rule
+local function save_counter(index, rule)
+  if not changed_rules[index] then changed[#changed + 1] = index end
+  changed_rules[index] = rule
 end
 
 local function save(entry)
   local x = entry.counter.extra
   if x and x.paid and entry.algorithm.usage(x.paid, entry.clock) == 0 then x.paid = false end
-  save_counter(entry.index, entry.counter, entry.rule)
+  save_counter(entry.index, entry.rule)
 end
 
 -- Returns the balance and marks it as changed. Pass `backs_up` if its credits change.
@@ -89,7 +89,7 @@ local function open_balance(entry)
   entry.balance = balance or NO_BALANCE
   if not balance then return true end
   decoded[index] = balance
-  drop_dead_grants(balance)
+  if balance.grants[1] then drop_dead_grants(balance) end
   if balance.held == 0 then return true end
   if entry.holds == 0 and not balance.lone then return false end
   if balance.next_lapse > now then return true end
@@ -136,9 +136,9 @@ local function joined_end(entry)
 end
 
 local function fits(entry, amount)
-  if block_of(entry) > now then return false end
-  local allowance = max(0, entry.rule.ceiling - plan_usage(entry))
-  return amount == 0 or amount <= allowance - entry.balance.held + open_credits(entry.balance)
+  if entry.counter.extra and block_of(entry) > now then return false end
+  local room = max(0, entry.rule.ceiling - plan_usage(entry)) - entry.balance.held
+  return amount == 0 or amount <= room or amount <= room + open_credits(entry.balance)
 end
 
 local function overflows(entry, amount)
@@ -193,31 +193,30 @@ local function reading(entry)
   end
 
   local x, result = counter.extra or NO_EXTRA, entry.result or NO_RESULT
-  local text = pack('<BddddddddddH', 1, used, reset_at, covered, balance.held, (open_credits(balance)), overage,
+  local credits = balance.grants[1] and open_credits(balance) or 0
+  local text = pack('<BddddddddddH', 1, used, reset_at, covered, balance.held, credits, overage,
     x.generation, x.resets, result.retry_at, result.moved, #result.paid)
-  for _, payment in ipairs(result.paid) do
-    text = text .. pack('<Bc0ddd', #payment[1], unpack(payment))
-  end
+  for i = 1, #result.paid do text = text .. pack('<Bc0ddd', #result.paid[i][1], unpack(result.paid[i])) end
   return text
 end
 
 local function write_changed()
   for _, index in ipairs(changed) do
     local counter = decoded[index]
-    local rule, x = counter.rule, counter.extra
+    local rule, x = changed_rules[index], counter.extra
     local needs_full_rules = counter.periods and pack_periods(counter, rule)
     local expires_at = rule.algorithm.idle_at(counter)
     if rule.kind ~= 'level' or (x and x.generation > 0) then expires_at = expires_at + rule.keep end
     if counter.packed ~= '' then expires_at = max(expires_at, (unpack_struct('<d', counter.packed))) end
-    expires_at = min(NEVER, max(expires_at, x and x.blocked_until or 0))
+    if x then expires_at = max(expires_at, x.blocked_until) end
+    if expires_at > NEVER then expires_at = NEVER end
     write(index, encode_counter(counter, expires_at, needs_full_rules), expires_at)
   end
   for _, index in ipairs(changed_balances) do
     local balance = decoded[index]
-    drop_dead_grants(balance)
-    local last = balance.grants[#balance.grants]
-    local expires_at = max(balance.held > 0 and balance.last_lapse + HOLD_MARGIN or 0,
-      last and min(NEVER, last[3] + SETTLING_TIME) or 0)
+    if balance.grants[1] then drop_dead_grants(balance) end
+    local last, expires_at = balance.grants[#balance.grants], balance.held > 0 and balance.last_lapse + HOLD_MARGIN or 0
+    if last then expires_at = max(expires_at, min(NEVER, last[3] + SETTLING_TIME)) end
     write(index, expires_at > 0 and encode_balance(balance, expires_at), expires_at)
   end
 end

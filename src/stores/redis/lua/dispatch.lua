@@ -6,8 +6,13 @@
 --   open_counter, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN, entries, operations, bare)
 -- Gives: run, plain_counter, add
 
+-- Reads the rest of a rule: its flags, ceiling, rate and block time.
 local function open_rule(rule)
-  rule.algorithm = rule.algorithm or algorithms[rule.kind](rule)
+  if rule.algorithm then return rule end
+  local flags
+  flags, rule.ceiling, rule.rate, rule.block_for = unpack_struct('<Bddd', request, rule.rest)
+  rule.billed, rule.guessed = flags % 2 == 1, flags >= 2
+  rule.algorithm = algorithms[rule.kind](rule)
   return rule
 end
 
@@ -43,15 +48,13 @@ local function read_operation(action)
   return true
 end
 
-local VERDICT_BYTES = { [APPLIED] = '\0', [REFUSED] = '\1', [OVERFLOW] = '\5' }
-
 -- Returns the reason, which may be empty, if the operation has to be sent again.
 local function open_entries(count, offset, described)
   local missing, group, rule
   for i = 1, count do
     -- Reusing the tables saves garbage collection.
     local entry = entries[i] or {}
-    entry.index, rule, group, entry.balance_index, entry.holds, entry.amount, offset =
+    entry.index, rule, entry.amount, group, entry.balance_index, entry.holds, offset =
       unpack_struct(ENTRY, request, offset)
     entry.held, entry.guaranteed, entry.unchecked = 0, 0, 0
     if described then
@@ -71,12 +74,7 @@ local function open_entries(count, offset, described)
 end
 
 local NOT_PLAIN = pack('<d', -1)
-
-local function add_outcome(outcome)
-  if size > 0 then pack_numbers() end
-  local count = #parts
-  parts[count + 1], parts[count + 2] = NOT_PLAIN, outcome
-end
+local OUTCOME_HEADS = { [APPLIED] = NOT_PLAIN .. '\0', [REFUSED] = NOT_PLAIN .. '\1', [OVERFLOW] = NOT_PLAIN .. '\5' }
 
 local function run(action, count)
   -- Reading the fields after the entries advances `position` to the next operation.
@@ -84,18 +82,19 @@ local function run(action, count)
   position = offset + count * ENTRY_SIZE
   local described = read_operation(action)
   local missing = open_entries(count, offset, described)
-  if missing then return add_outcome(select(2, bare(AGAIN, now, missing))) end
+  local verdict, outcome
+  if missing then verdict, outcome = bare(AGAIN, now, missing) else verdict, outcome = operations[op.type](count) end
 
-  local verdict, outcome = operations[op.type](count)
-  if outcome then return add_outcome(outcome) end
-  outcome = VERDICT_BYTES[verdict]
+  if size > 0 then pack_numbers() end
+  local slot = #parts + 1
+  parts[slot] = outcome or OUTCOME_HEADS[verdict]
+  if outcome then return end
   for i = 1, count do
-    outcome = outcome .. reading(entries[i])
+    parts[slot + i] = reading(entries[i])
     if op.rare.audit and verdict == APPLIED then
       new_line('c\t' .. op.rare.audit[i] .. format('\t%d\t%d', now, result_of(entries[i]).moved))
     end
   end
-  add_outcome(outcome)
 end
 
 -- For the shortcut: the decoded counter, if its algorithm alone can decide a charge.
@@ -109,5 +108,5 @@ end
 
 local function add(index, counter, rule, amount)
   rule.algorithm.add(counter, now, amount)
-  save_counter(index, counter, rule)
+  save_counter(index, rule)
 end

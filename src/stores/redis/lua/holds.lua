@@ -4,7 +4,7 @@
 -- Those three numbers fully describe a single (`lone`) hold, so it needs no set. When a second hold moves it
 -- into the set, its lease is unknown, so it is named "<amount> <time>".
 --
--- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now)
+-- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now, value_count)
 -- Gives: HOLD_MARGIN, hold_at, add_hold, drop_hold, drop_lapsed_holds
 
 local MOST_DROPPED = 500
@@ -32,12 +32,12 @@ end
 local function hold_at(entry, rank)
   local balance = entry.balance
   if balance.lone then return balance.next_lapse, balance.held end
-  local found = call('ZRANGE', KEYS[entry.holds], rank, rank, 'WITHSCORES')
+  local found = call('ZRANGE', KEYS[value_count + entry.holds], rank, rank, 'WITHSCORES')
   if found[1] then return tonumber(found[2]), tonumber(found[1]:match('^%d+')) end
 end
 
 local function add_hold(entry, lease, lapses_at)
-  local balance, key = entry.balance, KEYS[entry.holds]
+  local balance, key = entry.balance, KEYS[value_count + entry.holds]
   if balance.held == 0 then
     balance.held, balance.next_lapse, balance.last_lapse, balance.lone = entry.held, lapses_at, lapses_at, true
     return
@@ -55,7 +55,7 @@ local function add_hold(entry, lease, lapses_at)
 end
 
 local function drop_hold(entry, lease, lapses_at)
-  local balance, key = entry.balance, KEYS[entry.holds]
+  local balance, key = entry.balance, KEYS[value_count + entry.holds]
   if balance.held == 0 or entry.held == 0 then return false end
   if balance.lone then
     if balance.held ~= entry.held or balance.next_lapse ~= lapses_at then return false end
@@ -69,7 +69,7 @@ end
 
 -- Returns false if more holds have lapsed than one operation may clear.
 local function drop_lapsed_holds(entry)
-  local balance, key = entry.balance, KEYS[entry.holds]
+  local balance, key = entry.balance, KEYS[value_count + entry.holds]
   if balance.last_lapse <= now then
     if not balance.lone then call('UNLINK', key) end
     balance.held = 0

@@ -10,8 +10,9 @@ local floor, ceil, max, min, format = math.floor, math.ceil, math.max, math.min,
 local sub, unpack = string.sub, unpack
 
 local NEVER, HOUR, DAY = 9007199254740991, 3600000, 86400000
-local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHHHHd', 18
-local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHHHxxd', '<BHHHHHxxd'
+local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHdHHH', 18
+-- The shortcut reads an entry's group and balance as one number, because both are usually 0.
+local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHdI4', '<BHHHdI4'
 -- An idempotency key: its index, TTL, free replays and claim (the marker's tag, owner and text, packed).
 local KEY_FIELDS = '<HddI4c0'
 local CHECK, KEYED, DESCRIBED = 3, 16, 32

@@ -7,7 +7,7 @@
 --
 -- Takes: names (pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT), request (now, values), storage (write)
 -- Gives: new_tally, extra_of, decode_counter, decode_periods, encode_periods, encode_counter, decode_balance,
---   encode_balance, read_marker, write_marker, delete_marker
+--   encode_balance, marker_time, read_marker, add_replays, delete_marker
 
 local LONG, EXTRA, PERIODS_HEAD = FRONT .. 'c0I3c0I3', '<ddddddI3c0', '<dB'
 
@@ -22,7 +22,7 @@ local function new_tally(value)
   end
   return {
     last = last, at = at, first = first, sum = sum, count = count, older = older,
-    extra = extra ~= '' and extra, packed = packed, rule = false,
+    extra = extra ~= '' and extra, packed = packed,
   }
 end
 
@@ -112,21 +112,22 @@ local function encode_balance(b, expires_at)
   return b.grants[1] and value .. cmsgpack.pack(b.grants) or value
 end
 
-local MARKER = '<dddI4c0I4c0I4c0I4c0'
-
-local function read_marker(index)
+-- The marker's time, or false if there is no marker.
+local function marker_time(index)
   if not values[index] then return false end
-  local expiry, time, replays, tag, owner, text, readings = unpack_struct(MARKER, values[index])
-  return expiry > now and {
-    expiry = expiry, time = time, replays = replays, tag = tag, owner = owner, text = text,
-    readings = readings,
-  }
+  local expiry, time = unpack_struct('<dd', values[index])
+  return expiry > now and time
 end
 
-local function write_marker(index, r)
-  local tag, owner, text, readings = r.tag or '', r.owner or '', r.text or '', r.readings or ''
-  write(index, pack(MARKER, r.expiry, r.time or 0, r.replays or 0, #tag, tag, #owner, owner,
-    #text, text, #readings, readings), r.expiry)
+local function read_marker(index)
+  if not marker_time(index) then return false end
+  local expiry, time, replays, tag, owner, text, readings = unpack_struct('<dddI4c0I4c0I4c0I4c0', values[index])
+  return { expiry = expiry, time = time, replays = replays, tag = tag, owner = owner, text = text, readings = readings }
+end
+
+local function add_replays(index, marker, count)
+  local head = pack('<ddd', marker.expiry, marker.time, marker.replays + count)
+  write(index, head .. sub(values[index], #head + 1), marker.expiry)
 end
 
 local function delete_marker(index)

@@ -4,12 +4,12 @@
 -- These collect in `numbers` and are packed together. Any other outcome is -1, followed by the bytes that
 -- apply_operation.lua describes.
 --
--- Takes: names (KEYS, pack, min, unpack), request (sequence, now)
+-- Takes: names (pack, min, unpack), request (sequence, now, value_count)
 -- Gives: parts, numbers, size, pack_numbers
 
 -- Unpacking nils sizes the table up front, which is cheaper than growing it.
 local parts = {}
-local numbers, size = { sequence, now, unpack(parts, 1, min(2 * #KEYS, 1000)) }, 2
+local numbers, size = { sequence, now, unpack(parts, 1, min(2 * value_count, 1000)) }, 2
 
 local function pack_numbers()
   parts[#parts + 1] = pack('<' .. string.rep('d', size), unpack(numbers, 1, size))

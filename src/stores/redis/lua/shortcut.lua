@@ -4,39 +4,23 @@
 -- A counter that is new or already in its current bucket is updated without being decoded into a table. Any
 -- other goes through its algorithm.
 --
--- Takes: names (pack, unpack_struct, ceil, max, min, sub, NEVER, HOUR, HEAD_SIZE, ENTRY_SIZE, PLAIN_ENTRY,
---   KEY_FIELDS, SHORT, SHORT_SIZE, FRONT, PLAIN_READING), request (request, rules, now, position, values,
---   has_own_clock), reply (numbers, size), storage (decoded, expiries, lasts, timed, write, write_idempotency_key),
---   journal (journal_plain), full_rules (full, load_full_rules)
+-- Takes: names (pack, unpack_struct, max, min, sub, NEVER, HEAD_SIZE, ENTRY_SIZE, PLAIN_ENTRY, KEY_FIELDS, SHORT,
+--   SHORT_SIZE, FRONT, PLAIN_READING), request (request, rules, now, position, values), reply (numbers, size),
+--   storage (decoded, expiries, lasts, timed, write, write_marker), journal (journal_plain),
+--   windows (carried_over, trailing_reset_at), full_rules (full, load_full_rules)
 -- Gives: shortcut, keyed_shortcut
 
--- Computed once per rule: the highest usage allowed, and the current bucket's start, reset time and expiry.
-for i = 1, #rules do
-  local rule = rules[i]
-  local kind, step = rule.kind, rule.step
-  rule.most = min(rule.billed and rule.limit or rule.ceiling, NEVER)
-  -- A test's clock can stand still while a short TTL runs out, so each write renews it.
-  rule.renews = has_own_clock and rule.keep < HOUR
-  if kind == 'trailing' then
-    rule.current = now - now % step
-    rule.expiry = rule.current + rule.life + rule.keep
-  elseif kind == 'weighted' then
-    rule.current = now - now % step
-    rule.reset, rule.expiry = rule.current + step, rule.current + 2 * step + rule.keep
-  elseif kind == 'level' then
-    rule.current, rule.reset, rule.expiry = 0, 0, NEVER
-  elseif rule.start <= now and now < rule.finish then
-    rule.current, rule.reset, rule.expiry = rule.start, rule.finish, rule.finish + rule.keep
-  end
-end
-
 -- Handles the operation's entries from the `nth` on. Changes nothing unless all of them qualify.
-local function shortcut(writes, count, nth, index, rule_index, group, balance, amount)
-  if writes and amount <= 0 or group > 0 and (values[group] or decoded[group])
-    or balance > 0 and (values[balance] or decoded[balance]) then return end
-  local rule = rules[rule_index]
-  local value, kind, current, reset_at = values[index], rule.kind, rule.current, rule.reset
-  local used, last, at, expiry, first, sum, extra = nil, 0, current, 0, 0, 0, 0
+local function shortcut(writes, count, nth, index, rule_index, amount, related)
+  if writes and amount <= 0 then return end
+  if related > 0 then
+    local group = related % 65536
+    local balance = (related - group) / 65536
+    if values[group] or decoded[group] or values[balance] or decoded[balance] then return end
+  end
+  local rule, value = rules[rule_index], values[index]
+  local kind, current, reset_at = rule.kind, rule.current, rule.reset
+  local last, at, expiry, first, sum, extra, used = 0, current, 0, 0, 0, 0, false
 
   if current and not decoded[index] then
     if value and #value == SHORT_SIZE then
@@ -49,23 +33,20 @@ local function shortcut(writes, count, nth, index, rule_index, group, balance, a
     if extra > 0 then
       return
     elseif kind == 'weighted' then
-      if at >= current and at <= now then
-        used = first == current - rule.step and last + ceil(sum * (reset_at - now) / rule.step) or last
-        at = now
-      end
-    elseif at == current then
-      if kind == 'period' then
-        -- Here `first` and `sum` are the running period's end and limit.
-        used = (first == reset_at and sum == min(rule.limit, NEVER) or not (value or writes)) and last
-      elseif reset_at then
-        used = last
-      elseif not value then
-        used, reset_at = 0, writes and at + rule.life or 0
-      elseif last > 0 and sum == 0 then
-        used, reset_at = last, at + rule.life
-      elseif last > 0 and first + rule.life > now then
-        used, reset_at = last + sum, first + rule.life
-      end
+      used = at >= current and at <= now and (sum == 0 and last or last + carried_over(rule, first, sum))
+      at = now
+    elseif at ~= current then
+      used = false
+    elseif kind == 'trailing' then
+      -- The stored total is only right until the oldest bucket leaves the window.
+      reset_at = trailing_reset_at(rule, (value or not writes) and last or amount, at, first, sum ~= 0)
+      used = (reset_at > now or not value) and last + sum
+    elseif kind == 'period' then
+      -- `first` and `sum` are the stored period's end and limit. The full rules record any change to them.
+      local is_unchanged = first == reset_at and (sum == rule.limit or sum == NEVER and rule.limit > NEVER)
+      used = (is_unchanged or not (value or writes)) and last
+    else
+      used = last
     end
   end
 
@@ -83,11 +64,11 @@ local function shortcut(writes, count, nth, index, rule_index, group, balance, a
     used, last = used + amount, last + amount
     if counter then
       full.add(index, counter, rule, amount)
-    elseif expiry >= rule.expiry and not (expiries[index] or rule.renews) then
+    elseif expiry >= rule.min_expiry and not expiries[index] then
       lasts[index] = last
       if kind == 'weighted' then timed[index] = true end
     else
-      expiry = max(expiry, rule.reset and rule.expiry or now + rule.life + rule.keep)
+      expiry = max(expiry, min(NEVER, rule.idle + rule.keep))
       write(index, pack(SHORT, last, at, expiry) .. (value and sub(value, SHORT_SIZE + 1) or ''), expiry)
     end
     if rule.ledger then journal_plain(rule, index, amount) end
@@ -103,6 +84,6 @@ local function keyed_shortcut(count, ...)
   if values[key] or not shortcut(true, count, 1, ...) then return end
   local readings = ''
   for i = size + 1, size + 2 * count, 2 do readings = readings .. pack(PLAIN_READING, numbers[i], numbers[i + 1]) end
-  write_idempotency_key(key, now + ttl, now, claim, readings)
+  write_marker(key, now + ttl, now, claim, readings)
   return after
 end

@@ -1,7 +1,7 @@
 -- Collects the batch's changes, which commit.lua writes to Redis.
 --
--- Takes: names (KEYS, pack, unpack), request (values)
--- Gives: decoded, written, expiries, lasts, timed, write, write_idempotency_key
+-- Takes: names (pack, unpack), request (value_count, values)
+-- Gives: decoded, written, expiries, lasts, timed, write, write_marker
 
 -- Counters and balances that have been decoded into tables. Their bytes in `values` are out of date.
 local decoded = {}
@@ -9,7 +9,7 @@ local decoded = {}
 local written, expiries = {}, {}
 
 -- The new `last` (the newest bucket's amount) of counters in which nothing else has changed. Sized up front.
-local lasts = { unpack(written, 1, #KEYS) }
+local lasts = { unpack(written, 1, value_count) }
 
 -- Marks the sliding windows in `lasts`, which also store the time of the last charge.
 local timed = {}
@@ -19,6 +19,8 @@ local function write(index, value, expires_at)
   values[index], expiries[index], lasts[index] = value, expires_at, nil
 end
 
-local function write_idempotency_key(index, expires_at, time, claim, readings)
+-- The default claim is three empty texts.
+local function write_marker(index, expires_at, time, claim, readings)
+  claim, readings = claim or '\0\0\0\0\0\0\0\0\0\0\0\0', readings or ''
   write(index, pack('<dddc0I4c0', expires_at, time, 0, claim, #readings, readings), expires_at)
 end
