@@ -1,4 +1,5 @@
 // Turns totals into statements: the export's rows, which never change.
+import { MODES } from '../plans/modes.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Merge, Row, Session } from '../stores/sql/session.js'
 import { LEDGER_LOCK } from './repository.js'
@@ -74,6 +75,8 @@ function state({ start, end, totals, cutBy }: Span, now: number): Row | undefine
   const [host] = totals
   // After a rollback, the rest of the period gets a row of its own.
   if (cutBy) host.cut_at ??= end
+  // So does the rest of a billing period that is extended after it was over.
+  if (host.counter_type === MODES['billing-period'].code && end >= host.ends_at) host.cut_at ??= end
   if (isEmpty) return
   return {
     tenant: host.tenant,
@@ -91,7 +94,7 @@ function state({ start, end, totals, cutBy }: Span, now: number): Row | undefine
   }
 }
 
-/** States what is over or, with `endsRunning`, all of it. Returns the statements of what was running. */
+/** States what is over or, with `endsRunning`, all of it. Returns the new statements. */
 async function closeTenants(
   session: Session,
   tenants: string[],
@@ -99,7 +102,6 @@ async function closeTenants(
   endsRunning: boolean
 ): Promise<Row[]> {
   const statements: Row[] = []
-  const ended: Row[] = []
   const saved: StoredTotal[] = []
   for (const totals of await loadTimelines(session, tenants)) {
     spreadCorrections(totals)
@@ -115,12 +117,11 @@ async function closeTenants(
       }
       const statement = state(span, now)
       if (statement) statements.push(statement)
-      if (statement && isRunning) ended.push(statement)
     }
   }
   await session.insert('quota_statements', statements)
   await session.upsert('quota_totals', TOTAL_KEY, saved, SAVE_TOTAL)
-  return ended
+  return statements
 }
 
 /** Gives each period that is over, and has changed since it was last stated, a row of its own. */
@@ -140,7 +141,7 @@ export async function closePeriods(database: Database, now: number): Promise<voi
   }
 }
 
-/** Ends one tenant's running periods now, and returns their statements. */
+/** Ends one tenant's running periods now, and returns all that had not been stated before. */
 export function closeRunningPeriods(
   database: Database,
   tenant: string,

@@ -64,7 +64,9 @@ function place(spans: Span[], total: StoredTotal): void {
       newStart > before.start &&
       newStart <= at
     ) {
-      before.end = Math.min(before.end, newStart)
+      // A period that was used after that start, and ran its course, keeps its own end.
+      const ranItsCourse = before.end <= at && host.last_at >= newStart
+      if (!ranItsCourse) before.end = Math.min(before.end, newStart)
     } else if (cut < Math.min(before.end, span.end) && !wasRolledBack) {
       before.end = cut
       before.cutBy = span

@@ -1,4 +1,5 @@
 import type { Split } from '../core/journal_records.js'
+import { NEVER } from '../core/operations.js'
 import type { Merge, Session } from '../stores/sql/session.js'
 
 export const TOTAL_KEY = ['tenant', 'quota', 'counter_type', 'period', 'part']
@@ -63,7 +64,8 @@ function combine(older: TotalRow, newer: TotalRow): void {
 
 export async function addToTotals(session: Session, additions: Addition[]): Promise<void> {
   const tenants = [...new Set(additions.map(({ row }) => row.tenant))]
-  const sql = `select ${TOTAL_KEY}, cut_at from quota_totals where cut_at >= 0 and tenant`
+  const oldest = additions.reduce((least, { row }) => Math.min(least, row.period), NEVER)
+  const sql = `select ${TOTAL_KEY}, cut_at from quota_totals where cut_at >= 0 and period >= ${oldest} and tenant`
   const found = await session.queryIn(sql, tenants)
   const cuts = new Map(found.map((row) => [keyOf(row), Number(row.cut_at)]))
 

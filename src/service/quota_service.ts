@@ -347,7 +347,7 @@ export class QuotaService {
   }
 
   /**
-   * Ends the tenant's running periods in the ledger, and returns their rows for a final invoice.
+   * Ends the tenant's running periods in the ledger, and returns the rows for a final invoice.
    *
    * @example
    * const rows = await quotas.closePeriod(tenant)

@@ -6,6 +6,7 @@ import type { Line, Start, Step } from './scene.js'
 
 const from = (start: string, end: string) => period(between(start, end))
 const monthlyIn = (timeZone: string) => period({ anchor: '2030-01-01', every: 'month', timeZone })
+const since = (anchor: string, every: string) => period({ anchor: date(anchor), every })
 const PARIS_JANUARY = '2030-12-31T23:00 01-31T23:00'
 
 // prettier-ignore
@@ -17,6 +18,13 @@ const STORIES: [string, Step[], Line[]][] = [
   ['a refresh alone ends the old period', [at('01-10'), use(60), at('01-20'), from('01-18', '02-18'), refresh, shows({ used: 0 })], [['01-01 01-18', 60, 60, 0, 0]]],
   ['a late renewal a second after the end keeps the usage', [from('01-01', '01-31T23:59:59'), use(5), at('02-01T06:00'), use(100), at('02-02'), from('02-01', '02-28T23:59:59'), shows({ used: 100 }), refused], [['01-01 01-31T23:59:59', 5, 5, 0, 0], ['02-01 02-28T23:59:59', 100, 100, 0, 0]]],
   ['a cancellation falls back to the calendar month', [from('01-10', '02-10'), use(7), at('02-05'), use(3), at('02-12'), from('02-10', '03-10'), use(40), at('02-20'), period(null), use(5), shows({ used: 45 }), at('03-05'), use(1)], [['01-10 02-10', 10, 10, 0, 0], ['02-10 03-01', 45, 45, 0, 0], ['03-01 04-01', 1, 1, 0, 0]]],
+  ['a move to a zone further west keeps the month too', [monthlyIn('UTC'), at('02-01T02:00'), use(1), at('02-15'), use(99), at('02-20'), monthlyIn('America/New_York'), refused], [['02-01T05:00 03-01T05:00', 100, 100, 0, 0]]],
+  ['a subscription that starts hours into the month begins at zero', [at('02-01T02:00'), use(100), at('02-01T05:00'), since('02-01T05:00', 'month'), use(1)], [['02-01 02-01T05:00', 100, 100, 0, 0], ['02-01T05:00 03-01T05:00', 1, 1, 0, 0]]],
+  ['a year takes over the running month, not its first', [since('01-01', 'month'), refunded(4, use(10), at('02-05'), use(70), at('02-15'), since('01-01', 'year'), use(1)), shows({ used: 71 }), exported, at('04-01'), use(2), at('2032-01-02'), exported], [[JANUARY, 10, 10, 0, 0], ['02-01 2032-01-01', 73, 73, 0, 0]]],
+  ['a cancellation takes over, though its calendar month was used before', [at('01-05'), use(10), at('01-10'), from('01-10', '02-10'), use(20), at('01-12'), exported, at('01-20'), period(null), refresh, use(1), shows({ used: 21 })], [['01-01 01-10', 10, 10, 0, 0], ['01-10 02-01', 21, 21, 0, 0]]],
+  ['a subscription that runs out keeps its end', [from('01-10', '02-10'), use(50), at('02-08'), track(80), at('02-12'), period(null), use(1)], [['01-10 02-10', 130, 100, 0, 30], ['02-10 03-01', 1, 1, 0, 0]]],
+  ['a period that is extended after its export goes on in a new row', [from('01-10', '01-24'), use(60), at('01-25'), exported, from('01-10', '02-10'), track(50), shows({ used: 110 })], [['01-10 01-24', 60, 60, 0, 0], ['01-24 02-10', 50, 40, 0, 10]]],
+  ['a late extension takes over what was used since the end', [from('01-10', '01-24'), use(10), at('01-24T06:00'), use(50), at('01-25'), from('01-10', '02-10'), use(1), shows({ used: 51 })], [['01-10 01-24', 10, 10, 0, 0], ['01-24 02-10', 51, 51, 0, 0]]],
   ['a period that is extended stays one', [from('01-10', '01-24'), use(60), at('01-20'), from('01-10', '02-10'), use(1), at('02-01'), track(49)], [['01-10 02-10', 110, 100, 0, 10]]],
 ]
 
@@ -70,6 +78,31 @@ export function periods(start: Start) {
       [FIRST, 63, 63, 0, 0],
       ['01-20 02-20', 30, 30, 0, 0],
     ])
+  })
+
+  test("a commit under the reservation's old schedule starts no period", async () => {
+    const scene = await start(BILLED)
+    await play(scene, [since('01-01', 'month'), use(10), at('01-31T12:00')])
+    const { id } = await scene.hold(5)
+    await play(scene, [
+      at('01-31T13:00'),
+      since('01-31T13:00', 'month'),
+      use(20),
+      at('02-01T01:00'),
+    ])
+    await scene.quotas.commit(id)
+    await play(scene, [shows({ used: 25 })])
+    expect(await scene.bill()).toEqual([
+      ['01-01 01-31T13:00', 10, 10, 0, 0],
+      ['01-31T13:00 02-28T13:00', 25, 25, 0, 0],
+    ])
+  })
+
+  test('closePeriod also returns a period that has just ended', async () => {
+    const scene = await start(BILLED)
+    await play(scene, [from('01-10', '02-10'), track(130), at('02-10T00:00:05')])
+    expect((await scene.close()).map(lineOf)).toEqual([['01-10 02-10', 130, 100, 0, 30]])
+    expect(await scene.close()).toEqual([])
   })
 
   test.each(CLOSINGS)('after closePeriod, %s', async (_, steps, lines) => {

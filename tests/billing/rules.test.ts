@@ -10,6 +10,7 @@ import { payers } from './payers.js'
 import { periods } from './periods.js'
 import { startScene, type Site, type Start } from './scene.js'
 import { sequences } from './sequences.js'
+import { steadyUsage } from './steady.js'
 
 const { has } = servers
 const SERVERS = {
@@ -53,6 +54,7 @@ for (const [store, ledger] of PAIRS) {
     const start: Start = (calls, options) => startScene(site, calls, options)
 
     describe('who pays', () => payers(start))
+    describe('steady usage', () => steadyUsage(start))
     describe('periods', () => periods(start))
     describe('changes of config', () => configChanges(start, site))
     describe('changes of limit', () => limits(start))

@@ -85,16 +85,18 @@ export class Meter {
   }
 
   /** A period that is new, and starts no later than the running one's first charge, is that one. */
-  #billAt(time: number) {
+  #billAt(time: number, insists = false) {
     const { start } = this.#windowAt(time)
-    const known = this.bills.findLast(({ starts }) => starts.has(start))
+    const matching = this.bills.filter(({ starts }) => starts.has(start))
+    const known = matching.findLast(({ starts }) => [...starts][0] <= time) ?? matching.at(-1)
     const running = this.bills.findLast(({ window }) => window.start <= time)
-    const takesOver = running && time < running.window.end && start <= running.firstAt
-    return known ?? (takesOver ? running : undefined)
+    if (!running || time >= running.window.end) return known
+    if (known) return insists || known.window.end <= time ? running : known
+    return start <= running.firstAt ? running : undefined
   }
 
-  #openBill(time: number) {
-    let bill = this.#billAt(time)
+  #openBill(time: number, insists = false) {
+    let bill = this.#billAt(time, insists)
     if (!bill) {
       bill = new Bill(this.#windowAt(time), this.limit, time)
       this.bills.splice(this.bills.findLastIndex(({ window }) => window.start <= time) + 1, 0, bill)
@@ -147,7 +149,13 @@ export class Meter {
   #fitting(bill: Bill, now: number) {
     if (this.name === 'rolling' && this.limit <= bill.limit) return 0
     const overage = bill.count('overage')
-    return Math.min(overage, Math.max(0, this.limit - this.planUsage(now) + overage))
+    return Math.min(overage, Math.max(0, this.limit - this.#billedUsage(now) + overage))
+  }
+
+  /** A rolling day is billed by the clock hours that lie wholly within the last 24. */
+  #billedUsage(now: number) {
+    if (this.name !== 'rolling') return this.planUsage(now)
+    return this.#plan.filter((at) => index(at, HOUR) * HOUR > now - DAY).length
   }
 
   status(now: number) {
@@ -189,7 +197,7 @@ export class Meter {
 
   /** Any write tells the bill the caller's terms. Returns the limit that judges usage of that time. */
   learn(at: number, insists = false) {
-    const bill = insists ? this.#openBill(at) : this.#billAt(at)
+    const bill = insists ? this.#openBill(at, true) : this.#billAt(at)
     if (!bill) return this.limit
     if (at < bill.changedAt) return Math.max(this.limit, bill.limit)
 
@@ -211,6 +219,8 @@ export class Meter {
     const { at, reservedAt, covered, unchecked } = origin
     const grants = [...this.balance.grants.values()].sort((a, b) => a.expiresAt - b.expiresAt)
     let used = this.planUsage(at)
+    // A day is billed once for the most by which the trailing day went over.
+    let unbilled = this.#billedUsage(at) - this.#billAt(at)!.count('overage')
     return Array.from({ length: amount }, (_, nth): Payer => {
       const since = nth < covered ? reservedAt : at
       const grant = grants.find(
@@ -218,7 +228,10 @@ export class Meter {
       )
       if (used >= limit && grant) return (grant.left--, grant)
       const isPromised = nth < covered || (unchecked && used >= limit + this.grace)
-      return used++ < limit || isPromised || !this.isBilled ? 'included' : 'overage'
+      const fits = used++ < limit || (this.name === 'rolling' && unbilled < limit)
+      if (!fits && !isPromised && this.isBilled) return 'overage'
+      unbilled++
+      return 'included'
     })
   }
 

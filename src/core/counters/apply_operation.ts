@@ -223,7 +223,7 @@ function run(operation: Operation, context: Context): Outcome {
 
 /** Applies one operation to a store's records. `lua/operations.lua` is the twin of this file. */
 export function applyOperation(records: Records, operation: Operation, now: number): Outcome {
-  const timing = operation as Timing
+  const timing = operation as Operation & Timing
   const late = timing.at !== undefined
   for (const { rule } of operation.entries) {
     if (rule.end === 0) continue

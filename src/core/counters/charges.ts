@@ -52,8 +52,10 @@ function isBeforeReset({ period, state, rule, at, now }: Counter): boolean {
 }
 
 /** Spends the allowance and then credits. What is left is overage, unless it was promised not to be. */
-function splitCharge(counter: Counter, amount: number, limit: number, planUsage: number): Split {
+function splitCharge(counter: Counter, amount: number, limit: number, counts: boolean): Split {
   const { rule, entry } = counter
+  // What has left the rolling day already can only be judged against other such usage of its day.
+  const planUsage = counts ? counter.planUsage : counter.period!.used
   const { guaranteed = 0, unchecked = 0 } = entry
   const allowed = Math.min(amount, Math.max(0, limit - planUsage))
   if (allowed === amount) return { included: amount, credits: 0, overage: 0 }
@@ -66,7 +68,9 @@ function splitCharge(counter: Counter, amount: number, limit: number, planUsage:
   const credits = sumCredits(counter.paid)
   const grace = Math.max(0, rule.ceiling - rule.limit - Math.max(0, planUsage - limit))
   const pastHardLimit = Math.max(0, unchecked - allowed - credits - grace)
-  const excess = amount - allowed - credits - pastHardLimit
+  // Overage stays in a rolling day for 24 hours. It must not make the next day's usage overage too.
+  const room = counts && rule.billed && rule.kind !== 'period' ? counter.includedRoom(limit) : 0
+  const excess = Math.max(0, amount - Math.max(allowed, room) - credits - pastHardLimit)
   const overage = rule.billed ? Math.min(excess, amount - guaranteed) : 0
   return { included: amount - credits - overage, credits, overage }
 }
@@ -92,9 +96,8 @@ export function charge(counter: Counter, amount: number): void {
     return counter.save()
   }
 
-  // What has left the rolling day already can only be judged against other such usage of its day.
-  const planUsage = counts ? counter.planUsage : openPeriod(counter).used
-  const split = splitCharge(counter, amount, learnTerms(counter), planUsage)
+  if (!counts) openPeriod(counter)
+  const split = splitCharge(counter, amount, learnTerms(counter), counts)
   const { credits, overage } = split
   if (credits + overage > 0) {
     const period = openPeriod(counter)

@@ -3,11 +3,13 @@ import {
   NEVER,
   type Credits,
   type Entry,
+  type Operation,
   type Reading,
   type Rule,
   type Timing,
 } from '../operations.js'
-import { ALGORITHMS, type Algorithm } from './algorithms.js'
+import { DAY, HOUR, floorTo } from '../windows/duration.js'
+import { ALGORITHMS, amountSince, type Algorithm } from './algorithms.js'
 import { SETTLING_TIME, addPayments, dropDeadGrants, openCredits, sumCredits } from './credits.js'
 import { dropLapsedHolds } from './holds.js'
 import { findPeriod, keptUntil } from './periods.js'
@@ -56,7 +58,12 @@ export class Counter {
   paid = NOTHING_PAID
   #counters: Namespace
 
-  constructor(records: Records, entry: Entry, now: number, timing: Timing) {
+  constructor(
+    records: Records,
+    entry: Entry,
+    now: number,
+    timing: Timing & Pick<Operation, 'type'>
+  ) {
     const { rule, name, group } = entry
     const counters = (this.#counters = within(records, entry.namespace))
     const state = (counters.get(name) as CounterState | undefined) ?? emptyCounter()
@@ -87,7 +94,13 @@ export class Counter {
       if (state.periods.some((period) => keptUntil(period, rule) <= now)) {
         state.periods = state.periods.filter((period) => keptUntil(period, rule) > now)
       }
-      this.period = findPeriod(state.periods, rule, this.at)
+      this.period = findPeriod(
+        state.periods,
+        rule,
+        this.at,
+        this.limitsAt,
+        timing.type === 'refresh'
+      )
     }
     if (group !== undefined) this.#follow(counters.get(group) as CounterState | undefined)
   }
@@ -117,7 +130,18 @@ export class Counter {
     if (!period || period.overage === 0) return 0
     // In a rolling day, room also opens as usage grows old. That forgives nothing.
     if (rule.kind !== 'period' && Math.min(rule.limit, NEVER) <= period.limit) return 0
-    return Math.min(period.overage, Math.max(0, rule.limit - (this.planUsage - period.overage)))
+    return Math.min(period.overage, this.includedRoom(rule.limit))
+  }
+
+  /**
+   * What a limit leaves after the usage that is not billed as this period's overage. A rolling day
+   * refuses by 25 hourly buckets, so that it never admits too much. It bills by the newest 24.
+   */
+  includedRoom(limit: number): number {
+    const { rule, state, clock, period } = this
+    const since = floorTo(clock, HOUR) + HOUR - DAY
+    const used = rule.kind === 'period' ? this.planUsage : amountSince(state.plan, since)
+    return Math.max(0, limit - used + (period?.overage ?? 0))
   }
 
   get #blockedUntil(): number {

@@ -1,6 +1,6 @@
 // Which period a call belongs to. `lua/periods.lua` is the twin of this file.
 import { NEVER, type Rule } from '../operations.js'
-import { DAY, SECOND, floorTo } from '../windows/duration.js'
+import { DAY, HOUR, MINUTE, SECOND, floorTo } from '../windows/duration.js'
 import { SETTLING_TIME } from './credits.js'
 import type { CounterState, Period } from './state.js'
 
@@ -22,13 +22,37 @@ function isKnownBy(period: Period, start: number): boolean {
   return period.start === start || period.id === start || period.aliases.includes(start)
 }
 
-/** The period that has the rule's window, or that the window takes over. Changes nothing. */
-export function findPeriod(periods: Period[], rule: Rule, at: number): Period | undefined {
+/** Whether the rule's window is the period's, with both ends moved by a change of time zone. */
+function isInOtherZone({ start, end }: Period, rule: Rule, at: number): boolean {
+  const shift = rule.start - start
+  const isOffset = shift < DAY && shift % (15 * MINUTE) === 0
+  // A window that has only just begun is more likely a new subscription.
+  return isOffset && Math.abs(rule.end - end - shift) <= HOUR && at - rule.start >= DAY
+}
+
+/**
+ * The period that has the rule's window, or that the window takes over. Changes nothing.
+ * `limitsAt` is when the window was looked up, and `insists` is for `refresh`.
+ */
+export function findPeriod(
+  periods: Period[],
+  rule: Rule,
+  at: number,
+  limitsAt: number = at,
+  insists: boolean = false
+): Period | undefined {
   if (rule.kind !== 'period') return periods.findLast(({ id }) => id === floorTo(at, DAY))
-  const known = periods.findLast((period) => isKnownBy(period, rule.start))
-  if (known) return known
+  // Two periods can be known by one start, as a year and its first month are.
+  const known =
+    periods.findLast((period) => period.id <= at && isKnownBy(period, rule.start)) ??
+    periods.findLast((period) => isKnownBy(period, rule.start))
   const running = periods.findLast(({ start }) => start <= at)
-  if (running && at < running.end && (rule.guessed || rule.start <= running.firstAt)) return running
+  if (!running || at >= running.end) return known
+
+  // A window that is a guess, or older than the running period, must not start a period.
+  if (rule.guessed || limitsAt < Math.min(at, running.changedAt)) return known ?? running
+  if (known) return insists || known.end <= at ? running : known
+  if (rule.start <= running.firstAt || isInOtherZone(running, rule, at)) return running
 }
 
 export function emptyPeriod(start: number, end: number, limit: number, changedAt: number): Period {

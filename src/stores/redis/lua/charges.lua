@@ -3,7 +3,7 @@
 -- Takes: names (KEYS, max, min, format, sub, NEVER), request (now), journal (new_line, labels, journal_plain),
 --   records (new_tally, extra_of), credits (sum_credits, spend_credits, add_payments), periods (RENEWAL_GAP,
 --   period_around, add_period, move_window), counter (NO_EXTRA, op, save, edit_balance, result_of, plan_usage,
---   forgivable)
+--   included_room, forgivable)
 -- Gives: journal, learn_terms, charge, refresh
 
 local function journal(entry, at, included, credits, overage, current)
@@ -50,7 +50,8 @@ local function is_before_reset(entry, at)
 end
 
 -- Returns the units that credits pay for, and the overage.
-local function split_charge(entry, amount, limit, used)
+local function split_charge(entry, amount, limit, counts)
+  local used = counts and plan_usage(entry) or entry.period.used
   if amount <= limit - used then return 0, 0 end
   local rule, allowed, credits = entry.rule, max(0, limit - used), 0
 
@@ -61,7 +62,8 @@ local function split_charge(entry, amount, limit, used)
   end
   local grace = max(0, rule.ceiling - rule.limit - max(0, used - limit))
   local past_hard_limit = max(0, entry.unchecked - allowed - credits - grace)
-  local excess = amount - allowed - credits - past_hard_limit
+  local room = counts and rule.billed and rule.kind ~= 'period' and included_room(entry, limit) or 0
+  local excess = max(0, amount - max(allowed, room) - credits - past_hard_limit)
   return credits, rule.billed and min(excess, amount - entry.guaranteed) or 0
 end
 
@@ -82,8 +84,8 @@ local function charge(entry, amount)
     return save(entry)
   end
 
-  local used = counts and plan_usage(entry) or open_period(entry).used
-  local credits, overage = split_charge(entry, amount, learn_terms(entry), used)
+  if not counts then open_period(entry) end
+  local credits, overage = split_charge(entry, amount, learn_terms(entry), counts)
   if credits + overage > 0 then
     local period = open_period(entry)
     period.overage = period.overage + overage

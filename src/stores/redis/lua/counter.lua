@@ -4,13 +4,13 @@
 -- holds. Opening it adds counter, balance, algorithm, period and clock. It gets a `result` only if there is
 -- more to report than its usage.
 --
--- Takes: names (KEYS, pack, unpack_struct, max, min, sub, unpack, NEVER, PLAIN_READING),
---   request (now, prefix_length, values), storage (decoded, lasts, timed, write), journal (new_line),
---   algorithms (clear_tally), records (extra_of, decode_counter, encode_counter, decode_balance, encode_balance),
---   holds (HOLD_MARGIN, hold_at, drop_lapsed_holds), credits (SETTLING_TIME, sum_credits, open_credits,
---   drop_dead_grants, add_payments), periods (periods_of, find_period, pack_periods)
+-- Takes: names (KEYS, pack, unpack_struct, max, min, sub, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now,
+--   prefix_length, values), storage (decoded, lasts, timed, write), journal (new_line), algorithms (amount_since,
+--   clear_tally), records (extra_of, decode_counter, encode_counter, decode_balance, encode_balance), holds
+--   (HOLD_MARGIN, hold_at, drop_lapsed_holds), credits (SETTLING_TIME, sum_credits, open_credits, drop_dead_grants,
+--   add_payments), periods (periods_of, find_period, pack_periods)
 -- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, open_balance,
---   open_counter, paid_usage, plan_usage, forgivable, fits, overflows, refuse, reading, write_changed
+--   open_counter, paid_usage, plan_usage, included_room, forgivable, fits, overflows, refuse, reading, write_changed
 
 local MOST_HOLDS_WALKED = 100
 
@@ -100,7 +100,8 @@ end
 local function open_counter(entry, group)
   local rule, counter = entry.rule, decoded[entry.index] or counter_at(entry.index)
   entry.counter, entry.algorithm, entry.clock, entry.result = counter, rule.algorithm, now, false
-  entry.period = (counter.periods or counter.packed ~= '') and find_period(periods_of(counter, rule), rule, op.at)
+  entry.period = (counter.periods or counter.packed ~= '')
+    and find_period(periods_of(counter, rule), rule, op.at, op.limits_at, op.type == 'refresh')
   if op.at < now and rule.billed and entry.amount > 0 then
     local paid = counter.extra and counter.extra.paid
     entry.clock = min(now, max(op.at, counter.at, paid and paid.at or 0))
@@ -119,11 +120,17 @@ local function plan_usage(entry)
   return (entry.algorithm.usage(entry.counter, entry.clock))
 end
 
+local function included_room(entry, limit)
+  local since = entry.clock - entry.clock % HOUR + HOUR - DAY
+  local used = entry.rule.kind == 'period' and plan_usage(entry) or amount_since(entry.counter, since)
+  return max(0, limit - used + (entry.period and entry.period.overage or 0))
+end
+
 local function forgivable(entry)
   local period, rule = entry.period, entry.rule
   if not period or period.overage == 0 then return 0 end
   if rule.kind ~= 'period' and min(rule.limit, NEVER) <= period.limit then return 0 end
-  return min(period.overage, max(0, rule.limit - (plan_usage(entry) - period.overage)))
+  return min(period.overage, included_room(entry, rule.limit))
 end
 
 local function block_of(entry)

@@ -1,6 +1,6 @@
 -- Finds the period that an operation belongs to. The twin of core/counters/periods.ts.
 --
--- Takes: names (max, min, NEVER, DAY), request (now), algorithms (clear_tally),
+-- Takes: names (max, min, NEVER, HOUR, DAY), request (now), algorithms (clear_tally),
 --   records (decode_periods, encode_periods), credits (SETTLING_TIME)
 -- Gives: RENEWAL_GAP, periods_of, find_period, period_around, add_period, move_window, pack_periods
 
@@ -35,13 +35,25 @@ local function started_by(periods, at)
   return place
 end
 
-local function find_period(periods, rule, at)
-  local is_long = rule.kind == 'period'
+local function is_in_other_zone(period, rule, at)
+  local shift = rule.start - period.start
+  return shift < DAY and shift % (HOUR / 4) == 0 and math.abs(rule.finish - period.finish - shift) <= HOUR
+    and at - rule.start >= DAY
+end
+
+local function find_period(periods, rule, at, limits_at, insists)
+  local is_long, known = rule.kind == 'period', false
   for i = #periods, 1, -1 do
-    if is_known_by(periods[i], is_long and rule.start or at - at % DAY) then return periods[i] end
+    local period = periods[i]
+    if is_known_by(period, is_long and rule.start or at - at % DAY)
+      and (not known or known.id > at and period.id <= at) then known = period end
   end
   local running = is_long and periods[started_by(periods, at)]
-  return running and at < running.finish and (rule.guessed or rule.start <= running.first_at) and running
+  if not running or at >= running.finish then return known end
+
+  if rule.guessed or limits_at < min(at, running.changed_at) then return known or running end
+  if known then return (insists or known.finish <= at) and running or known end
+  return (rule.start <= running.first_at or is_in_other_zone(running, rule, at)) and running
 end
 
 local function period_around(rule, at)
