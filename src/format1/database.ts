@@ -3,6 +3,7 @@ import { emptyTally, type Marker } from '../core/counters/state.js'
 import { SHARD_TAGS } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
 import { DAY } from '../core/windows/duration.js'
+import { newest } from '../ledger/totals.js'
 import { lockOn } from '../stores/database/journal.js'
 import { encodeRow } from '../stores/database/row_content.js'
 import type { Database } from '../stores/sql/database.js'
@@ -21,7 +22,8 @@ import {
 const ROWS_PER_STEP = 500
 const PROGRESS = 'format'
 const OLD_LINES = "(content like '{%' or content like '!%')"
-const REPLACE = { content: 'replace', expires_at: 'replace' } as const
+const REPLACE = ['content', 'expires_at']
+const EXTEND = { expires_at: newest('expires_at', 'expires_at') }
 
 type OldRow = [
   expiresAt: number,
@@ -124,12 +126,7 @@ export class DatabaseFormat1 implements Format1Store {
       }))
     return this.#advance({ convertedAt: 0, idsUntil }, async (session) => {
       await session.queryIn('delete from quota_records where id', remove)
-      await session.upsert(
-        'quota_records',
-        ['id'],
-        rows,
-        keepsExisting ? { expires_at: 'greatest' } : REPLACE
-      )
+      await session.upsert('quota_records', ['id'], rows, keepsExisting ? EXTEND : REPLACE)
     })
   }
 

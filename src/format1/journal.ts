@@ -1,7 +1,8 @@
 // Journal lines of format 1, added to the tables of format 1 as release 0.1 would have.
 import { decodeKeyPart, keyPart } from '../core/keys.js'
 import { DAY, floorTo } from '../core/windows/duration.js'
-import { USAGE_KEY } from '../ledger/repository.js'
+import { ADD_TO_USAGE, USAGE_KEY } from '../ledger/repository.js'
+import { newest } from '../ledger/totals.js'
 import type { Row, Session } from '../stores/sql/session.js'
 
 type Label = { s?: 1; p?: [start: number, end: number]; l?: number; t?: string; q?: string }
@@ -32,15 +33,14 @@ export class OldJournal {
   }
 
   async write(session: Session): Promise<void> {
-    const term = { unlessOlder: 'charged_at' }
-    await session.upsert('quota_usage', USAGE_KEY, [...this.#usage.values()], { amount: 'add' })
+    await session.upsert('quota_usage', USAGE_KEY, [...this.#usage.values()], ADD_TO_USAGE)
     await session.upsert('quota_periods', USAGE_KEY, [...this.#periods.values()], {
-      amount: 'add',
-      covered: 'add',
-      changed: 'replace',
-      ends_at: term,
-      plan_limit: term,
-      charged_at: term,
+      amount: 'old.amount + new.amount',
+      covered: 'old.covered + new.covered',
+      changed: 'new.changed',
+      ends_at: newest('ends_at', 'charged_at'),
+      plan_limit: newest('plan_limit', 'charged_at'),
+      charged_at: newest('charged_at', 'charged_at'),
     })
     await session.insert('quota_changes', this.#changes)
   }

@@ -5,7 +5,7 @@ import { DAY, spanLength } from '../core/windows/duration.js'
 import { storedTotal } from '../ledger/closing.js'
 import { LEDGER_LOCK, LedgerRepository, saveBackups } from '../ledger/repository.js'
 import type { StoredTotal } from '../ledger/timeline.js'
-import { ADD_TO_TOTAL, TOTAL_KEY } from '../ledger/totals.js'
+import { ADD_TO_TOTAL, TOTAL_KEY, newest } from '../ledger/totals.js'
 import type { Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
 import type { Backup } from '../stores/contract.js'
@@ -242,7 +242,7 @@ export class OldLedger {
 
   #mark(session: Session, id: string, position: number): Promise<void> {
     return session.upsert('quota_parcels', ['id'], [{ id, source: 'format-1', position }], {
-      position: 'greatest',
+      position: newest('position', 'position'),
     })
   }
 }

@@ -1,7 +1,7 @@
 // Turns totals into statements: the export's rows, which never change.
 import { MODES } from '../plans/modes.js'
 import type { Database } from '../stores/sql/database.js'
-import type { Merge, Row, Session } from '../stores/sql/session.js'
+import type { Row, Session } from '../stores/sql/session.js'
 import { LEDGER_LOCK } from './repository.js'
 import {
   billable,
@@ -16,10 +16,10 @@ import { TOTAL_KEY } from './totals.js'
 const TENANTS_PER_PAGE = 200
 const TEXT_COLUMNS = ['tenant', 'quota', 'counter_type', 'time_zone', 'full_names']
 
-const STATED = 'included credits overage stated_included stated_credits stated_overage'
-const SAVE_TOTAL: Merge = Object.fromEntries(
-  `${STATED} row_start row_end cut_at revision changed`.split(' ').map((name) => [name, 'replace'])
-)
+const SAVED_COLUMNS = [
+  ...['included', 'credits', 'overage', 'stated_included', 'stated_credits', 'stated_overage'],
+  ...['row_start', 'row_end', 'cut_at', 'revision', 'changed'],
+]
 
 /** Drivers give large numbers as text. */
 export function storedTotal(row: Row): StoredTotal {
@@ -120,7 +120,7 @@ async function closeTenants(
     }
   }
   await session.insert('quota_statements', statements)
-  await session.upsert('quota_totals', TOTAL_KEY, saved, SAVE_TOTAL)
+  await session.upsert('quota_totals', TOTAL_KEY, saved, SAVED_COLUMNS)
   return statements
 }
 

@@ -2,8 +2,7 @@ import { SHARD_TAGS, keyPart } from '../core/keys.js'
 import { DAY } from '../core/windows/duration.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import type { Backup, BackupSource, Segment } from '../stores/contract.js'
-import type { Database } from '../stores/sql/database.js'
-import type { Lock } from '../stores/sql/lock.js'
+import type { Database, Lock } from '../stores/sql/database.js'
 import type { Session } from '../stores/sql/session.js'
 import type { Rows } from './rows.js'
 import { addToTotals } from './totals.js'
@@ -13,12 +12,13 @@ const SEGMENTS_REMEMBERED = 2000
 const BACKUPS_PER_PAGE = 500
 
 export const USAGE_KEY = ['tenant', 'quota', 'starts_at']
+export const ADD_TO_USAGE = { amount: 'old.amount + new.amount' }
 
 /** One writer at a time: no deadlocks, and statements are numbered in the order they commit. */
 export const LEDGER_LOCK: Lock = {
   table: 'quota_parcels',
   ids: ['lock'],
-  blank: { position: 0, source: "''" },
+  defaults: { position: 0, source: '' },
   byKey: false,
 }
 
@@ -33,10 +33,7 @@ export function saveBackups(session: Session, backups: Backup[]): Promise<void> 
     content: value,
     expires_at: expiresAt,
   }))
-  return session.upsert('quota_backups', ['id'], rows, {
-    content: 'replace',
-    expires_at: 'replace',
-  })
+  return session.upsert('quota_backups', ['id'], rows, ['content', 'expires_at'])
 }
 
 /** Writes to the ledger's tables, and reads back what a rebuild needs. */
@@ -84,7 +81,7 @@ export class LedgerRepository implements BackupSource {
       const forget = 'delete from quota_parcels where source = ? and position < ?'
       await session.query(forget, keyPart(source), sequence - SEGMENTS_REMEMBERED)
 
-      await session.upsert('quota_usage', USAGE_KEY, rows.usage, { amount: 'add' })
+      await session.upsert('quota_usage', USAGE_KEY, rows.usage, ADD_TO_USAGE)
       await addToTotals(session, rows.additions)
       await session.insert('quota_changes', rows.changes)
 

@@ -25,21 +25,27 @@ export type TotalRow = Split & {
 /** Usage on its way into a total. Its time decides the part, where its period has been cut. */
 export type Addition = { row: TotalRow; at: number; isNegative: boolean; order: number }
 
-// Late usage and corrections carry terms that may be out of date.
-const TERM = { unlessOlder: 'last_at' }
+/**
+ * SQL that keeps a column's stored value if the inserted row is the older by its `time` column.
+ * Late usage and corrections may carry a period and a limit that are out of date.
+ */
+export function newest(column: string, time: string = 'last_at'): string {
+  return `case when new.${time} < old.${time} then old.${column} else new.${column} end`
+}
 
 export const ADD_TO_TOTAL: Merge = {
-  included: 'add',
-  credits: 'add',
-  overage: 'add',
-  changed: 'replace',
-  first_at: 'least',
-  latest_end: 'greatest',
-  starts_at: TERM,
-  ends_at: TERM,
-  plan_limit: TERM,
-  time_zone: { ...TERM, orNull: true },
-  last_at: TERM,
+  included: 'old.included + new.included',
+  credits: 'old.credits + new.credits',
+  overage: 'old.overage + new.overage',
+  changed: 'new.changed',
+  first_at: 'case when new.first_at > old.first_at then old.first_at else new.first_at end',
+  latest_end: newest('latest_end', 'latest_end'),
+  starts_at: newest('starts_at'),
+  ends_at: newest('ends_at'),
+  plan_limit: newest('plan_limit'),
+  time_zone: `case when new.time_zone is null then old.time_zone else ${newest('time_zone')} end`,
+  // Must be last, because the columns above read its old value.
+  last_at: newest('last_at'),
 }
 
 function keyOf({

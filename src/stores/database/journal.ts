@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { NEVER } from '../../core/operations.js'
 import type { Journal, Segment } from '../contract.js'
-import type { Database } from '../sql/database.js'
-import type { Lock } from '../sql/lock.js'
+import type { Database, Lock } from '../sql/database.js'
 import type { Session } from '../sql/session.js'
 
 const ROWS_PER_SEGMENT = 2000
@@ -10,7 +9,7 @@ const ROWS_PER_COMPACTION = 500
 
 export function lockOn(names: string[]): Lock {
   const ids = names.map((name) => `${name}lock`)
-  return { table: 'quota_records', ids, blank: { content: "''", expires_at: NEVER }, byKey: true }
+  return { table: 'quota_records', ids, defaults: { content: '', expires_at: NEVER }, byKey: true }
 }
 
 /** Journal lines, a row for each batch. The ledger may be in another database. */

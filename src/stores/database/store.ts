@@ -140,10 +140,7 @@ export class DatabaseStore implements QuotaStore {
           expires_at: pruneTime(value.expiresAt, now),
         })
     }
-    await session.upsert('quota_records', ['id'], rows, {
-      content: 'replace',
-      expires_at: 'replace',
-    })
+    await session.upsert('quota_records', ['id'], rows, ['content', 'expires_at'])
     await session.queryIn('delete from quota_records where id', deleted)
     if (lines.length > 0) await session.insert('quota_journal', [{ content: lines.join('\n') }])
   }

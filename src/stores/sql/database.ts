@@ -3,12 +3,21 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { QuotaError, StoreFault } from '../../core/errors.js'
 import { withTimeout } from '../../core/timeout.js'
 import { SQLITE, findDialect, type Dialect } from './dialects.js'
-import { lockStatement, type Lock } from './lock.js'
 import { createPool, isInMemory, type Knex, type SqlConfig } from './pool.js'
 import type { Tables } from './schema.js'
-import { Session } from './session.js'
+import { Session, type Row } from './session.js'
 
 export { findConnectionConfig } from './pool.js'
+
+/** Rows that exist only to be locked. They are locked in the order given. */
+export type Lock = {
+  table: string
+  ids: string[]
+  /** Values for the other columns, used if a row does not exist yet. */
+  defaults: Row
+  /** Every statement under the lock looks rows up by key, so the planner must not choose a scan. */
+  byKey: boolean
+}
 
 /** Where `pg`, `mysql2` and `mysql` keep their sockets. */
 type RawConnection = {
@@ -45,7 +54,7 @@ export class Database {
   }
 
   transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
-    const begin = this.dialect.begin(this.#timeout, lockStatement(lock, this.dialect), lock.byKey)
+    const begin = this.dialect.begin(this.#timeout, this.#lockStatement(lock), lock.byKey)
     return this.#session(async (session) => {
       if (this.dialect === SQLITE) await this.#spareAppSnapshot(session)
       for (const sql of begin) await session.query(sql)
@@ -78,16 +87,21 @@ export class Database {
     await closing.catch(() => {})
   }
 
+  /**
+   * An upsert locks its rows whether or not they exist yet. The values are inlined because
+   * PostgreSQL gets the statement together with `begin`, in a text that cannot have parameters.
+   */
+  #lockStatement({ table, ids, defaults }: Lock): string {
+    const rows = ids.map((id) => ({ id, ...defaults }))
+    const firstColumn = Object.keys(defaults).slice(0, 1)
+    return this.#knex(table).insert(rows).onConflict('id').merge(firstColumn).toQuery()
+  }
+
   /** A connection that fails is destroyed, which also rolls its transaction back. */
   async #session<T>(work: (session: Session) => Promise<T>): Promise<T> {
     const { client } = this.#knex
     const connection: RawConnection = await client.acquireConnection()
-    const session = new Session(this.dialect, async (sql, bindings) =>
-      this.#knex
-        .raw(sql, bindings as never)
-        .connection(connection)
-        .timeout(this.#timeout)
-    )
+    const session = new Session(this.#knex, this.dialect, connection, this.#timeout)
 
     try {
       if (!this.#prepared.has(connection)) await this.#prepare(connection, session)

@@ -13,9 +13,9 @@ export type Dialect = {
   keepIdle: number
   /** The server's clock in epoch ms. */
   now: string
-  /** The tail of an insert that updates on a conflict, and the name of a value it brought. */
-  onConflict(key: string[]): string
-  incoming(column: string): string
+  /** How an upsert refers to the value that it tried to insert into column `$1`. */
+  inserted: string
+  rowsPerInsert: number
   deleteSome(table: string, condition: string, limit: number): string
   toRows(reply: any): any[]
   /** An ASCII column that is compared byte by byte. */
@@ -24,8 +24,8 @@ export type Dialect = {
 }
 
 const standard = {
-  onConflict: (key: string[]) => `on conflict (${key}) do update set`,
-  incoming: (column: string) => `excluded.${column}`,
+  inserted: 'excluded.$1',
+  rowsPerInsert: 1000,
   longText: 'text',
   keepIdle: 30_000,
 }
@@ -56,8 +56,8 @@ const MYSQL: Dialect = {
   keepIdle: 1500,
   begin: (_timeout, lock) => ['start transaction', lock],
   now: "timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000",
-  onConflict: () => 'on duplicate key update',
-  incoming: (column) => `values(${column})`,
+  inserted: 'values($1)',
+  rowsPerInsert: 1000,
   deleteSome: (table, condition, limit) => `delete from ${table} where ${condition} limit ${limit}`,
   toRows: (reply) => reply[0],
   ascii: (length) => `varchar(${length}) character set ascii collate ascii_bin`,
@@ -66,6 +66,8 @@ const MYSQL: Dialect = {
 
 export const SQLITE: Dialect = {
   ...standard,
+  // Knex inserts several rows with a compound `select`, which SQLite limits to 500 terms.
+  rowsPerInsert: 500,
   // The driver would wait with the event loop blocked, perhaps for this very process.
   setUp: () => ['pragma busy_timeout = 0'],
   begin: (_timeout, lock) => ['begin immediate', lock],

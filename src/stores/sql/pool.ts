@@ -68,6 +68,8 @@ export function createPool(config: SqlConfig, dialect: Dialect, timeout: number)
     useNullAsDefault: true,
     compileSqlOnError: false,
     postProcessResponse: undefined,
+    // Knex writes names as they are, like the hand-written SQL does.
+    wrapIdentifier: (name: string) => name,
   }
   const connections = { own: own as ConnectionConfig }
   const lucid = new Lucid({ connection: 'own', connections }, SILENT as never, SILENT as never)

@@ -1,17 +1,17 @@
 import { POSTGRES, type Dialect } from './dialects.js'
+import type { Knex } from './pool.js'
 
 export type Row = Record<string, string | number | null>
 
-/**
- * How a row that exists already is changed, by column. `unlessOlder` names a column of times, which
- * has to come last.
- */
-export type Merge = Record<
-  string,
-  'replace' | 'add' | 'least' | 'greatest' | { unlessOlder: string; orNull?: true }
->
+type Insert = ReturnType<Knex['queryBuilder']>
 
-const ROWS_PER_STATEMENT = 1000
+/**
+ * How an upsert updates a row that exists: a list of columns to overwrite, or SQL for each column,
+ * in which `old.x` is the stored value and `new.x` the inserted one. MySQL assigns from left to
+ * right, so a column must come after those that read its old value.
+ */
+export type Merge = string[] | Record<string, string>
+
 const VALUES_PER_STATEMENT = 10_000
 
 const NOT_ASCII = /[\x80-\uffff]/g
@@ -25,18 +25,30 @@ function toAscii(value: Row[string], backslash: string): Row[string] {
   )
 }
 
-/** Statements on one connection. Values are always bound, never spliced in. */
+function mapValues<From, To>(
+  record: Record<string, From>,
+  map: (value: From) => To
+): Record<string, To> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value)]))
+}
+
+/** Runs statements on one connection, each with a timeout. */
 export class Session {
   readonly dialect: Dialect
-  #run: (sql: string, bindings: unknown[]) => Promise<unknown>
+  #knex: Knex
+  #connection: object
+  #timeout: number
 
-  constructor(dialect: Dialect, run: (sql: string, bindings: unknown[]) => Promise<unknown>) {
+  constructor(knex: Knex, dialect: Dialect, connection: object, timeout: number) {
     this.dialect = dialect
-    this.#run = run
+    this.#knex = knex
+    this.#connection = connection
+    this.#timeout = timeout
   }
 
   async query<T = Record<string, string>>(sql: string, ...bindings: unknown[]): Promise<T[]> {
-    return this.dialect.toRows(await this.#run(sql, bindings))
+    const statement = this.#knex.raw(sql, bindings as never)
+    return this.dialect.toRows(await statement.connection(this.#connection).timeout(this.#timeout))
   }
 
   /** `sql` ends in a column's name, and is run for the rows that have one of `values` there. */
@@ -51,38 +63,41 @@ export class Session {
     return rows
   }
 
-  async insert(table: string, rows: Row[], tail: string = ''): Promise<void> {
-    if (rows.length === 0) return
-    const columns = Object.keys(rows[0])
-    const start = `insert into ${table} (${columns})`
-
-    for (let from = 0; from < rows.length; from += ROWS_PER_STATEMENT) {
-      const page = rows.slice(from, from + ROWS_PER_STATEMENT)
-      if (this.dialect === POSTGRES) {
-        // One parameter in place of thousands halves the time on both sides.
-        const source = `select ${columns} from json_populate_recordset(null::${table}, ?)`
-        await this.query(`${start} ${source} ${tail}`, toAscii(JSON.stringify(page), '\\\\'))
-      } else {
-        const marks = `(${columns.map(() => '?')})`
-        const values = page.flatMap((row) => columns.map((column) => toAscii(row[column], '\\')))
-        await this.query(`${start} values ${page.map(() => marks)} ${tail}`, ...values)
-      }
-    }
+  async insert(table: string, rows: Row[]): Promise<void> {
+    for (const insert of this.#inserts(table, rows)) await this.#run(insert)
   }
 
   /** Rows are written, and so locked, in the order given. */
-  upsert(table: string, key: string[], rows: Row[], merge: Merge): Promise<void> {
-    const changes = Object.entries(merge).map(([column, how]) => {
-      const [before, incoming] = [`${table}.${column}`, this.dialect.incoming(column)]
-      if (how === 'replace') return `${column} = ${incoming}`
-      if (how === 'add') return `${column} = ${before} + ${incoming}`
-      let stays = `${incoming} ${how === 'least' ? '>' : '<'} ${before}`
-      if (typeof how === 'object') {
-        stays = `${this.dialect.incoming(how.unlessOlder)} < ${table}.${how.unlessOlder}`
-        if (how.orNull) stays += ` or ${incoming} is null`
-      }
-      return `${column} = case when ${stays} then ${before} else ${incoming} end`
-    })
-    return this.insert(table, rows, `${this.dialect.onConflict(key)} ${changes}`)
+  async upsert(table: string, key: string[], rows: Row[], merge: Merge): Promise<void> {
+    const toRaw = (sql: string): unknown =>
+      this.#knex.raw(
+        sql.replaceAll('old.', `${table}.`).replace(/new\.(\w+)/g, this.dialect.inserted)
+      )
+    const updates = Array.isArray(merge) ? merge : mapValues(merge, toRaw)
+    for (const insert of this.#inserts(table, rows)) {
+      await this.#run(insert.onConflict(key).merge(updates))
+    }
+  }
+
+  *#inserts(table: string, rows: Row[]): Generator<Insert> {
+    const { rowsPerInsert } = this.dialect
+    for (let from = 0; from < rows.length; from += rowsPerInsert) {
+      const page = rows.slice(from, from + rowsPerInsert)
+      yield this.#knex(table).insert(this.#values(table, page))
+    }
+  }
+
+  #values(table: string, rows: Row[]): object {
+    if (this.dialect !== POSTGRES)
+      return rows.map((row) => mapValues(row, (value) => toAscii(value, '\\')))
+    // One JSON parameter is faster than a parameter for each value, in Node and in the server.
+    const columns = Object.keys(rows[0])
+    const sql = `(${columns}) select ${columns} from json_populate_recordset(null::${table}, ?)`
+    return this.#knex.raw(sql, [toAscii(JSON.stringify(rows), '\\\\')])
+  }
+
+  async #run(insert: Insert): Promise<void> {
+    const { sql, bindings } = insert.toSQL()
+    await this.query(sql, ...bindings)
   }
 }
