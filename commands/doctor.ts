@@ -2,7 +2,7 @@ import type { Admin, AdminParts } from '../src/admin/admin.js'
 import { inspect } from '../src/admin/health.js'
 import type { Operator } from '../src/admin/operator.js'
 import { mentions } from '../src/http/route_quotas.js'
-import { QuotaCommand, harmless } from './quota_command.js'
+import { QuotaCommand, escapeControls } from './quota_command.js'
 
 export default class Doctor extends QuotaCommand {
   static commandName = 'quotas:doctor'
@@ -11,22 +11,26 @@ export default class Doctor extends QuotaCommand {
   protected async perform(_: Operator, admin: Admin): Promise<void> {
     const { parts } = admin
     this.#checkConfig(parts)
-    await this.#checkRoutes(parts)
+    await this.#checkRoutes(parts.plans)
     await this.#checkServers(parts)
   }
 
-  /** A config with an error does not boot, so what is left to find is advice. */
-  #checkConfig({ plans, settings, client }: AdminParts): void {
+  /** An invalid config fails at boot, so only warnings are left to give here. */
+  #checkConfig({
+    plans,
+    settings,
+    client,
+  }: Pick<AdminParts, 'plans' | 'settings' | 'client'>): void {
     this.logger.success(`Config: ${plans.plans.size} plans, ${plans.quotas.size} quotas`)
     if (!settings.findTenant) {
       this.logger.warning('Config: admin routes and most commands need "tenants.find"')
     }
     if (client.store.dependency === 'memory') {
-      this.logger.warning('Config: the memory store counts in each process apart, until it ends')
+      this.logger.warning('Config: the memory store counts per process, and loses usage on exit')
     }
   }
 
-  async #checkRoutes({ plans }: AdminParts): Promise<void> {
+  async #checkRoutes(plans: AdminParts['plans']): Promise<void> {
     const router = await this.app.container.make('router')
     router.commit()
     const problems = new Set<string>()
@@ -61,7 +65,7 @@ export default class Doctor extends QuotaCommand {
   }
 
   #report(area: string, problems: string[], otherwise: string): void {
-    for (const problem of problems) this.logger.error(harmless(`${area}: ${problem}`))
+    for (const problem of problems) this.logger.error(escapeControls(`${area}: ${problem}`))
     if (problems.length > 0) this.exitCode = 1
     else this.logger.success(`${area}: ${otherwise}`)
   }

@@ -6,7 +6,7 @@ import { flags } from '@adonisjs/core/ace'
 import type { Operator } from '../src/admin/operator.js'
 import type { BillingRow } from '../src/ledger/billing_export.js'
 import { formatExport } from '../src/ledger/export_formats.js'
-import { QuotaCommand, count, harmless } from './quota_command.js'
+import { QuotaCommand, count, escapeControls } from './quota_command.js'
 
 const REPORT_EVERY = 10_000
 
@@ -58,12 +58,12 @@ export default class Export extends QuotaCommand {
   /** Progress goes to standard error, so that standard output holds rows alone. */
   async *#counted(rows: AsyncIterable<BillingRow>, onScreen: boolean): AsyncIterable<BillingRow> {
     for await (const row of rows) {
-      yield onScreen ? { ...row, tenantId: harmless(row.tenantId) } : row
+      yield onScreen ? { ...row, tenantId: escapeControls(row.tenantId) } : row
       if (++this.#rows % REPORT_EVERY === 0) this.logger.logError(`${count(this.#rows)} rows...`)
     }
   }
 
-  /** A billing job must never find half a file. */
+  /** Writes to a temporary file first, so that a billing job never reads half a file. */
   async #save(text: Readable, path: string): Promise<void> {
     const partial = `${path}.${process.pid}.partial`
     try {

@@ -1,6 +1,6 @@
 import { args, flags } from '@adonisjs/core/ace'
 import type { Operator } from '../src/admin/operator.js'
-import { QuotaCommand, harmless } from './quota_command.js'
+import { QuotaCommand, escapeControls } from './quota_command.js'
 
 export default class Grant extends QuotaCommand {
   static commandName = 'quotas:grant'
@@ -24,8 +24,8 @@ export default class Grant extends QuotaCommand {
   protected async perform(operator: Operator): Promise<void> {
     const { quota, amount, id, expiresAt } = this
     const { data, meta } = await operator.grant(this.tenant, { quota, amount, id, expiresAt })
-    if (meta.applied) this.logger.success(harmless(`Granted, with the id ${meta.id}`))
-    else this.logger.info(harmless(`Nothing was added: the id ${meta.id} was granted before`))
+    if (meta.applied) this.logger.success(escapeControls(`Granted, with the id ${meta.id}`))
+    else this.logger.info(escapeControls(`Nothing was added: the id ${meta.id} was granted before`))
     this.printUsage(data.statuses)
   }
 }

@@ -10,8 +10,8 @@ import type { QuotaStatus } from '../src/core/types.js'
 
 const BAR_WIDTH = 20
 
-/** Spells out what a terminal would obey: escape sequences, line breaks and changes of direction. */
-export function harmless(text: string): string {
+/** Escapes what a terminal would act on: control characters, line breaks and bidi controls. */
+export function escapeControls(text: string): string {
   return text.replace(
     /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`
@@ -55,7 +55,7 @@ export abstract class QuotaCommand extends BaseCommand {
           ? `The ${error.dependency} server is not answering`
           : error.message
       const why = error.cause instanceof Error ? `: ${error.cause.message}` : ''
-      this.logger.error(harmless(what + why))
+      this.logger.error(escapeControls(what + why))
       this.exitCode = 1
     }
   }
@@ -68,7 +68,7 @@ export abstract class QuotaCommand extends BaseCommand {
   }
 
   protected printJson(value: unknown): void {
-    this.logger.log(JSON.stringify(value, null, 2).split('\n').map(harmless).join('\n'))
+    this.logger.log(JSON.stringify(value, null, 2).split('\n').map(escapeControls).join('\n'))
   }
 
   protected printUsage(statuses: QuotaStatus[]): void {
@@ -83,7 +83,7 @@ export abstract class QuotaCommand extends BaseCommand {
         status.resetAt && `next falls ${moment(status.resetAt)}`,
       ]
       table.row([
-        harmless(quota),
+        escapeControls(quota),
         this.#bar(usedShare(status)),
         ...[used, limit, remaining].map((n) => ({ content: count(n), hAlign: 'right' as const })),
         notes.filter(Boolean).join('\n'),

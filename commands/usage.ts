@@ -3,7 +3,7 @@ import type { Admin } from '../src/admin/admin.js'
 import type { Operator } from '../src/admin/operator.js'
 import { Reports } from '../src/admin/reports.js'
 import { InvalidInputException } from '../src/core/exceptions.js'
-import { QuotaCommand, count, harmless, moment } from './quota_command.js'
+import { QuotaCommand, count, escapeControls, moment } from './quota_command.js'
 
 export default class Usage extends QuotaCommand {
   static commandName = 'quotas:usage'
@@ -28,12 +28,12 @@ export default class Usage extends QuotaCommand {
     if (this.json) return this.printJson(await operator.snapshot(this.tenant))
 
     const { tenant, plan, meters, refused } = await new Reports(admin).tenant(this.tenant)
-    this.logger.log(harmless(`Tenant ${tenant.id}, on the ${plan} plan`))
+    this.logger.log(escapeControls(`Tenant ${tenant.id}, on the ${plan} plan`))
     this.printUsage(meters)
     for (const { quota, since, count: calls, meter } of refused) {
       const frees = meter?.freesAt ? `, and frees at ${moment(meter.freesAt)}` : ''
       const line = `${quota} has refused ${count(calls)} calls since ${moment(since)}${frees}`
-      this.logger.log(harmless(line))
+      this.logger.log(escapeControls(line))
     }
   }
 }

@@ -18,22 +18,22 @@ const REFRESH_EVERY = 10_000
 const CHANGED = 'quotas:changed'
 const BASE = location.origin + location.pathname.replace(/\/$/, '')
 
-export function queryOf(fields: Fields): string {
+export function toQuery(fields: Fields): string {
   const given = Object.entries(fields).filter((pair): pair is [string, string] => !!pair[1])
   return given.length > 0 ? `?${new URLSearchParams(given)}` : ''
 }
 
 /** The id goes in the query, where any text is safe. */
 export function tenantPath(id: string, rest: string = '', fields: Fields = {}): string {
-  return `/tenants/-${rest}${queryOf({ id, ...fields })}`
+  return `/tenants/-${rest}${toQuery({ id, ...fields })}`
 }
 
-export function urlOf(path: string): string {
+export function apiUrl(path: string): string {
   return BASE + path
 }
 
 async function request<T>(method: string, path: string, body?: object): Promise<T> {
-  const response = await fetch(urlOf(path), {
+  const response = await fetch(apiUrl(path), {
     method,
     headers: { 'accept': 'application/json', 'content-type': 'application/json' },
     body: body && JSON.stringify(body),
@@ -47,12 +47,12 @@ async function request<T>(method: string, path: string, body?: object): Promise<
   throw new Error(reply?.errors?.[0]?.message ?? `The app answered with ${response.status}.`)
 }
 
-/** Everything on the page is read again afterwards. A failed write may have been applied too. */
+/** Reloads everything on the page afterwards, even after a failure, which may have been applied. */
 export function write<T>(method: 'PUT' | 'POST', path: string, body: object): Promise<T> {
   return request<T>(method, path, body).finally(() => dispatchEvent(new Event(CHANGED)))
 }
 
-/** Keeps a reply fresh while the page is visible. After an error the last reply stays beside it. */
+/** Polls while the page is visible. After an error, the last reply is kept along with the error. */
 export function useResource<T>(path: string | null): Resource<Json<T>> {
   const [state, setState] = useState<Resource<Json<T>> & { path?: string }>({})
 
@@ -84,7 +84,7 @@ export function useResource<T>(path: string | null): Resource<Json<T>> {
   return state.path === path ? state : {}
 }
 
-/** The same, for a reply of the form `{ data }`. */
+/** Like `useResource`, for a reply of the form `{ data }`. */
 export function useData<T>(path: string | null): Resource<Json<T>> {
   const { value, error } = useResource<{ data: T }>(path)
   return { value: value?.data, error }

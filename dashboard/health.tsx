@@ -7,7 +7,7 @@ import { Badge, Notice, Time } from './parts.js'
 type Props = { health: Json<Health> }
 
 const TONES = { up: 'good', down: 'bad', faulty: 'bad', off: 'plain' } as const
-const WORDS = { up: 'up', down: 'away', faulty: 'not set up', off: 'off' }
+const WORDS = { up: 'up', down: 'unreachable', faulty: 'not set up', off: 'off' }
 
 export function HealthBadges({ health: { store, ledger } }: Props): VNode {
   return (
@@ -25,7 +25,7 @@ export function HealthNotices({ health: { store, ledger } }: Props): VNode {
     <>
       {store.state === 'down' && (
         <Notice tone="bad">
-          <strong>The store is away.</strong>{' '}
+          <strong>The store is unreachable.</strong>{' '}
           {store.downSince && (
             <>
               It stopped answering <Time at={store.downSince} />.{' '}
@@ -43,8 +43,8 @@ export function HealthNotices({ health: { store, ledger } }: Props): VNode {
       )}
       {ledger.state === 'down' && (
         <Notice tone="bad">
-          <strong>The ledger is away.</strong> Usage waits in the store. History, resets and grants
-          need it back.
+          <strong>The ledger is unreachable.</strong> Usage waits in the store. History, resets and
+          grants need it back.
         </Notice>
       )}
       {store.problems.map((problem) => (

@@ -20,8 +20,8 @@ const HEIGHT = 200
 
 type Step = keyof typeof RANGES
 
-/** The ledger leaves out the steps that had no usage. */
-function seriesOf(points: Json<HistoryPoint>[], step: Step): [number[], number[]] {
+/** Fills in the steps with no usage, which the ledger leaves out. */
+function toSeries(points: Json<HistoryPoint>[], step: Step): [number[], number[]] {
   const { length, steps } = RANGES[step]
   const amounts = new Map(points.map(({ start, amount }) => [Date.parse(start), amount]))
   const last = Math.max(floorTo(Date.now(), length), ...amounts.keys())
@@ -29,7 +29,7 @@ function seriesOf(points: Json<HistoryPoint>[], step: Step): [number[], number[]
   return [times, times.map((time) => amounts.get(time) ?? 0)]
 }
 
-function optionsOf(element: HTMLElement, quota: string, step: Step): UPlot.Options {
+function chartOptions(element: HTMLElement, quota: string, step: Step): UPlot.Options {
   const { length, time } = RANGES[step]
   const style = (): CSSStyleDeclaration => getComputedStyle(element)
   const date = { month: 'short', day: 'numeric' } as const
@@ -79,11 +79,11 @@ function optionsOf(element: HTMLElement, quota: string, step: Step): UPlot.Optio
 function Chart(props: { points: Json<HistoryPoint>[]; quota: string; step: Step }): VNode {
   const { points, quota, step } = props
   const box = useRef<HTMLDivElement>(null)
-  const series = seriesOf(points, step)
+  const series = toSeries(points, step)
 
   useEffect(() => {
     const element = box.current!
-    const plot = new UPlot(optionsOf(element, quota, step), series, element)
+    const plot = new UPlot(chartOptions(element, quota, step), series, element)
     const size = new ResizeObserver(() =>
       plot.setSize({ width: element.clientWidth, height: HEIGHT })
     )

@@ -32,7 +32,7 @@ function Dashboard(): VNode {
     return () => clearTimeout(timer)
   }, [toast])
 
-  function viewOf(table: PlanTable): VNode {
+  function renderView(table: PlanTable): VNode {
     if (view === 'tenant' && fields.id) return <TenantView id={fields.id} table={table} ask={ask} />
     if (view === 'subject') return <SubjectView fields={fields} table={table} ask={ask} />
     return view === 'plans' ? <PlansView table={table} /> : <OverviewView table={table} />
@@ -64,7 +64,7 @@ function Dashboard(): VNode {
         </form>
       </header>
       <main key={hash}>
-        <Loaded from={plans.value ? { value: plans.value } : plans}>{viewOf}</Loaded>
+        <Loaded from={plans.value ? { value: plans.value } : plans}>{renderView}</Loaded>
       </main>
       {question && (
         <Confirm

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact'
 import type { Meter, PlanTable } from './api.js'
 import { count } from './format.js'
-import { Badge, Bar, Time, toneOf } from './parts.js'
+import { Badge, Bar, Time, meterTone } from './parts.js'
 
 const STATES = { spent: 'At its limit', refusing: 'Refusing', blocked: 'Blocked' }
 
@@ -35,7 +35,7 @@ export function MeterCard(props: {
         {excluded ? (
           <Badge>Not in the plan</Badge>
         ) : (
-          state !== 'ok' && <Badge tone={toneOf(meter)}>{STATES[state]}</Badge>
+          state !== 'ok' && <Badge tone={meterTone(meter)}>{STATES[state]}</Badge>
         )}
       </header>
       <Bar meter={meter} />

@@ -1,10 +1,10 @@
 import { useEffect, useState } from 'preact/hooks'
-import { queryOf, type Fields } from './api.js'
+import { toQuery, type Fields } from './api.js'
 
 type View = 'overview' | 'tenant' | 'subject' | 'plans'
 
 export function linkTo(view: View, fields: Fields = {}): string {
-  return `#/${view}${queryOf(fields)}`
+  return `#/${view}${toQuery(fields)}`
 }
 
 export function usePlace(): { hash: string; view: string; fields: Fields } {

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import type { Overview, UsagePage } from '../src/admin/replies.js'
-import { urlOf, useData, useResource, type Json, type PlanTable } from './api.js'
+import { apiUrl, useData, useResource, type Json, type PlanTable } from './api.js'
 import { HealthBadges, HealthNotices } from './health.js'
 import { MeterCard } from './meter_card.js'
 import { Bar, Empty, Loaded, Panel, TenantLink, Title } from './parts.js'
@@ -71,7 +71,7 @@ export function OverviewView({ table }: { table: PlanTable }): VNode {
       <Title text="Overview">
         {health && <HealthBadges health={health} />}
         {health?.ledger.state === 'up' && (
-          <a class="button end" href={urlOf('/export')}>
+          <a class="button end" href={apiUrl('/export')}>
             Export CSV
           </a>
         )}

@@ -88,12 +88,12 @@ export function TenantLink({ tenant: { id, name } }: { tenant: TenantLabel }): V
   )
 }
 
-export function toneOf(meter: Meter): Tone {
+export function meterTone(meter: Meter): Tone {
   if (meter.state === 'ok') return usedShare(meter) >= 0.8 ? 'warn' : 'good'
   return meter.state === 'spent' ? 'warn' : 'bad'
 }
 
-/** Usage, and after it what is held. */
+/** A bar that shows usage, followed by what is held. */
 export function Bar({ meter }: { meter: Meter }): VNode {
   const { used, held, limit, credits, quota } = meter
   const share = usedShare(meter)
@@ -109,7 +109,7 @@ export function Bar({ meter }: { meter: Meter }): VNode {
         {limit !== null && <strong>{Math.floor(share * 100)}%</strong>}
       </div>
       <div
-        class={`bar ${toneOf(meter)}`}
+        class={`bar ${meterTone(meter)}`}
         role="meter"
         aria-label={quota}
         aria-valuenow={Math.min(100, Math.floor(share * 100))}

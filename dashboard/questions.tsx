@@ -4,7 +4,9 @@ import { tenantPath, write, type Fields, type Meter } from './api.js'
 import type { Question } from './confirm.js'
 import { count } from './format.js'
 
-/** The page prints 10,000, so it reads that too. "1,5" is left for the server to refuse. */
+/**
+ * Accepts "10,000", since the page prints numbers that way. "1,5" is left for the server to refuse.
+ */
 function ungrouped(text: string): string {
   return /^\d{1,3}([, ]\d{3})+$/.test(text.trim()) ? text.replace(/[, ]/g, '') : text
 }

@@ -17,7 +17,7 @@ function Outlook({ meter }: Pick<Refusal, 'meter'>): VNode {
   return <>Not by waiting</>
 }
 
-/** Which limit, since when, and when it frees. */
+/** Shows which limit is refusing calls, since when, and when it will have room again. */
 export function Refusals(props: { rows: Refusal[]; table: PlanTable; own?: boolean }): VNode {
   const { rows, table, own } = props
   return (

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import type { SubjectReport } from '../src/admin/replies.js'
-import { queryOf, useData, type Fields, type PlanTable } from './api.js'
+import { toQuery, useData, type Fields, type PlanTable } from './api.js'
 import type { Ask } from './confirm.js'
 import { MeterCard } from './meter_card.js'
 import { linkTo, submitted } from './navigation.js'
@@ -11,7 +11,7 @@ export function SubjectView(props: { fields: Fields; table: PlanTable; ask: Ask 
   const { table, ask } = props
   const { per, subject, tenant } = props.fields
   const who = { per, subject, tenant }
-  const report = useData<SubjectReport>(subject ? `/subjects${queryOf(who)}` : null)
+  const report = useData<SubjectReport>(subject ? `/subjects${toQuery(who)}` : null)
   const kinds = [...new Set(table.quotas.map((quota) => quota.per))].filter(
     (kind) => kind !== 'tenant' && kind !== 'global'
   )

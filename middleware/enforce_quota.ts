@@ -6,7 +6,14 @@ import { gate, type Admitted } from '../src/http/gate.js'
 import { holdSlots } from '../src/http/lease.js'
 import { replayTerms } from '../src/http/replay.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
-import { QuotaList, named, type Computed, type Middleware, type RouteAmount, type RouteQuotas } from '../src/http/route_quotas.js'
+import {
+  QuotaList,
+  named,
+  type Computed,
+  type Middleware,
+  type RouteAmount,
+  type RouteQuotas,
+} from '../src/http/route_quotas.js'
 import type { AdmissionResult } from '../src/usage/admission_result.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
 import type { RequestedAmount } from '../src/usage/quota_request.js'
@@ -28,14 +35,14 @@ export type EnforceOptions = {
 const OPTIONS = ['amount', 'enforce', 'skip', 'refundOn', 'idempotencyKey', 'lease']
 
 function isSlot({ quota }: RequestedAmount): boolean {
-  return !!quota.traits.countsLeases
+  return quota.traits.countsLeases === true
 }
 
 /**
- * What was only counted so far has to pass the limit now, and what had no idempotency key has to
- * come under this one. Either is given back and charged anew.
+ * An earlier middleware may have charged a quota without enforcing it, or without an idempotency
+ * key. If this one needs either, that charge is refunded so that it can be made again.
  */
-async function takeOver(
+async function undoWeakerCharges(
   requestQuotas: RequestQuotas,
   amounts: RequestedAmount[],
   enforces: boolean,
@@ -96,34 +103,36 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     return result
   }
 
-  /** What has to happen around the handler of an admitted request, if anything. */
-  function passage(
+  /** Returns a wrapper for the handler if the request needs a delay, or any work afterwards. */
+  function aroundHandler(
     requestQuotas: RequestQuotas,
     amounts: RequestedAmount[],
     delay?: number,
     freeSlots?: () => Promise<unknown>
   ): Admitted {
     const wait = enforce && delay
-    const hasGauge = amounts.some(({ quota }) => !!quota.traits.isGauge)
+    const hasGauge = amounts.some(({ quota }) => quota.traits.isGauge)
     if (!freeSlots && !hasGauge && !refundOn)
       return wait ? (next) => sleep(wait).then(next) : undefined
 
     return async (next) => {
       if (wait) await sleep(wait)
       return untilResponseEnds(requestQuotas, next, async ({ failed }) => {
-        const mine = amounts.map(({ quota }) => quota)
+        const charged = amounts.map(({ quota }) => quota)
+        const gauges = charged.filter(({ traits }) => traits.isGauge)
         await freeSlots?.()
         if (requestQuotas.abandoned) return
-        if (failed)
-          await requestQuotas.giveBack((quota) => !!quota.traits.isGauge && mine.includes(quota))
+        if (failed) await requestQuotas.giveBack((quota) => gauges.includes(quota))
         if (await refundOn?.(requestQuotas.ctx, { failed }))
-          await requestQuotas.giveBack((quota) => mine.includes(quota), 'refundOn')
+          await requestQuotas.giveBack((quota) => charged.includes(quota), 'refundOn')
       })
     }
   }
 
-  /** A replay is free, but it runs, so it needs a slot of its own. */
-  async function admitApart(
+  /**
+   * Takes slots without the idempotency key: a replay is free, but it still runs and needs a slot.
+   */
+  async function admitSlotsFirst(
     requestQuotas: RequestQuotas,
     amounts: RequestedAmount[],
     key: string
@@ -138,7 +147,7 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
         amounts.filter((requested) => !isSlot(requested)),
         key
       )
-      return rest.allowed ? passage(requestQuotas, amounts, rest.delay, freeSlots) : rest
+      return rest.allowed ? aroundHandler(requestQuotas, amounts, rest.delay, freeSlots) : rest
     } finally {
       if (!rest?.allowed) await freeSlots()
     }
@@ -151,15 +160,15 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     await requestQuotas.identify(amounts)
     if (list.isComputed) await list.compute(amounts, ctx)
     const key = (idempotencyKey && (await idempotencyKey(ctx))) || undefined
-    if (requestQuotas.hasCharged) await takeOver(requestQuotas, amounts, enforce, key)
-    if (key && amounts.some(isSlot)) return admitApart(requestQuotas, amounts, key)
+    if (requestQuotas.hasCharged) await undoWeakerCharges(requestQuotas, amounts, enforce, key)
+    if (key && amounts.some(isSlot)) return admitSlotsFirst(requestQuotas, amounts, key)
 
     const result = await admit(requestQuotas, amounts, key)
     if (!result.allowed) return result
     const freeSlots = amounts.some(isSlot)
       ? holdSlots(requestQuotas, result.receipt, lease)
       : undefined
-    return passage(requestQuotas, amounts, result.delay, freeSlots)
+    return aroundHandler(requestQuotas, amounts, result.delay, freeSlots)
   })
 
   return named('enforceQuota', middleware, { quotas: list.names })

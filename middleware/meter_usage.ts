@@ -2,14 +2,21 @@ import { functionOptions } from '../src/core/options.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
-import { QuotaList, named, type Computed, type Middleware, type RouteAmount, type RouteQuotas } from '../src/http/route_quotas.js'
+import {
+  QuotaList,
+  named,
+  type Computed,
+  type Middleware,
+  type RouteAmount,
+  type RouteQuotas,
+} from '../src/http/route_quotas.js'
 import type { RequestedAmount } from '../src/usage/quota_request.js'
 import { subjectFor } from '../src/usage/subjects.js'
 
 export type MeterOptions = {
   /** Left out: what the handler reports, or else 1. */
   amount?: RouteAmount<[body: any]>
-  /** First refuses a tenant that has nothing left. */
+  /** Refuses the request beforehand if the tenant has nothing left. */
   gate?: boolean
   skip?: Computed<boolean>
 }
@@ -35,13 +42,15 @@ export function meterUsage(
     ending: Ending
   ): Promise<void> {
     if (requestQuotas.abandoned || ending.failed) return
-    const silent = amounts.filter(({ quota }) => requestQuotas.usage(quota).reported === undefined)
-    const due = hasAmounts ? amounts : silent
+    const unreported = amounts.filter(
+      ({ quota }) => requestQuotas.usage(quota).reported === undefined
+    )
+    const due = hasAmounts ? amounts : unreported
     try {
       await list.compute(due, requestQuotas.ctx, ending.body)
     } catch (error) {
       // A handler that streams and reports has no body to compute from.
-      if (silent.length > 0)
+      if (unreported.length > 0)
         requestQuotas.parts.reporter.failure('Usage could not be metered', error)
     }
     await requestQuotas.record(
@@ -54,7 +63,7 @@ export function meterUsage(
     const amounts = list.amountsFor(requestQuotas, middleware)
     if (amounts.length === 0 || (await options.skip?.(requestQuotas.ctx))) return
 
-    // Whatever would make the usage impossible to record has to stop the request now.
+    // A missing tenant or subject must fail the request now, before the handler has done its work.
     await requestQuotas.identify(amounts)
     for (const { quota } of amounts) subjectFor(quota, requestQuotas.subjects)
 

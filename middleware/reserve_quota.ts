@@ -4,9 +4,20 @@ import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
 import { renewDuringResponse } from '../src/http/lease.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
-import { QuotaList, named, type Computed, type Middleware, type RouteAmount, type RouteQuotas } from '../src/http/route_quotas.js'
+import {
+  QuotaList,
+  named,
+  type Computed,
+  type Middleware,
+  type RouteAmount,
+  type RouteQuotas,
+} from '../src/http/route_quotas.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
-import { requestedAmount, requestedAmounts, type RequestedAmount } from '../src/usage/quota_request.js'
+import {
+  requestedAmount,
+  requestedAmounts,
+  type RequestedAmount,
+} from '../src/usage/quota_request.js'
 import type { Receipt } from '../src/usage/receipts.js'
 
 export type ReserveQuotaOptions = {
@@ -30,7 +41,7 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
   const list = new QuotaList(quotas, options.amount)
   const lease = parseLease(options.lease ?? DEFAULT_LEASE)
 
-  /** Nothing, where it cannot be told. */
+  /** Returns an empty list if `actual` throws. */
   async function actualCosts(
     { ctx, parts }: RequestQuotas,
     amounts: RequestedAmount[],
@@ -54,14 +65,18 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
     ending: Ending
   ): Promise<void> {
     const free = requestQuotas.abandoned || (ending.failed && !ending.hungUp)
-    const silent = amounts.some(({ quota }) => requestQuotas.usage(quota).reported === undefined)
+    const lacksReport = amounts.some(
+      ({ quota }) => requestQuotas.usage(quota).reported === undefined
+    )
     const actual =
-      options.actual && silent && !free ? await actualCosts(requestQuotas, amounts, ending) : []
+      options.actual && lacksReport && !free
+        ? await actualCosts(requestQuotas, amounts, ending)
+        : []
 
     const costs = amounts.map(({ quota, amount: held }) => {
-      const told = actual.find((one) => one.quota === quota)?.amount
-      // Hanging up must never be the cheaper way.
-      const unreported = ending.hungUp ? Math.max(held, told ?? 0) : (told ?? held)
+      const computed = actual.find((one) => one.quota === quota)?.amount
+      // A client must not be able to pay less by disconnecting.
+      const unreported = ending.hungUp ? Math.max(held, computed ?? 0) : (computed ?? held)
       return { quota, amount: requestQuotas.usage(quota).commit(free ? 0 : unreported) }
     })
     await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {

@@ -2,7 +2,7 @@ import type { QuotaName } from '../src/core/types.js'
 import { named, type Middleware } from '../src/http/route_quotas.js'
 
 /**
- * Lifts these quotas, or all, from the middleware that comes before it on the route.
+ * Makes the middleware before it on the route skip these quotas, or all quotas if none is named.
  *
  * @example
  * router.get('/status', status).use(skipQuota('apiCalls'))

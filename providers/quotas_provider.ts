@@ -68,7 +68,7 @@ export default class QuotasProvider {
     await this.#app.container.make(QuotaService)
   }
 
-  /** So that the first requests after an upgrade do not find the data still being converted. */
+  /** Converts old data before the server listens, so that no request has to wait for it. */
   async start(): Promise<void> {
     if (this.#app.getEnvironment() === 'web') await this.#components?.upgrade.prepareAll()
   }

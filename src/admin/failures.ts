@@ -2,10 +2,10 @@ import type { HttpContext } from '@adonisjs/core/http'
 import { QuotaError, StoreFault } from '../core/errors.js'
 import { ClientFacingException, DependencyUnavailableException } from '../core/exceptions.js'
 
-/** From app code these are programming errors. Here their cause is what an operator typed. */
+/** In app code these are programming errors. Here they come from an operator's input. */
 const INPUT_CODES = ['E_INVALID_QUOTA_ARGUMENT', 'E_UNKNOWN_QUOTA', 'E_INVALID_AMOUNT']
 
-/** What may be said of an error. Any text that a store or the app wrote goes to the log alone. */
+/** The error to send. Messages from a store or from the app are only logged. */
 function toPublicError(ctx: HttpContext, error: unknown): QuotaError {
   if (error instanceof ClientFacingException) return error
   if (error instanceof QuotaError && INPUT_CODES.includes(error.code)) {
@@ -25,8 +25,8 @@ export function sendFailure(ctx: HttpContext, error: unknown): void {
   const { response } = ctx
   response.status(status).header('cache-control', 'no-store')
   if (error instanceof DependencyUnavailableException) {
-    const away = `The ${error.dependency} server is not answering. Try again shortly`
-    return response.header('retry-after', 1).json({ errors: [{ code, message: away }] })
+    const unreachable = `The ${error.dependency} server is not answering. Try again shortly`
+    return response.header('retry-after', 1).json({ errors: [{ code, message: unreachable }] })
   }
   response.json({ errors: [{ code, message }] })
 }

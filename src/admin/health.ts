@@ -12,14 +12,14 @@ export type Health = {
     name: string
     state: State
     downSince: Date | null
-    /** Calls and sums that this process keeps until the store is back. */
+    /** How many operations this process has buffered until the store is reachable again. */
     buffered: number
     problems: string[]
   }
   ledger: { state: State | 'off' }
 }
 
-/** `causes` are for an operator's terminal. */
+/** `causes` can hold text from a server, so only commands show them. */
 export type Inspection = {
   health: Health
   lists: Lists
@@ -36,7 +36,7 @@ export async function inspect({
   outageLog,
   observer,
   ledger,
-}: AdminParts): Promise<Inspection> {
+}: Pick<AdminParts, 'client' | 'outageLog' | 'observer' | 'ledger'>): Promise<Inspection> {
   const causes: Inspection['causes'] = {}
   const [lists] = await Promise.all([
     observer.watchlist.read().catch((error) => void (causes.store = error)),
@@ -46,7 +46,7 @@ export async function inspect({
   const { store } = client
   const { downSince, size: buffered } = outageLog
   const state = causes.store || (lists && !downSince) ? stateAfter(causes.store) : 'down'
-  // A flush reads from the store, so it fails in the store's outage too.
+  // A flush also fails when the store is down, which says nothing about the ledger.
   if (state === 'up') causes.ledger ??= ledger?.failure
   const diagnosis = state === 'up' && store.diagnose?.()
   return {

@@ -2,8 +2,9 @@ import { QuotaError, invalidConfig, show } from '../core/errors.js'
 import { ClientFacingException, InvalidInputException } from '../core/exceptions.js'
 import { matchName } from '../core/input.js'
 import type { AnyTenant } from '../core/types.js'
+import type { Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
-import type { AdminParts } from './admin.js'
+import type { Settings } from '../service/settings.js'
 import type { TenantLabel } from './replies.js'
 
 export function missingFind(): QuotaError {
@@ -11,13 +12,13 @@ export function missingFind(): QuotaError {
   return invalidConfig('tenants.find', fix)
 }
 
-/** `findOrFail` says 404. SQLSTATE class 22 is a value that the key's column cannot hold. */
+/** `findOrFail` throws a 404. SQLSTATE class 22 means that the id does not fit the key's column. */
 function meansNoSuchRow(error: unknown): boolean {
   const { status, code, sqlState } = Object(error)
   return status === 404 || /^22[0-9A-Z]{3}$/.test(sqlState ?? code)
 }
 
-export async function findTenant({ settings }: AdminParts, id: string): Promise<AnyTenant | null> {
+export async function findTenant(settings: Settings, id: string): Promise<AnyTenant | null> {
   if (!settings.findTenant) throw missingFind()
   try {
     const tenant = id === '' ? null : await settings.findTenant(id)
@@ -32,9 +33,9 @@ export async function findTenant({ settings }: AdminParts, id: string): Promise<
 }
 
 /** Spaces around a pasted id are dropped, unless there is a tenant whose id has them. */
-export async function requireTenant(parts: AdminParts, id: string): Promise<AnyTenant> {
-  let tenant = await findTenant(parts, id)
-  if (!tenant && id !== id.trim()) tenant = await findTenant(parts, id.trim())
+export async function requireTenant(settings: Settings, id: string): Promise<AnyTenant> {
+  let tenant = await findTenant(settings, id)
+  if (!tenant && id !== id.trim()) tenant = await findTenant(settings, id.trim())
   if (tenant) return tenant
   throw new ClientFacingException('E_TENANT_NOT_FOUND', `No tenant has the id ${show(id)}`, 404)
 }
@@ -43,13 +44,15 @@ export function tenantLabel({ id, name }: AnyTenant): TenantLabel {
   return { id: String(id), name: typeof name === 'string' && name ? name : null }
 }
 
-export function quotaNamed({ plans }: AdminParts, typed: string): Quota {
+export function quotaNamed(plans: Plans, typed: string): Quota {
   return plans.quota(matchName(typed, plans.quotas.keys()) ?? typed)
 }
 
 /** A change made on one tenant's page must never reach a counter that all tenants share. */
-export function tenantQuotaNamed(parts: AdminParts, typed: string): Quota {
-  const quota = quotaNamed(parts, typed)
+export function tenantQuotaNamed(plans: Plans, typed: string): Quota {
+  const quota = quotaNamed(plans, typed)
   if (!quota.shared) return quota
-  throw new InvalidInputException(`"${quota.name}" counts across tenants, so it is no one tenant's`)
+  throw new InvalidInputException(
+    `"${quota.name}" counts across tenants, so it does not belong to this tenant`
+  )
 }

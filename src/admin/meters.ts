@@ -7,7 +7,7 @@ import type { Meter } from './replies.js'
 /** `amount` is the size of the call in question, 1 unless given. */
 type ProbeOptions = ReadOptions & { amount?: number }
 
-/** Whether the amount would be admitted. Unlike `check`, it never guesses in an outage. */
+/** Whether the amount would be admitted. Unlike `check`, it throws during an outage. */
 export async function probe(
   admin: Admin,
   tenant: AnyTenant | null,

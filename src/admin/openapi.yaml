@@ -26,7 +26,7 @@ paths:
     get:
       operationId: overview
       summary: Health, refusals and the tenants nearest their limits
-      description: While the store is away this still answers 200, with empty lists.
+      description: While the store is unreachable this still answers 200, with empty lists.
       responses:
         '200':
           description: The overview
@@ -364,7 +364,7 @@ components:
       description: >-
         401 without credentials, 403 for a write from another site, 404 for an unknown tenant, 422
         for wrong input, 500 for a fault in the app or its set-up, 501 with the ledger off, and 503
-        while the store or the ledger is away
+        while the store or the ledger is unreachable
       content:
         application/json:
           schema:

@@ -18,18 +18,18 @@ import type { SubjectReport } from './replies.js'
 import { validate } from './validators.js'
 
 /** How far back a history goes unless `from` is given. */
-const USUAL_SPANS = { hour: 48 * HOUR, day: 30 * DAY, month: 365 * DAY }
+const DEFAULT_RANGES = { hour: 48 * HOUR, day: 30 * DAY, month: 365 * DAY }
 
 /** `applied` is false if the grant's id had been granted, or revoked, before. */
 export type CreditResult = { data: Snapshot; meta: { id: string; applied: boolean } }
 
 type Subject = { tenant: AnyTenant | null; per: string; subject: string; quotas: Quota[] }
 
-/** What an operator can do, from input as it was typed. The routes and the commands both call it. */
+/** What an operator can do, for both the routes and the commands. It validates raw input. */
 export class Operator {
   #admin: Admin
   #service: QuotaService
-  #parts: AdminParts
+  #parts: Pick<AdminParts, 'settings' | 'plans' | 'clock' | 'ledger'>
   #actor: string
 
   constructor(admin: Admin, actor: string) {
@@ -40,13 +40,13 @@ export class Operator {
   }
 
   async snapshot(id: string): Promise<Snapshot> {
-    return this.#service.snapshot(await requireTenant(this.#parts, id))
+    return this.#service.snapshot(await this.#tenant(id))
   }
 
   async set(id: string, input: unknown): Promise<Snapshot> {
-    const tenant = await requireTenant(this.#parts, id)
+    const tenant = await this.#tenant(id)
     const { quota, value } = validate.set(input)
-    const { name, declared } = tenantQuotaNamed(this.#parts, quota)
+    const { name, declared } = tenantQuotaNamed(this.#parts.plans, quota)
     if (!declared && (await probe(this.#admin, tenant, name)).statuses[0].used > 0) {
       throw new InvalidInputException(
         `"${name}" has no entry in "quotas", so this would set a snapshot that its rolling-day ` +
@@ -55,48 +55,48 @@ export class Operator {
       )
     }
     await this.#service.setUsage(tenant, name, value, { actor: this.#actor })
-    // So that the list of changes has this one when the operator looks.
+    // Flush now, so that the list of changes already shows this one.
     const { ledger } = this.#parts
     if (ledger) await withTimeout(ledger.flush(), 1000, 'The ledger').catch(() => {})
     return this.#service.snapshot(tenant)
   }
 
   async reset(id: string, input: unknown): Promise<Snapshot> {
-    const tenant = await requireTenant(this.#parts, id)
+    const tenant = await this.#tenant(id)
     const { quota } = validate.reset(input)
-    const name = quota === undefined ? quota : tenantQuotaNamed(this.#parts, quota).name
+    const name = quota === undefined ? quota : tenantQuotaNamed(this.#parts.plans, quota).name
     await this.#service.reset(tenant, name, { actor: this.#actor })
     return this.#service.snapshot(tenant)
   }
 
   async grant(id: string, input: unknown): Promise<CreditResult> {
-    const tenant = await requireTenant(this.#parts, id)
+    const tenant = await this.#tenant(id)
     const { quota, amount, expiresAt, id: grantId = randomUUID() } = validate.grant(input)
-    const { name } = quotaNamed(this.#parts, quota)
+    const { name } = quotaNamed(this.#parts.plans, quota)
     const options = { id: grantId, expiresAt, actor: this.#actor }
     const applied = await this.#service.grant(tenant, name, amount, options)
     return { data: await this.#service.snapshot(tenant), meta: { id: grantId, applied } }
   }
 
   async revoke(id: string, input: unknown): Promise<CreditResult> {
-    const tenant = await requireTenant(this.#parts, id)
+    const tenant = await this.#tenant(id)
     const { quota, id: grantId } = validate.revoke(input)
-    const { name } = quotaNamed(this.#parts, quota)
+    const { name } = quotaNamed(this.#parts.plans, quota)
     const applied = await this.#service.revoke(tenant, name, grantId, { actor: this.#actor })
     return { data: await this.#service.snapshot(tenant), meta: { id: grantId, applied } }
   }
 
   async history(id: string, input: unknown): Promise<HistoryPoint[]> {
-    const tenant = await requireTenant(this.#parts, id)
+    const tenant = await this.#tenant(id)
     const { quota, step = 'day', ...given } = validate.history(input)
     const to = given.to ?? new Date(this.#parts.clock.now() + 1)
-    const from = given.from ?? new Date(Math.max(0, to.getTime() - USUAL_SPANS[step]))
-    const { name } = tenantQuotaNamed(this.#parts, quota)
+    const from = given.from ?? new Date(Math.max(0, to.getTime() - DEFAULT_RANGES[step]))
+    const { name } = tenantQuotaNamed(this.#parts.plans, quota)
     return this.#service.history(tenant, name, { from, to, step })
   }
 
   async changes(id: string): Promise<Change[]> {
-    return requireLedger(this.#parts.ledger).changes(await requireTenant(this.#parts, id))
+    return requireLedger(this.#parts.ledger).changes(await this.#tenant(id))
   }
 
   async subject(input: unknown): Promise<SubjectReport> {
@@ -116,9 +116,13 @@ export class Operator {
   /** The tenant is not looked up: one that was deleted may still have to be billed. */
   async export(input: unknown): Promise<{ format: ExportFormat; rows: AsyncIterable<BillingRow> }> {
     const { format = 'csv', tenant, quota, from, to, since } = validate.export(input)
-    const name = quota && quotaNamed(this.#parts, quota).name
+    const name = quota && quotaNamed(this.#parts.plans, quota).name
     const options = { from, to, since, tenantId: tenant, quota: name }
     return { format, rows: await requireLedger(this.#parts.ledger).export(options) }
+  }
+
+  #tenant(id: string): Promise<AnyTenant> {
+    return requireTenant(this.#parts.settings, id)
   }
 
   async #findSubject(input: unknown): Promise<Subject> {
@@ -131,12 +135,12 @@ export class Operator {
       throw new InvalidInputException(message)
     }
 
-    const named = given.quota === undefined ? all : [quotaNamed(this.#parts, given.quota)]
+    const named = given.quota === undefined ? all : [quotaNamed(this.#parts.plans, given.quota)]
     const counting = named.filter(({ subject }) => subject === per)
     if (counting.length === 0) {
       throw new InvalidInputException(`"${named[0].name}" does not count per "${per}"`)
     }
-    const tenant = given.tenant ? await requireTenant(this.#parts, given.tenant) : null
+    const tenant = given.tenant ? await this.#tenant(given.tenant) : null
     const quotas = counting.filter(({ shared }) => shared || tenant)
     if (quotas.length === 0) {
       throw new InvalidInputException(`"${per}" is counted within a tenant: give the tenant too`)

@@ -17,7 +17,7 @@ function describeLimit({ quota, terms: { limit, grace, rate } }: Allowance): Pla
   return quota.traits.refills ? { limit, grace, rate } : { limit, grace }
 }
 
-export function planTable({ plans, ledger }: AdminParts): PlanTable {
+export function planTable({ plans, ledger }: Pick<AdminParts, 'plans' | 'ledger'>): PlanTable {
   return {
     defaultPlan: plans.defaultPlan.name,
     ledger: !!ledger,

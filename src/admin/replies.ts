@@ -3,7 +3,7 @@ import type { Health } from './health.js'
 
 export type TenantLabel = { id: string; name: string | null }
 
-/** A quota's status, with what an operator asks next. */
+/** A quota's status, with whether it admits calls and when it will again. */
 export type Meter = QuotaStatus & {
   /** `spent`: nothing remains, yet calls are admitted, as under grace. */
   state: 'ok' | 'spent' | 'refusing' | 'blocked'

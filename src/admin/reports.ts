@@ -12,6 +12,9 @@ import { validate } from './validators.js'
 const PER_PAGE = 10
 const MOST_REFUSALS = 20
 
+type Watched = Pick<RefusalStreak, 'tenantId' | 'quota'> & Partial<RefusalStreak>
+type LiveRow = Omit<UsageRow, 'tenant'> & Pick<Refusal, 'tenant'>
+
 /** One request's view of the watchlist. Only the rows that it shows are loaded and read afresh. */
 export class Reports {
   #admin: Admin
@@ -23,7 +26,7 @@ export class Reports {
     this.#parts = admin.parts
   }
 
-  /** Answers in an outage too, since that is when it is opened. */
+  /** Also answers during an outage, which is when an operator needs it most. */
   async overview(): Promise<Overview> {
     const { health, lists } = await inspect(this.#parts)
     const empty = { health, nearest: await this.#page([]), refused: [], global: [] }
@@ -34,7 +37,7 @@ export class Reports {
         this.#refusals(lists.refused),
         readMeters(this.#admin, null, this.#parts.reader.quotasFor(null)),
       ])
-      // Those that still wait come before those that have room again.
+      // Those that are still being refused come first.
       refused.sort((a, b) => Number(a.meter?.state === 'ok') - Number(b.meter?.state === 'ok'))
       return { health, nearest, refused, global: meters }
     } catch (error) {
@@ -46,7 +49,7 @@ export class Reports {
 
   async usage(input: unknown): Promise<UsagePage> {
     const { page, perPage, quota } = validate.page(input)
-    const name = quota && quotaNamed(this.#parts, quota).name
+    const name = quota && quotaNamed(this.#parts.plans, quota).name
     const { nearest } = await this.#lists()
     return this.#page(
       nearest.filter((one) => !name || one.quota === name),
@@ -56,7 +59,7 @@ export class Reports {
   }
 
   async tenant(id: string): Promise<TenantReport> {
-    const tenant = await requireTenant(this.#parts, id)
+    const tenant = await requireTenant(this.#parts.settings, id)
     const label = tenantLabel(tenant)
     this.#tenants.set(label.id, Promise.resolve(tenant))
     const [usage, lists] = await Promise.all([
@@ -103,15 +106,12 @@ export class Reports {
     return Promise.all(refusals)
   }
 
-  /** Nothing for a tenant or a quota that is gone. One tenant that cannot be read hides no other. */
-  async #live({
-    tenantId,
-    quota: name,
-    subject,
-    attempted: amount,
-  }: Pick<RefusalStreak, 'tenantId' | 'quota'> & Partial<RefusalStreak>): Promise<
-    (Omit<UsageRow, 'tenant'> & Pick<Refusal, 'tenant'>) | undefined
-  > {
+  /**
+   * Reads current usage. Returns nothing if the tenant or quota is gone or cannot be read, so that
+   * one bad row does not fail the list.
+   */
+  async #live(watched: Watched): Promise<LiveRow | undefined> {
+    const { tenantId, quota: name, subject, attempted: amount } = watched
     const quota = this.#parts.plans.quotas.get(name)
     if (!quota) return
     try {
@@ -130,7 +130,7 @@ export class Reports {
   }
 
   #tenant(id: string): Promise<AnyTenant | null> {
-    if (!this.#tenants.has(id)) this.#tenants.set(id, findTenant(this.#parts, id))
+    if (!this.#tenants.has(id)) this.#tenants.set(id, findTenant(this.#parts.settings, id))
     return this.#tenants.get(id)!
   }
 }

@@ -3,7 +3,10 @@ import type { HttpContext } from '@adonisjs/core/http'
 import { quoteAll } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
 
-/** As the id in a path, it means "see `?id=`". URLs cannot hold `..`, and some proxies refuse `%2F`. */
+/**
+ * As the id in a path, this means that the real id is in `?id=`. Some ids need that: a path cannot
+ * hold `..`, and some proxies refuse `%2F`.
+ */
 const ID_IN_QUERY = '-'
 
 export type RequestInput = { id: string; fields: unknown }
@@ -12,7 +15,7 @@ export function isRead({ request }: HttpContext): boolean {
   return ['GET', 'HEAD'].includes(request.method())
 }
 
-/** From the URL as it was sent: routers differ in how often they decode a parameter. */
+/** Reads the raw URL, because routers differ in how often they decode a parameter. */
 function tenantIdInPath(path: string, pattern: string): string {
   const names = pattern.split('/')
   if (!names.includes(':tenantId')) return ''
@@ -24,7 +27,7 @@ function tenantIdInPath(path: string, pattern: string): string {
   }
 }
 
-/** From the raw text, since a body parser may be absent, or may turn `""` into `null`. */
+/** Parses the raw text, because a body parser may be absent, or may turn `""` into `null`. */
 async function readBody({ request }: HttpContext): Promise<unknown> {
   const { headers, readableDidRead } = request.request
   if (!headers['transfer-encoding'] && !Number(headers['content-length'])) return {}

@@ -42,7 +42,7 @@ function data(action: Action): Action {
   return async (context) => ({ data: await action(context) })
 }
 
-/** The same, for one that takes no fields. */
+/** Like `data`, for an action that takes no fields. */
 function plain(action: Action): Action {
   return data(async (context) => {
     validate.nothing(context.fields)
@@ -78,7 +78,7 @@ const ACTIONS: Record<string, Action> = {
   'POST /tenants/:tenantId/quotas/revoke': (c) => c.operator.revoke(c.id, c.fields),
 }
 
-function usualActor(ctx: HttpContext): string {
+function defaultActor(ctx: HttpContext): string {
   const { email, id } = Reflect.get(ctx, 'auth')?.user ?? {}
   return tokenHolders.get(ctx) ?? email ?? (id === undefined ? 'operator' : `user ${id}`)
 }
@@ -107,7 +107,7 @@ function createHandler(
  * multitenancyAdminRoutes({ middleware: [adminToken(env.get('MULTITENANCY_ADMIN_TOKEN'))] })
  */
 export function multitenancyAdminRoutes(options: AdminRoutesOptions): RouteGroup {
-  const { middleware, prefix = '/admin/multitenancy', actor = usualActor } = { ...options }
+  const { middleware, prefix = '/admin/multitenancy', actor = defaultActor } = { ...options }
   functionOptions('multitenancyAdminRoutes', { ...options }, ['middleware', 'prefix', 'actor'])
   const isGuard = (one: unknown): boolean => typeof (Object(one).handle ?? one) === 'function'
   if (!Array.isArray(middleware) || middleware.length === 0 || !middleware.every(isGuard)) {

@@ -7,7 +7,9 @@ import { isRead } from './request_input.js'
 
 type Exemptions = string[] | ((ctx: HttpContext) => boolean)
 
-/** A browser says where each write comes from, and no page can change that. curl says nothing. */
+/**
+ * Browsers send these headers with every write, and a page cannot forge them. curl sends neither.
+ */
 function comesFromElsewhere({ request }: HttpContext): boolean {
   const site = request.header('sec-fetch-site')
   if (site) return site !== 'same-origin'
@@ -28,8 +30,8 @@ export const sameOriginWrites: Middleware = named(
 )
 
 /**
- * Shield wants a token from a session, which a script does not have. The routes that
- * `sameOriginWrites` protects, and no others, are added to Shield's own list of exceptions.
+ * Shield's CSRF check needs a session token, which a script does not have. So the routes that
+ * `sameOriginWrites` protects, and no others, are added to Shield's exceptions.
  */
 export function standInForShieldCsrf({ config }: ApplicationService): void {
   if (!config.get('shield.csrf.enabled')) return

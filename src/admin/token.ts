@@ -7,10 +7,12 @@ import { sendFailure } from './failures.js'
 
 const SHORTEST_TOKEN = 16
 
-/** Who the token let in. A Basic user name is the operator's own word, so it is marked as such. */
+/**
+ * The actor's name for each admitted request. A Basic user name is unverified, so it is labelled.
+ */
 export const tokenHolders = new WeakMap<HttpContext, string>()
 
-/** Digests have one length, so comparing them does not give away the token's. */
+/** Digests all have the same length, so comparing them does not reveal the token's length. */
 function sha256(text: string): Buffer {
   return createHash('sha256').update(text).digest()
 }

@@ -54,7 +54,7 @@ const label = (value: unknown): string | undefined =>
 const quota = field("a quota's name", label)
 const id = field('a whole number or a text that is not empty', idText)
 const DATE = 'an ISO 8601 date such as 2027-01-31'
-/** As it was typed, since a bare date is a day in each period's own time zone. */
+/** Stays a string, because a bare date means a day in each period's own time zone. */
 const day = field(DATE, (value) => (parseTime(value) === undefined ? undefined : (value as string)))
 const date = field(DATE, (value) => {
   const time = parseTime(value)

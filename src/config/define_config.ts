@@ -1,7 +1,7 @@
 import type { AnyTenant, PlanDefinition, QuotaDefinition, TenantId } from '../core/types.js'
 import type { QuotasConfig } from './types.js'
 
-/** Tells this package's config from a file of the same name that the app has for something else. */
+/** Distinguishes this package's config from an app's own `config/multitenancy.ts`. */
 export const definedConfigs = new WeakSet<object>()
 
 /**

@@ -7,7 +7,7 @@ import { parseLimit, type Quota } from '../plans/quota.js'
 import type { Settings } from '../service/settings.js'
 import { readQuota } from './read_quota.js'
 
-/** All of a tenant's quotas have to fit one script call, for a snapshot or a reset. */
+/** A snapshot or a reset sends all of a tenant's quotas in one script call, which limits them. */
 const MOST_QUOTAS = 500
 
 function readAllowance(limits: Options, quotas: Options, quota: Quota): Allowance {
@@ -40,7 +40,7 @@ function readAllowance(limits: Options, quotas: Options, quota: Quota): Allowanc
 
 export function readPlans(
   root: Options,
-  around: Parameters<typeof readQuota>[2]
+  context: Parameters<typeof readQuota>[2]
 ): Pick<Settings, 'plans' | 'planHooks'> {
   if (root.get('plans') === undefined) {
     throw invalidConfig(root.path('plans'), 'add it, with "defaultPlan" and "definitions"')
@@ -62,8 +62,8 @@ export function readPlans(
   })
   const names = new Set([...planSections.flatMap(({ limits }) => limits.keys), ...declared.keys])
   if (names.size > MOST_QUOTAS)
-    throw invalidConfig(root.path('quotas'), `define ${MOST_QUOTAS} at the most`)
-  const quotas = new Map([...names].map((name) => [name, readQuota(declared, name, around)]))
+    throw invalidConfig(root.path('quotas'), `define at most ${MOST_QUOTAS} quotas`)
+  const quotas = new Map([...names].map((name) => [name, readQuota(declared, name, context)]))
 
   const plans = new Map<string, Plan>()
   for (const { name, plan, limits } of planSections) {

@@ -11,7 +11,7 @@ export const POLICIES: OutagePolicy[] = ['fail-open', 'fail-closed']
 const KEYS =
   'mode window timeZone per optional tenantless limit grace thresholds blockFor onOutage'.split(' ')
 
-type Surroundings = { subjects: string[]; policy: OutagePolicy; ledger: boolean }
+type QuotaContext = { subjects: string[]; policy: OutagePolicy; ledger: boolean }
 
 function readSpan(section: Options, mode: Mode): Span | undefined {
   const { window, defaultSpan } = MODES[mode]
@@ -41,11 +41,11 @@ function readTimeZone(section: Options, mode: Mode): string | undefined {
   return timeZone
 }
 
-export function readQuota(quotas: Options, name: string, around: Surroundings): Quota {
+export function readQuota(quotas: Options, name: string, context: QuotaContext): Quota {
   const section = quotas.section(name, KEYS)
   const declared = quotas.get(name) !== undefined
   const mode = section.choice('mode', Object.keys(MODES) as Mode[]) ?? 'rolling-day'
-  const per = section.choice('per', [...new Set(['tenant', 'global', 'ip', ...around.subjects])])
+  const per = section.choice('per', [...new Set(['tenant', 'global', 'ip', ...context.subjects])])
   const subject = per === 'tenant' || per === 'global' ? undefined : per
   const tenantless = section.flag('tenantless')
   const shared = tenantless || per === 'global'
@@ -81,7 +81,8 @@ export function readQuota(quotas: Options, name: string, around: Surroundings): 
     thresholds: [...new Set(thresholds)].sort((a, b) => a - b),
     blockFor: section.duration('blockFor') ?? 0,
     policy:
-      section.choice('onOutage', POLICIES) ?? (MODES[mode].isGauge ? 'fail-closed' : around.policy),
-    journaled: around.ledger && !shared && !MODES[mode].countsLeases,
+      section.choice('onOutage', POLICIES) ??
+      (MODES[mode].isGauge ? 'fail-closed' : context.policy),
+    journaled: context.ledger && !shared && !MODES[mode].countsLeases,
   })
 }

@@ -26,7 +26,7 @@ export const stores = {
         throw invalidConfig(
           'store',
           'the app has no Redis. Run "node ace add @adonisjs/redis" for stores.redis(), or ' +
-            'choose stores.database() or, for one process that may forget, stores.memory()'
+            'choose stores.database() or, if one process that loses usage on exit will do, stores.memory()'
         )
       }
 
@@ -62,7 +62,7 @@ export const stores = {
   },
 
   /**
-   * In this process alone. Usage is lost when it ends.
+   * In this process only. Usage is lost when it ends.
    *
    * @example
    * store: stores.memory()

@@ -41,7 +41,7 @@ export type QuotasConfig<
     definitions: Plans
     /** `null` or `undefined` means `defaultPlan`. */
     getPlan?: (tenant: NoInfer<T>) => MaybePromise<string | Nothing>
-    /** Limits laid over the plan's. */
+    /** Limits that override the plan's. */
     getLimits?: (
       tenant: NoInfer<T>,
       subjects: Record<string, any>
@@ -50,7 +50,7 @@ export type QuotasConfig<
     getBillingPeriod?: (tenant: NoInfer<T>) => MaybePromise<BillingPeriod | Nothing>
   }
   quotas?: Quotas
-  /** Who else a quota can count per. */
+  /** What else a quota can count per, such as a user or an API key. */
   subjects?: Record<Subject, (ctx: HttpContext) => MaybePromise<TenantId | Nothing>>
   resilience?: {
     redis?: { quota?: OutagePolicy }

@@ -27,7 +27,7 @@ export async function publishAdmin(command: Configure, host: HostApp): Promise<s
 
   const dotEnv = app.makePath('.env')
   if (!parseEnv(readText(dotEnv))[TOKEN]) {
-    // The codemod passes over a file that does not exist.
+    // The codemod skips a file that does not exist, so create it.
     appendFileSync(dotEnv, '', { mode: 0o600 })
     const variables = { [TOKEN]: randomBytes(24).toString('hex') }
     await codemods.defineEnvVariables(variables, { omitFromExample: [TOKEN] })

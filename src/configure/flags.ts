@@ -15,7 +15,7 @@ export class UsageError extends QuotaError {
 }
 
 /** A repeated flag is an array under `ace configure`, and joined by commas under `ace add`. */
-function namesOf<T extends string>(flag: string, given: unknown, known: readonly T[]): T[] {
+function parseNames<T extends string>(flag: string, given: unknown, known: readonly T[]): T[] {
   if (given === undefined) return []
   const words = String(given)
     .split(/[\s,]+/)
@@ -40,8 +40,8 @@ export function readFlags({ flags, unknownFlags, _: strays }: Parsed): Flags {
     throw new UsageError(`Unexpected ${show(strays[0])}. Write a list as --with=quotas,ledger`)
   }
 
-  const stores = namesOf('store', flags.store, STORES)
+  const stores = parseNames('store', flags.store, STORES)
   if (stores.length > 1) throw new UsageError(`Give --store one value, not ${quoteAll(stores)}`)
-  const extras = namesOf('with', flags.with, EXTRAS)
+  const extras = parseNames('with', flags.with, EXTRAS)
   return { store: stores[0], quotas: extras.includes('quotas'), ledger: extras.includes('ledger') }
 }

@@ -12,7 +12,7 @@ export function withoutComments(source: string): string {
   return source.replace(/^[ \t]*(\/\/.*|\/\*[^]*?\*\/)/gm, (comment) => comment.replace(/./g, ' '))
 }
 
-/** What the app has. `configure` runs before it boots, so this goes by its source files. */
+/** Inspects the app's source files, because `configure` runs before the app boots. */
 export class HostApp {
   #app: ApplicationService
 

@@ -13,7 +13,7 @@ function inTerminal(): boolean {
   return Boolean(process.stdin.isTTY && process.stdout.isTTY)
 }
 
-/** Memory is only ever chosen by a person. With nobody to ask, the choice is left open. */
+/** The memory store is never a default. With no terminal to ask in, no store is chosen. */
 export async function pickStore(command: Configure, host: HostApp): Promise<StoreName[]> {
   if (host.uses(REDIS)) return ['redis']
   if (host.uses(LUCID)) return ['database']

@@ -22,7 +22,7 @@ export class DependencyRecovered extends BaseEvent {
   declare dependency: string
   /** In ms. */
   declare downFor: number
-  /** The calls that were kept through the outage, and the units that they charged. */
+  /** The calls that were buffered during the outage, and the units that they charged. */
   declare replayed: number
   declare amount: number
   /** Units that did not fit the outage buffer, and are in the log instead. */

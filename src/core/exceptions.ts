@@ -57,7 +57,7 @@ export class QuotaExceededException extends ClientFacingException {
 
   constructor(refusal: Refusal) {
     const { tenantId, quota, attempted, decision } = refusal
-    // A flood is mostly refusals, and a stack trace costs more than the decision.
+    // Under a flood most calls are refused, and a stack trace costs more than the decision.
     const { stackTraceLimit } = Error
     Error.stackTraceLimit = 0
     super('E_TENANT_QUOTA_EXCEEDED', `Quota "${quota}" exceeded`, 429)

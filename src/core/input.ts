@@ -31,7 +31,7 @@ export function parseDuration(value: unknown): number | undefined {
   return length && length <= LONGEST_DURATION ? length : undefined
 }
 
-/** An id's text, so that `7` and `'7'` are one. */
+/** An id as a string, so that `7` and `'7'` are the same id. */
 export function idText(id: unknown): string | undefined {
   if (typeof id === 'string') return id.length > 0 && id.length <= LONGEST_ID ? id : undefined
   return Number.isSafeInteger(id) || typeof id === 'bigint' ? String(id) : undefined
@@ -45,7 +45,7 @@ export function requireId(id: unknown, what: string): string {
   )
 }
 
-/** A string must be ISO 8601, since other spellings leave the day and month in doubt. */
+/** Only ISO 8601 is accepted, because other formats can confuse the day and the month. */
 export function parseDate(value: unknown, zone: string = 'utc'): DateTime | undefined {
   if (typeof value !== 'string' || !/^\s*\d{4}-/.test(value)) return
   const text = value.trim().toUpperCase().replace(/\s+/, 'T').replace(/\s+/, '')
@@ -72,7 +72,9 @@ export function requireTime(value: unknown, what: string): number {
   return time
 }
 
-/** The one name that differs from `typed` in letter case and outer spaces at most. */
+/**
+ * Finds the name that `typed` means, ignoring letter case and outer spaces, if only one matches.
+ */
 export function matchName(typed: unknown, names: Iterable<string>): string | undefined {
   if (typeof typed !== 'string') return
   const all = [...names]

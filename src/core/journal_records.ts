@@ -3,7 +3,7 @@
  * is its type. `lua/journal.lua` writes the same lines.
  */
 
-/** Who pays for some units. Each part is negative in a refund, and they cancel out in forgiveness. */
+/** How some units are paid for. A refund has negative parts. Forgiven overage sums to zero. */
 export type Split = { included: number; credits: number; overage: number }
 
 /** What a rule's usage records have in common. It is JSON, which the client writes once. */
@@ -22,7 +22,7 @@ export type Label = {
   backup?: true
 }
 
-/** A period as the store has it, which need not be as the caller does. */
+/** A period as the store has it, which may differ from the caller's. */
 export type PeriodTerms = { id: number; start: number; end: number; limit: number }
 
 /** The same usage on each of several counters. */
@@ -30,7 +30,10 @@ export type UsageRecord = Split & {
   type: 'usage'
   label: string
   at: number
-  /** Otherwise the label has the period, and this says whether its limit was in force at `at`. */
+  /**
+   * The store's period, or a boolean if the label has the period: whether the label's limit was in
+   * force at `at`.
+   */
   terms: PeriodTerms | boolean
   /** The tenant's part of each key, followed by `:` and the subject's if there is one. */
   names: string[]
@@ -45,7 +48,7 @@ export type Audit = {
   actor?: string
   grantId?: string
   expiresAt?: number
-  /** The snapshot of a name with no mode, whose counter's record comes just before this one. */
+  /** Part of the previous record's change. A quota with no mode has a counter and a snapshot. */
   continues?: true
 }
 

@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto'
 
 /**
- * Redis Cluster hash tags, chosen so that their slots are evenly spaced. Few enough that a batch
- * finds company on each, and 12 divides evenly over 2, 3, 4, 6 or 12 masters.
+ * Redis Cluster hash tags, chosen so that their slots are evenly spaced. There are few, so that
+ * calls often share a batch, and 12 divides evenly over 2, 3, 4, 6 or 12 masters.
  */
 export const SHARD_TAGS = '8n ps 3c md aq fi 9v 5c b7 6v x8 s5'.split(' ').map((tag) => `{${tag}}`)
 
@@ -12,12 +12,12 @@ export const SHARED_SHARD = 0
 const NOT_PLAIN = /[^\w.@-]/
 const LONGEST_PART = 100
 
-/** JSON escapes lone surrogates, to which UTF-8 would give one spelling. */
+/** Hashes the JSON form, because UTF-8 would encode all lone surrogates as the same bytes. */
 export function digest(text: string): string {
   return hash('sha256', JSON.stringify(text), 'base64url').slice(0, 27)
 }
 
-/** Spells any text in ASCII with no separators. Different texts never share a spelling. */
+/** Encodes any text as ASCII with no separators. Different texts never get the same result. */
 export function keyPart(text: string): string {
   if (text.length <= LONGEST_PART && !NOT_PLAIN.test(text)) return text
   if (text.length <= LONGEST_PART) {

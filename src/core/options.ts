@@ -1,7 +1,7 @@
 import { invalidArgument, invalidConfig, quoteAll, show } from './errors.js'
 import { DURATION, matchName, parseDuration } from './input.js'
 
-/** How one kind of input words its errors. `path` is empty for the input as a whole. */
+/** The error messages for one kind of input. `path` is empty for the input as a whole. */
 export type Wording = {
   unknownKey(path: string, known: string[]): Error
   wrongValue(path: string, expected: string, value: unknown): Error
@@ -70,7 +70,7 @@ export class Options {
     throw this.#wording.wrongValue(this.path(key), expected, this.get(key))
   }
 
-  /** The same, or `undefined` if the key is not set. */
+  /** Like `require`, but returns `undefined` if the key is not set. */
   read<T>(key: string, expected: string, parse: (value: unknown) => T | undefined): T | undefined {
     return this.get(key) === undefined ? undefined : this.require(key, expected, parse)
   }

@@ -1,11 +1,11 @@
 import type { Logger } from '@adonisjs/core/logger'
 import type { EmitterService } from '@adonisjs/core/types'
 
-/** Where events and log lines go. Nothing that a listener does comes back to the caller. */
+/** Emits events and writes log lines. A listener's error never reaches the caller. */
 export class Reporter {
   readonly logger: Pick<Logger, 'info' | 'warn' | 'error'>
   #emitter: Pick<EmitterService, 'emit'>
-  #said = new Set<string>()
+  #logged = new Set<string>()
 
   constructor(logger: Reporter['logger'], emitter: Pick<EmitterService, 'emit'>) {
     this.logger = logger
@@ -25,7 +25,7 @@ export class Reporter {
 
   /** For a failure that would otherwise be logged with every call. */
   failureOnce(message: string, error: unknown): void {
-    if (!this.#said.has(message)) this.failure(message, error)
-    this.#said.add(message)
+    if (!this.#logged.has(message)) this.failure(message, error)
+    this.#logged.add(message)
   }
 }

@@ -5,10 +5,10 @@ import type { TenantId } from './types.js'
 
 function describe(tenant: unknown): string {
   if (tenant instanceof Promise) return 'a promise: await it'
-  return typeof tenant === 'object' ? 'one without' : show(tenant)
+  return typeof tenant === 'object' ? 'an object without one' : show(tenant)
 }
 
-/** A tenant's id, with its spelling in keys and its shard. */
+/** A tenant's id, with its encoding in keys and its shard. */
 export class TenantKey {
   static readonly NONE = new TenantKey(null)
 

@@ -3,7 +3,7 @@ import pTimeout from 'p-timeout'
 
 /** Rejects with the code `ETIMEDOUT` if the work takes longer. `what` starts the message. */
 export function withTimeout<T>(work: Promise<T>, milliseconds: number, what: string): Promise<T> {
-  // After a blocked event loop, timers run before the reply is read. So it gets one more turn.
+  // After the event loop was blocked, timers fire before replies are read, so wait one more turn.
   async function fallback(): Promise<never> {
     await nextTurn()
     throw Object.assign(new Error(`${what} did not answer in time`), { code: 'ETIMEDOUT' })

@@ -13,7 +13,7 @@ export type SubjectName = Declared<'subject', string> | 'ip'
 
 export type TenantId = string | number | bigint
 
-/** Any object with an `id`. It is open, so that `getPlan` can read whatever the app keeps on it. */
+/** Any object with an `id`. Other keys are allowed, so that `getPlan` can read the app's fields. */
 export type AnyTenant = { id: TenantId; [key: string]: any }
 
 /** What `tenants.find` loads, and `request.tenant()` gives. */
@@ -59,7 +59,7 @@ export type QuotaDefinition = {
   timeZone?: string
   /** `'tenant'` (default), `'ip'`, `'global'`, or a key of `subjects`. */
   per?: string
-  /** Passes the quota over when the call has no such subject. */
+  /** Skips the quota when the call has no such subject. */
   optional?: boolean
   /** Counts across tenants, and needs none. */
   tenantless?: boolean
@@ -116,7 +116,9 @@ export type QuotaStatus = {
   remaining: number
   resetAt: Date | null
   credits: number
-  /** What the export will say of the running period. With no period, the usage past the limit. */
+  /**
+   * The running period's overage, as the export will show it. With no period, usage past the limit.
+   */
   overage: number
   /** In a snapshot, while `blockFor` is in force. */
   blockedUntil?: Date

@@ -8,7 +8,7 @@ import { OldLedger } from './ledger.js'
 import { RecordConverter, parseCounterKey } from './records.js'
 import type { Format1Store, Progress } from './types.js'
 
-/** How long the lanes are watched for a 0.1 process that is still at work. Tests shorten it. */
+/** How long to watch for a 0.1 process that is still writing. Tests shorten it. */
 export const watch = { duration: 1000 }
 
 type Parts = {
@@ -82,7 +82,7 @@ export class Conversion {
     if (!ledger) return 0
     await this.#drain(partitions)
     return this.#parts.share('ledger', async () => {
-      // Overage of format 1 follows from a period's whole usage, so every journal comes first.
+      // Format 1 derives overage from a period's whole usage, so all journals are drained first.
       if (await ledger.hasOldPeriods()) {
         await this.#requireStopped()
         await this.#drain(this.#parts.partitions)
@@ -101,7 +101,7 @@ export class Conversion {
     }
   }
 
-  /** Those of the partitions that are still to be converted. */
+  /** The 0.1 producers of those partitions that are not converted yet. */
   async #producers(partitions: number[]): Promise<string[]> {
     const { store } = this.#parts
     const producers = partitions.map(async (partition) => {
@@ -130,8 +130,8 @@ export class Conversion {
   async #addExpiredPeriods(partition: number): Promise<void> {
     const { store, plans, now, partitionOf } = this.#parts
     for await (const tenants of this.#ledger!.tenants()) {
-      const own = tenants.filter((tenant) => partitionOf(shardFor(tenant)) === partition)
-      const recent = await this.#ledger!.recent(own)
+      const inPartition = tenants.filter((tenant) => partitionOf(shardFor(tenant)) === partition)
+      const recent = await this.#ledger!.recent(inPartition)
       const converter = new RecordConverter(plans, now(), recent)
       const write = [...recent.totals.values()]
         .flatMap(([{ tenant, quota }]) =>

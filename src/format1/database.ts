@@ -4,7 +4,7 @@ import { SHARD_TAGS } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
 import { DAY } from '../core/windows/duration.js'
 import { newest } from '../ledger/totals.js'
-import { lockOn } from '../stores/database/journal.js'
+import { JOURNAL_LOCK, dropSegment, lockOn, readSegment } from '../stores/database/journal.js'
 import { encodeRow } from '../stores/database/row_content.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Session } from '../stores/sql/session.js'
@@ -58,7 +58,10 @@ export class DatabaseFormat1 implements Format1Store {
     return readProgress(this.#database)
   }
 
-  /** Lanes look the same in both formats, so after the conversion it is counters that tell. */
+  /**
+   * Producer rows are the same in both formats, so after the conversion this looks for old
+   * counters.
+   */
   async producers(_partition: number, { convertedAt }: Progress): Promise<string[]> {
     const where = convertedAt
       ? "id like '{__}_:%' and content like '[%' limit 1"
@@ -69,11 +72,9 @@ export class DatabaseFormat1 implements Format1Store {
 
   async *segments(): AsyncIterable<OldSegment> {
     const database = this.#database
-    if (
-      (await database.query(`select 1 from quota_journal where ${OLD_LINES} limit 1`)).length === 0
-    )
-      return
-    const segments = await database.transaction(lockOn(['journal:']), async (session) => {
+    const waiting = await database.query(`select 1 from quota_journal where ${OLD_LINES} limit 1`)
+    if (waiting.length === 0) return
+    const segments = await database.transaction(JOURNAL_LOCK, async (session) => {
       await session.query(
         `update quota_journal set parcel = ? where parcel is null and ${OLD_LINES}`,
         randomUUID()
@@ -83,25 +84,12 @@ export class DatabaseFormat1 implements Format1Store {
       )
     })
 
-    async function* pages(segment: string): AsyncIterable<string> {
-      const sql = `select id, content from quota_journal where parcel = ? and id > ? order by id limit ${ROWS_PER_STEP}`
-      for (let after = '0'; ;) {
-        const rows = await database.query(sql, segment, after)
-        if (rows.length === 0) return
-        yield rows.map(({ content }) => content).join('\n')
-        after = rows.at(-1)!.id
-      }
-    }
     for (const { parcel: id } of segments) {
-      const drop = (): Promise<unknown> =>
-        database.transaction(lockOn(['journal:']), (session) =>
-          session.query('delete from quota_journal where parcel = ?', id)
-        )
-      yield { id, pages: pages(id), drop }
+      yield { id, pages: readSegment(database, id), drop: () => dropSegment(database, id) }
     }
   }
 
-  /** Leases, marks and notes are the same in both formats. A lease is listed for its time alone. */
+  /** Only counters and idempotency keys change format. Leases are listed too, for their expiry. */
   async *records(): AsyncIterable<OldRecord[]> {
     const sql = `select id, content from quota_records where id > ? order by id limit ${ROWS_PER_STEP}`
     for (let after = '{'; ;) {

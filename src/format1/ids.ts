@@ -6,43 +6,32 @@ import type { PackedEntry, PackedItem, PackedReceipt, ReceiptKind } from '../usa
 export const OLD_PREFIXES = { decision: 'qd1_', reservation: 'qr1_' }
 const CHECK_LENGTH = 8
 
-type OldLine = [
+type OldItem = [
   PackedEntry,
   at: number,
   generation: number,
   paid: [string, number, number][],
   used: number,
 ]
-export type OldId = [nonce: string, tenant: TenantId | null, key: string | null, OldLine[]]
+export type OldId = [nonce: string, tenant: TenantId | null, key: string | null, OldItem[]]
 
 const isWhole = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0
 
-/** Anyone can write such an id, so nothing in it may name another key or take usage below zero. */
-function isWellFormed([nonce, , key, lines]: OldId): boolean {
-  const isSound = ([
-    [, subject, amount, held, limit],
-    at,
-    generation,
-    paid,
-    used,
-  ]: OldLine): boolean =>
+/** These ids are unsigned, so no field may be able to name another key or make usage negative. */
+function isValidItem([entry, at, generation, paid, used]: OldItem): boolean {
+  const [, subject, amount, held, limit] = entry
+  const payments = paid.flatMap((one) => one.slice(1))
+  return (
     typeof subject === 'string' &&
-    [
-      amount,
-      held,
-      limit ?? 0,
-      at,
-      generation + 1,
-      used,
-      ...paid.flatMap((one) => one.slice(1)),
-    ].every(isWhole) &&
+    [amount, held, limit ?? 0, at, generation + 1, used, ...payments].every(isWhole) &&
     paid.every(([grant]) => /^[\w.@%#-]{1,100}$/.test(grant)) &&
     paid.reduce((total, one) => total + one[1], 0) <= amount
-  return (
-    /^[\w.-]{1,64}$/.test(nonce) &&
-    /^\{..\}i:[\w.@%#:-]+$/.test(key ?? '{..}i:-') &&
-    lines.every(isSound)
   )
+}
+
+function isWellFormed([nonce, , key, items]: OldId): boolean {
+  const isValidKey = /^\{..\}i:[\w.@%#:-]+$/.test(key ?? '{..}i:-')
+  return /^[\w.-]{1,64}$/.test(nonce) && isValidKey && items.every(isValidItem)
 }
 
 export function decodeOldId(kind: ReceiptKind, id: string): OldId {
@@ -55,13 +44,13 @@ export function decodeOldId(kind: ReceiptKind, id: string): OldId {
   throw invalidArgument(`${show(id)} is not the whole id of a ${kind}`)
 }
 
-export function convertOldId([nonce, tenant, key, lines]: OldId): PackedReceipt {
-  const packed = lines.map(([charge, at, generation, paid, used]): PackedItem => {
-    const [, , , held, limit, terms] = charge
+export function convertOldId([nonce, tenant, key, items]: OldId): PackedReceipt {
+  const packed = items.map(([entry, at, generation, paid, used]): PackedItem => {
+    const [, , , held, limit, terms] = entry
     // With no grace, a hold was admitted only if the allowance or credits covered all of it.
     const room = terms?.grace ? Math.max(0, (limit ?? Infinity) - used) : held
     const covered = generation < 0 ? 0 : Math.min(held, room)
-    return [charge, at, generation, paid.map((one) => [...one, 0]), used, covered]
+    return [entry, at, generation, paid.map((one) => [...one, 0]), used, covered]
   })
   return [nonce, tenant, key, packed]
 }

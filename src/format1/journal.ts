@@ -9,7 +9,7 @@ type Label = { s?: 1; p?: [start: number, end: number]; l?: number; t?: string; 
 type Sum = Row & { amount: number }
 
 /** Redis wrote each key with its prefix, which may have colons and braces of its own. */
-function partsOf(key: string): string[] {
+function splitKey(key: string): string[] {
   return /\}([cbl]):([^:{}]+):([^:{}]*)(?::([^:{}]+))?$/.exec(key)?.slice(1) ?? []
 }
 
@@ -46,7 +46,7 @@ export class OldJournal {
   }
 
   #addUsage(label: Label, hour: number, amount: number, covered: number, key: string): void {
-    const [letter, quota, tenant] = partsOf(key)
+    const [letter, quota, tenant] = splitKey(key)
     // Setting a snapshot says nothing about the allowance of a counter with the same name.
     if (letter === 'l') covered = 0
     if (amount === 0 && covered === 0) return
@@ -70,8 +70,8 @@ export class OldJournal {
 
   #addChange(json: string, at: number, amount: number, key: string): void {
     const { tenantId, ...audit } = JSON.parse(json) as { tenantId: string; action: string }
-    const [letter, quota, tenant, subject] = partsOf(key)
-    // A reset of a name with no mode zeroed its counter and then its snapshot, and is one change.
+    const [letter, quota, tenant, subject] = splitKey(key)
+    // Resetting a quota with no mode wrote two lines, for its counter and its snapshot. Merge them.
     const reset = audit.action === 'reset' ? [quota, tenant, subject].join(' ') : ''
     if (reset && letter === 'l' && reset === this.#lastReset)
       this.#changes.at(-1)!.amount ||= amount

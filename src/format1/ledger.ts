@@ -20,11 +20,12 @@ import type { OldSegment, Recent, Recorded } from './types.js'
 const TENANTS_PER_PAGE = 200
 const BACKUPS_PER_PAGE = 500
 
-// Two rows of quota_parcels: until when old ids can be settled, and that the backups are converted.
+// Ids of rows in quota_parcels that record progress: until when old ids can be settled, and whether
+// the backups are converted.
 const IDS_UNTIL = 'format 1 ids'
 const BACKUPS_DONE = 'format 2 backups'
 
-/** The way of counting of a period whose quota has since been removed, or counts in another way. */
+/** The counter type for a period whose quota has since been removed or has changed its type. */
 const FORMER_TYPE = 'former'
 
 type Queries = Pick<Session, 'query' | 'queryIn'>
@@ -36,16 +37,16 @@ function inferCounterType(quota: Quota | undefined, start: number, end: number):
   return isUtcDay && spanLength(quota.span!) > DAY ? FORMER_TYPE : quota.counterType
 }
 
-function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
+function groupBy<T>(items: T[], toKey: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>()
   for (const item of items) {
-    const key = keyOf(item)
+    const key = toKey(item)
     if (!groups.get(key)?.push(item)) groups.set(key, [item])
   }
   return groups
 }
 
-const ownerOf = ({ tenant, quota }: Row): string => `${tenant} ${quota}`
+const tenantAndQuota = ({ tenant, quota }: Row): string => `${tenant} ${quota}`
 
 /** Moves `quota_periods` into `quota_totals`, and rewrites the backups. */
 export class OldLedger {
@@ -67,8 +68,8 @@ export class OldLedger {
     const journal = new OldJournal()
     for await (const page of pages) journal.add(page)
     await this.#database.transaction(LEDGER_LOCK, async (session) => {
-      if ((await this.#position(session, id)) !== undefined) return
-      await this.#mark(session, id, 0)
+      if ((await this.#readPosition(session, id)) !== undefined) return
+      await this.#savePosition(session, id, 0)
       await journal.write(session)
     })
   }
@@ -83,7 +84,7 @@ export class OldLedger {
     while (await this.hasOldPeriods()) {
       await database.transaction(LEDGER_LOCK, (session) => this.#movePeriods(session))
     }
-    if ((await this.#position(database, BACKUPS_DONE)) === undefined) {
+    if ((await this.#readPosition(database, BACKUPS_DONE)) === undefined) {
       for (let after: string | undefined = ''; after !== undefined;) {
         const from: string = after
         after = await database.transaction(LEDGER_LOCK, (session) =>
@@ -91,7 +92,7 @@ export class OldLedger {
         )
       }
     }
-    return (await this.#position(database, IDS_UNTIL)) ?? 0
+    return (await this.#readPosition(database, IDS_UNTIL)) ?? 0
   }
 
   async *tenants(): AsyncIterable<string[]> {
@@ -105,18 +106,21 @@ export class OldLedger {
   }
 
   async recent(tenants: string[], queries: Queries = this.#database): Promise<Recent> {
-    const own = [...new Set(tenants)]
+    const distinct = [...new Set(tenants)]
     const totals = await queries.queryIn<Row>(
       `select * from quota_totals where part = 0 and latest_end > ${this.#now() - SETTLING_TIME} and tenant`,
-      own
+      distinct
     )
     const changes = await queries.queryIn<Row>(
       `select * from quota_changes
        where (details like '{"action":"grant"%' or details like '{"action":"revoke"%') and tenant`,
-      own
+      distinct
     )
     changes.sort((a, b) => Number(a.id) - Number(b.id))
-    return { totals: groupBy(totals.map(storedTotal), ownerOf), grants: groupBy(changes, ownerOf) }
+    return {
+      totals: groupBy(totals.map(storedTotal), tenantAndQuota),
+      grants: groupBy(changes, tenantAndQuota),
+    }
   }
 
   async #movePeriods(session: Session): Promise<void> {
@@ -130,18 +134,24 @@ export class OldLedger {
       'select id, tenant, quota, starts_at, ends_at from quota_statements where revision = 0 and tenant',
       tenants
     )
-    const wipes = await session.queryIn<Row>(
+    const resets = await session.queryIn<Row>(
       `select tenant, quota, made_at, amount from quota_changes
        where (details like '{"action":"reset"%' or details like '{"action":"set"%') and tenant`,
       tenants
     )
-    const statements = new Map(firstRows.map((row) => [`${ownerOf(row)} ${row.starts_at}`, row]))
-    const wipesByOwner = groupBy(wipes, ownerOf)
+    const statements = new Map(
+      firstRows.map((row) => [`${tenantAndQuota(row)} ${row.starts_at}`, row])
+    )
+    const resetsByQuota = groupBy(resets, tenantAndQuota)
 
     const totals: StoredTotal[] = []
     for (const period of periods) {
-      const statement = statements.get(`${ownerOf(period)} ${period.starts_at}`)
-      const total = this.#sumCredits(period, wipesByOwner.get(ownerOf(period)) ?? [], statement)
+      const statement = statements.get(`${tenantAndQuota(period)} ${period.starts_at}`)
+      const total = this.#toTotal(
+        period,
+        resetsByQuota.get(tenantAndQuota(period)) ?? [],
+        statement
+      )
       totals.push(total)
       if (!statement || total.stated_credits === 0) continue
       await session.query(
@@ -153,19 +163,19 @@ export class OldLedger {
     await session.upsert('quota_totals', TOTAL_KEY, totals, ADD_TO_TOTAL)
     await session.queryIn('delete from quota_periods where tenant', tenants)
     const lastEnd = totals.reduce((last, total) => Math.max(last, total.ends_at), 0)
-    await this.#mark(session, IDS_UNTIL, lastEnd + DAY + SETTLING_TIME)
+    await this.#savePosition(session, IDS_UNTIL, lastEnd + DAY + SETTLING_TIME)
   }
 
-  /** The period with the overage that release 0.1 would have exported. */
-  #sumCredits(row: Row, wipes: Row[], statement: Row | undefined): StoredTotal {
+  /** Converts a period to a total, with the overage that release 0.1 would have exported. */
+  #toTotal(row: Row, resets: Row[], statement: Row | undefined): StoredTotal {
     const old = storedTotal(row) as unknown as Record<string, number>
     const { starts_at: start, ends_at: end, amount, covered, revision } = old
     const limit = row.plan_limit as number | null
     const overage = limit === null ? 0 : Math.max(0, amount - covered - limit)
 
-    // `covered` also has what resets wiped. Taking that off leaves the credits spent since the last.
-    const within = wipes.filter(({ made_at: at }) => Number(at) >= start && Number(at) < end)
-    const spent = within.reduce((sum, wipe) => sum + Number(wipe.amount), covered)
+    // `covered` includes usage that resets cleared. Without that, it is the credits spent since.
+    const within = resets.filter(({ made_at: at }) => Number(at) >= start && Number(at) < end)
+    const spent = within.reduce((sum, reset) => sum + Number(reset.amount), covered)
     const credits = covered > 0 ? Math.max(0, Math.min(spent, amount - overage)) : 0
     const statedCredits = Math.max(0, Math.min(credits, old.stated_amount - old.stated_overage))
     const rowEnd = Number(statement?.ends_at ?? end)
@@ -200,12 +210,12 @@ export class OldLedger {
 
   /** Returns the last id that it saw, or nothing at the end. A grant's id is the same in both formats. */
   async #convertBackups(session: Session, after: string): Promise<string | undefined> {
-    if ((await this.#position(session, BACKUPS_DONE)) !== undefined) return
+    if ((await this.#readPosition(session, BACKUPS_DONE)) !== undefined) return
     const page = await session.query(
       `select * from quota_backups where id > ? order by id limit ${BACKUPS_PER_PAGE}`,
       after
     )
-    if (page.length === 0) return void (await this.#mark(session, BACKUPS_DONE, 0))
+    if (page.length === 0) return void (await this.#savePosition(session, BACKUPS_DONE, 0))
 
     const rows = page.filter(({ id }) => parseCounterKey(id))
     const now = this.#now()
@@ -235,12 +245,12 @@ export class OldLedger {
     return page.at(-1)!.id
   }
 
-  async #position(queries: Queries, id: string): Promise<number | undefined> {
+  async #readPosition(queries: Queries, id: string): Promise<number | undefined> {
     const [row] = await queries.query('select position from quota_parcels where id = ?', id)
     return row && Number(row.position)
   }
 
-  #mark(session: Session, id: string, position: number): Promise<void> {
+  #savePosition(session: Session, id: string, position: number): Promise<void> {
     return session.upsert('quota_parcels', ['id'], [{ id, source: 'format-1', position }], {
       position: newest('position', 'position'),
     })

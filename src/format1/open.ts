@@ -3,10 +3,10 @@ import type { DatabaseStore } from '../stores/database/store.js'
 import type { RedisStore } from '../stores/redis/store.js'
 import type { Format1Store } from './types.js'
 
-/** A store of the app's own that holds data of release 0.1 hands it over through `format1`. */
+/** A custom store that holds data of release 0.1 exposes it through `format1`. */
 type Convertible = QuotaStore & { format1(): Promise<Format1Store> }
 
-/** Returns what opens the store's old data, or nothing if the store cannot have any. */
+/** Returns a function that opens the store's old data, or nothing if the store cannot have any. */
 export function format1Opener(
   store: QuotaStore | Convertible | RedisStore | DatabaseStore
 ): (() => Promise<Format1Store>) | undefined {

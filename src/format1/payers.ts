@@ -1,10 +1,10 @@
-// Format 1 did not keep which grant had paid, and a refund has to give credits back to that one.
+// Format 1 did not record which grant had paid, but a refund has to return credits to that grant.
 import { keyPart } from '../core/keys.js'
 import { NEVER, type Credits } from '../core/operations.js'
 import type { Row } from '../stores/sql/session.js'
 import type { OldCounter } from './types.js'
 
-/** Freed credits come back as this grant if nothing tells which one they came from. */
+/** Refunded credits go to this grant if there is no way to tell which one they came from. */
 const RETURNED = '#returned'
 
 type Grant = { id: string; spent: number; madeAt: number; expiresAt: number }
@@ -49,7 +49,10 @@ export class Payers {
     return known ? payments : [this.#guess.with(1, rest) as Credits, ...payments]
   }
 
-  /** What a period's own grants have paid for and its counter no longer has was cleared by a reset. */
+  /**
+   * The payments that a reset cleared: what the period's grants paid, but its counter no longer
+   * has.
+   */
   cleared(most: number, start: number, resetAt: number): Credits[] {
     return this.#take(most, ({ madeAt }) => madeAt >= start && madeAt <= resetAt)
   }

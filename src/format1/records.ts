@@ -1,4 +1,4 @@
-// From a record of format 1 to the records of format 2 that say the same.
+// Converts a record of format 1 to the equivalent records of format 2.
 import { SETTLING_TIME } from '../core/counters/credits.js'
 import { RENEWAL_GAP, emptyPeriod, keptUntil } from '../core/counters/periods.js'
 import {
@@ -57,7 +57,7 @@ function convertTally(tally: Tally, { kind, step }: Rule, now: number): Tally {
     .filter(([, amount]) => amount > 0)
     .slice(kind === 'trailing' ? 0 : -2)
   const used = kept.reduce((sum, [, amount]) => sum + amount, 0)
-  // The time of a sliding window's last charge is not known, so it is the latest that it can be.
+  // Format 1 lacks the time of a sliding window's last charge, so assume the latest possible.
   const newest = kept.at(-1)?.[0] ?? 0
   const at = kind === 'weighted' && used ? Math.max(newest, Math.min(now, newest + step - 1)) : 0
   return { used, buckets: kept.flat(), at, spare: 0, emptyAt: 0 }
@@ -71,7 +71,7 @@ function convertMarker(marker: Marker): Marker {
     PackedEntry[],
     { readings: Marker['readings'] }?,
   ]
-  const [, charges, shared] = memo
+  const [, entries, shared] = memo
   const convert = (readings: Marker['readings'], limits: (number | null)[]): Marker['readings'] =>
     readings!.map((reading, index) => ({
       ...reading,
@@ -79,8 +79,8 @@ function convertMarker(marker: Marker): Marker {
       resets: 0,
       paid: reading.paid.map(([id, amount, expiresAt]): Credits => [id, amount, expiresAt, 0]),
     }))
-  // On a cluster, the readings are those of only some of the charges.
-  const limits = shared ? [] : charges.map((charge) => charge[4])
+  // On a cluster, the readings cover only some of the entries.
+  const limits = shared ? [] : entries.map((entry) => entry[4])
   if (shared) shared.readings = convert(shared.readings, [])
   return { ...marker, text: JSON.stringify(memo), readings: convert(marker.readings, limits) }
 }
@@ -116,7 +116,7 @@ export class RecordConverter {
   counter(key: CounterKey, old: OldCounter = BLANK_COUNTER): NewRecord[] {
     const standard = this.#allowances.get(key.quota)
     const allowance = key.letter === 'l' ? standard?.gauge : standard
-    // The config no longer counts this way, so release 0.1 would not have read it either.
+    // The config no longer has this counter type, so release 0.1 would not have read it either.
     if (allowance?.quota.traits.family !== key.letter) return []
 
     const { quota } = allowance
@@ -131,7 +131,7 @@ export class RecordConverter {
       blockedCeiling: NEVER,
     }
     const isGroup = !!quota.subject && key.name === key.tenant
-    // Credits kept a counter's key alive, and now have their own.
+    // In format 1, credits extended the life of the counter's key. They now have their own key.
     const lasts = Math.max(rule.end, this.#now + rule.life) + rule.keep
     const hadCredits = old.grants?.length && rule.kind !== 'level'
     state.expiresAt = hadCredits
@@ -143,11 +143,11 @@ export class RecordConverter {
       state.paid = old.paid && convertTally(old.paid, rule, this.#now)
     }
     if (!isGroup && (rule.kind === 'period' || rule.billed)) {
-      const owner = `${key.tenant} ${key.quota}`
+      const tenantAndQuota = `${key.tenant} ${key.quota}`
       const totals = this.#recent?.totals
-        .get(owner)
+        .get(tenantAndQuota)
         ?.filter((total) => rule.billed && total.counter_type === quota.counterType)
-      const payers = new Payers(old, this.#recent?.grants.get(owner) ?? [], this.#now)
+      const payers = new Payers(old, this.#recent?.grants.get(tenantAndQuota) ?? [], this.#now)
       state.periods = this.#periods(allowance, old, totals ?? [], payers)
       for (const period of state.periods) {
         state.expiresAt = Math.max(state.expiresAt, keptUntil(period, rule))
@@ -177,7 +177,7 @@ export class RecordConverter {
       const total = totals.find(({ period }) => period === start)
       const end =
         total?.ends_at ??
-        (isLong ? this.#endOf(allowance, old, start, starts[index - 1]) : start + DAY)
+        (isLong ? this.#inferEnd(allowance, old, start, starts[index - 1]) : start + DAY)
       const limit = total ? (total.plan_limit ?? NEVER) : 0
       const period = emptyPeriod(start, end, limit, total?.last_at ?? 0)
       const wasReset = old.resetAt >= start && old.resetAt < end
@@ -191,7 +191,7 @@ export class RecordConverter {
       if (isLong) period.used = Math.max(0, plan) + paid
       if (isLong) period.firstAt = start + RENEWAL_GAP
       period.payments = payers.paying(paid, start, end)
-      // With no ledger the limit is not known. All is overage, until the first call forgives what fits.
+      // Without the ledger the limit is unknown, so all is overage until a call forgives what fits.
       const overage = total?.overage ?? (this.#recent || !rule.billed ? 0 : plan)
       period.overage = isLong ? Math.min(overage, period.used - paid) : overage
       if (wasReset) {
@@ -209,7 +209,12 @@ export class RecordConverter {
   }
 
   /** Format 1 kept only a period's start. The next call corrects an end that is too early. */
-  #endOf(allowance: Allowance, old: OldCounter, start: number, next: number | undefined): number {
+  #inferEnd(
+    allowance: Allowance,
+    old: OldCounter,
+    start: number,
+    next: number | undefined
+  ): number {
     if (!allowance.quota.traits.followsSubscription) return allowance.ruleAt(start).end
     if (next) return next
     // Its key was kept for 35 days after the midnight that followed its end, or as long as its credits.

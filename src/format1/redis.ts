@@ -16,7 +16,7 @@ const SCRIPT = script(readFileSync(new URL('redis.lua', import.meta.url), 'utf8'
 
 const KEYS_PER_STEP = 250
 
-/** The dashboard's lists, which most apps on release 0.1 have. */
+/** The dashboard's watchlist, which most apps on release 0.1 have. */
 const WATCHLIST = `${SHARD_TAGS[0]}n:watchlist`
 
 /** Moves the keys under `prefix:1:` to `prefix:2:`. A key and its successors share a hash tag. */
@@ -108,7 +108,10 @@ export class RedisFormat1 implements Format1Store {
     )
   }
 
-  /** Data that is as new as the ledger gets a head, and is backed up. Any other will be rebuilt. */
+  /**
+   * If the data is as new as the ledger, it gets a journal head and is backed up. If not, it is
+   * left without one, so that it is rebuilt.
+   */
   async finish(partition: number, progress: Progress, recorded?: Recorded): Promise<void> {
     const isCurrent =
       recorded &&
@@ -159,7 +162,9 @@ export class RedisFormat1 implements Format1Store {
     } while (cursor !== '0')
   }
 
-  /** A new app must work on a host that denies SCAN, so old data is told by its usual keys. */
+  /**
+   * A new app must work on a host that denies SCAN, so this checks for well-known old keys instead.
+   */
   async #requireNothingToScan(partition: number): Promise<void> {
     const found = await Promise.all([
       this.#read(0, [WATCHLIST]),

@@ -26,7 +26,9 @@ function readTally(
   return { tally, expiresAt, extra }
 }
 
-/** `members` are those of its set of holds, each followed by its score. No bytes are no counter. */
+/**
+ * `members` is its sorted set of holds, as members and scores. Empty bytes give a blank counter.
+ */
 export function readOldCounter(key: string, bytes: Buffer, members: string[]): OldCounter {
   if (bytes.length === 0) return BLANK_COUNTER
   const { tally, expiresAt, extra } = readTally(parseCounterKey(key)!.letter, bytes)

@@ -39,7 +39,9 @@ export type NewRecord = { key: string; value: Stored; kind?: Rule['kind'] }
 
 /** What the ledger knows of some tenants, by tenant and quota. */
 export type Recent = {
-  /** Those that a refund or late usage can still reach. They alone have limits and overage. */
+  /**
+   * The totals that a refund or late usage can still reach. Only these record limits and overage.
+   */
   totals: Map<string, StoredTotal[]>
   /** The grants and revocations among `quota_changes`. */
   grants: Map<string, Row[]>
@@ -62,16 +64,16 @@ export type Step = {
   now: number
 }
 
-/** Journal lines of format 1. The ledger takes one id once. */
+/** Journal lines of format 1. The ledger records each id only once. */
 export type OldSegment = { id: string; pages: AsyncIterable<string>; drop(): Promise<unknown> }
 
-/** The highest parcel that the ledger has from a source. */
+/** The highest segment sequence that the ledger has from a source. */
 export type Recorded = (source: string) => Promise<number>
 
 /** What a store does for the conversion. Any number of processes may call it at once. */
 export interface Format1Store {
   progress(partition: number): Promise<Progress>
-  /** A text for each lane of a 0.1 process, which changes with each of its batches. */
+  /** A string for each producer of a 0.1 process, which changes with each of its batches. */
   producers(partition: number, progress: Progress): Promise<string[]>
   segments(partition: number, recorded: Recorded): AsyncIterable<OldSegment>
   records(partition: number): AsyncIterable<OldRecord[]>

@@ -1,5 +1,5 @@
-// The way into this folder, which holds all that knows storage format 1. A process asks each
-// partition once whether it has been converted, and from then on none of this runs.
+// The entry point of this folder, which holds all the code that knows storage format 1. A process
+// checks each partition once, and runs none of this after finding it converted.
 import type { Preparation } from '../client/batcher.js'
 import type { StoreClock } from '../client/store_clock.js'
 import { QuotaError, StoreFault, invalidArgument, show } from '../core/errors.js'
@@ -12,12 +12,12 @@ import type { Plans } from '../plans/plans.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Receipt, ReceiptKind, Receipts } from '../usage/receipts.js'
-import { Conversion } from './conversion.js'
+import type { Conversion } from './conversion.js'
 import { OLD_PREFIXES, convertOldId, decodeOldId } from './ids.js'
 import { format1Opener } from './open.js'
 import type { Format1Store, Progress } from './types.js'
 
-const NEVER_HAD_IT: Progress = { convertedAt: 1, idsUntil: 0 }
+const NOTHING_TO_CONVERT: Progress = { convertedAt: 1, idsUntil: 0 }
 
 export type UpgradeParts = {
   store: QuotaStore
@@ -47,7 +47,7 @@ export class Upgrade implements Preparation, LedgerPreparation {
   }
 
   async prepare(partition: number): Promise<Progress> {
-    if (!this.#open) return NEVER_HAD_IT
+    if (!this.#open) return NOTHING_TO_CONVERT
     await this.#once(partition, async () => {
       const progress = await (await this.#open!()).progress(partition)
       const converted = progress.convertedAt
@@ -58,13 +58,13 @@ export class Upgrade implements Preparation, LedgerPreparation {
     return this.#done.get(partition)!
   }
 
-  /** The ledger can have rows of format 1 though the store has none, as the memory store never does. */
+  /** The ledger can have rows of format 1 even if the store has none, as with the memory store. */
   async prepareLedger(partition: number): Promise<void> {
     await this.prepare(partition)
     await this.#once('ledger', async () => (await this.#conversion()).convertLedger([partition]))
   }
 
-  /** An outage is left for the first call to meet. A step that was skipped is logged at once. */
+  /** Logs a fault, such as a missing migration, at once. An outage is left to the first call. */
   async prepareAll(): Promise<void> {
     const results = await Promise.allSettled(this.#partitions.map((one) => this.prepare(one)))
     const fault = results.find(
@@ -74,7 +74,7 @@ export class Upgrade implements Preparation, LedgerPreparation {
       this.#parts.reporter.failure('Quotas cannot be counted', Reflect.get(fault, 'reason'))
   }
 
-  /** Rejects if SQL is unreachable, or names the step that its tables are waiting for. */
+  /** Rejects if the database is unreachable, or names the migration that is missing. */
   async checkSchema(): Promise<void> {
     const probe = (table: string): Promise<unknown> =>
       this.#parts.ledger!.database.query(`select 1 from ${table} where 1 = 0`)
@@ -100,7 +100,7 @@ export class Upgrade implements Preparation, LedgerPreparation {
       const progress = await this.prepare(partition)
       if (!progress.idsUntil || (await old!.producers(partition, progress)).length === 0) continue
       return [
-        'A process of release 0.1 has counted apart since the upgrade: stop all old processes',
+        'A process of release 0.1 has counted usage separately since the upgrade: stop all old processes',
       ]
     }
     return []
@@ -110,18 +110,20 @@ export class Upgrade implements Preparation, LedgerPreparation {
     return typeof id === 'string' && id.trim().startsWith(OLD_PREFIXES[kind])
   }
 
-  /** These ids have no signature, so they are taken only where, and while, a real one can exist. */
+  /**
+   * These ids are unsigned, so they are accepted only by a converted store, and for a limited time.
+   */
   async readOldId(kind: ReceiptKind, id: string): Promise<Receipt | undefined> {
     const old = decodeOldId(kind, id)
     const shards = [new TenantKey(old[1]).shard, SHARED_SHARD]
-    const marks = await Promise.all(
+    const progress = await Promise.all(
       shards.map((shard) => this.prepare(this.#partitionOf(shard)))
     ).catch((error) => {
       if (error instanceof QuotaError) throw error
       throw new DependencyUnavailableException(this.#parts.store.dependency, 'settle', error)
     })
 
-    const latest = (field: keyof Progress): number => Math.max(...marks.map((mark) => mark[field]))
+    const latest = (field: keyof Progress): number => Math.max(...progress.map((one) => one[field]))
     if (!latest('idsUntil') || old[3].some(([, at]) => at > latest('convertedAt'))) {
       throw invalidArgument(
         `${show(id)} is an unsigned id of release 0.1, and not one from this store`
@@ -141,9 +143,10 @@ export class Upgrade implements Preparation, LedgerPreparation {
   }
 
   async #conversion(): Promise<Conversion> {
-    const { Conversion } = await import('./conversion.js')
+    // Loaded on demand, because most processes never convert anything.
+    const conversion = await import('./conversion.js')
     if (this.#parts.ledger) await this.checkSchema()
-    return new Conversion({
+    return new conversion.Conversion({
       store: await this.#open?.(),
       source: (partition) => this.#parts.store.journal!.source(partition),
       partitionOf: (shard) => this.#partitionOf(shard),

@@ -4,12 +4,15 @@ import { createRefusal } from '../usage/refusal.js'
 import { RequestQuotas } from './request_quotas.js'
 import type { Middleware } from './route_quotas.js'
 
-/** The result that refuses a request, or what runs in place of a plain `next()`, or neither. */
+/**
+ * A result that refuses the request, a function that wraps `next()`, or nothing to just continue.
+ */
 export type Admitted = AdmissionResult | ((next: NextFn) => Promise<unknown>) | undefined | void
 
 /**
- * A middleware that may turn its request away, which then ends up charged by none. A refusal is
- * returned and thrown once here, since each throw costs about as much as a decision.
+ * Makes a middleware that can refuse its request, and then refunds what earlier ones charged.
+ * `admit` returns a refusal rather than throwing it, because each throw costs about as much as a
+ * decision.
  */
 export function gate(admit: (requestQuotas: RequestQuotas) => Promise<Admitted>): Middleware {
   return async (ctx, next) => {

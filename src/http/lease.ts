@@ -29,7 +29,7 @@ export function holdSlots(
     ))
   }
 
-  // Hanging up before the response has begun frees nothing, since the handler is still at work.
+  // If the client disconnects before the response starts, the handler still needs its slot.
   ctx.response.onFinish(() => ctx.response.headersSent && void free())
   return free
 }

@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs'
 import type { HttpContext } from '@adonisjs/core/http'
 import type { QuotaRequest } from '../usage/quota_request.js'
 
-/** A free replay runs the handler again, so there must be an end to them. */
+/** A free replay runs the handler again, so their number is limited. */
 const FREE_REPLAYS = 3
 
 function uploadsIn(value: unknown): { tmpPath?: string }[] {
@@ -11,20 +11,20 @@ function uploadsIn(value: unknown): { tmpPath?: string }[] {
   return 'isMultipartFile' in value ? [value as {}] : Object.values(value).flatMap(uploadsIn)
 }
 
-/** What a repeat of this request has to match. One whose body cannot be seen is never free. */
+/** The fingerprint that a repeat has to match. If the body cannot be read, no repeat is free. */
 export async function replayTerms({ request }: HttpContext): Promise<QuotaRequest['replay']> {
   const hash = createHash('sha256').update(`${request.method()} ${request.url(true)}\n`)
   const raw = request.raw()
-  let seen = raw !== null || !request.hasBody() || request.header('content-length') === '0'
+  let isReadable = raw !== null || !request.hasBody() || request.header('content-length') === '0'
 
-  if (seen) hash.update(raw ?? '')
+  if (isReadable) hash.update(raw ?? '')
   else if (request.is(['multipart'])) {
     const uploads = uploadsIn((request as { __raw_files?: unknown }).__raw_files)
-    seen = request.request.readableEnded && uploads.every(({ tmpPath }) => tmpPath)
+    isReadable = request.request.readableEnded && uploads.every(({ tmpPath }) => tmpPath)
     hash.update(JSON.stringify(request.body()))
-    for (const { tmpPath } of seen ? uploads : []) {
+    for (const { tmpPath } of isReadable ? uploads : []) {
       for await (const chunk of createReadStream(tmpPath!)) hash.update(chunk)
     }
   }
-  return { match: hash.digest('base64'), free: seen ? FREE_REPLAYS : 0 }
+  return { match: hash.digest('base64'), free: isReadable ? FREE_REPLAYS : 0 }
 }

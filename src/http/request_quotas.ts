@@ -26,7 +26,7 @@ export interface RequestQuota {
 
 const REQUEST_QUOTAS = Symbol('request quotas')
 
-/** One request's charges, shared by its middleware so that none is made twice or left behind. */
+/** One request's charges. Its middleware share them, so none is made twice or misses a refund. */
 export class RequestQuotas extends TenantResolver implements RequestQuota {
   /** True once a middleware of this package has refused the request. */
   abandoned = false
@@ -35,7 +35,7 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
 
   #results: AdmissionResult[] = []
   #usages = new Map<Quota, RequestUsage>()
-  /** Charges that cannot be given back, or have been. */
+  /** Entries that cannot be refunded, or have been already. */
   #final: Set<QuotaEntry> | undefined
 
   static of(ctx: HttpContext): RequestQuotas {
@@ -68,7 +68,7 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     writeHeaders(this.ctx, this.parts.settings.refusalStyle.headers, this.#results)
   }
 
-  /** Refunds what these quotas were charged before the handler. A real cost stays charged. */
+  /** Refunds what these quotas were charged before the handler. Reported costs stay charged. */
   async giveBack(matches: (quota: Quota) => boolean, actor?: string): Promise<void> {
     const isDue = ({ entry }: ReceiptItem): boolean =>
       matches(entry.quota) && !this.#final?.has(entry)
@@ -85,7 +85,7 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     await this.record('report', costs)
   }
 
-  /** The request is being turned away, so it must end up charged by none. */
+  /** Refunds everything, because a refused request must not be charged. */
   async abandon(): Promise<void> {
     if (this.abandoned) return
     this.abandoned = true

@@ -1,11 +1,11 @@
 /**
- * One quota's sums over all of a request's middleware. Each method returns the units that are new,
- * so that the request pays the largest amount asked, not their total.
+ * One request's usage of one quota, across all of its middleware. Each method returns only the
+ * additional units, so that the request pays the largest amount asked for, not the sum.
  */
 export class RequestUsage {
   /** Charged before the handler. */
   upFront = 0
-  /** How that was done. */
+  /** Whether that charge was enforced, had an idempotency key, or was a replay. */
   enforced = false
   keyed = false
   replayed = false
@@ -14,12 +14,12 @@ export class RequestUsage {
 
   #held = 0
   #reservations = 0
-  /** Owed before the handler, but left to a reservation of this request, which has the room. */
+  /** Due before the handler, but left for the commit of a reservation that already holds it. */
   #deferred = 0
   /** The real cost, and what has been charged for it on top of `upFront`. */
   #cost = 0
   #recorded = 0
-  /** Charged in place of reports that may still come. */
+  /** Charged at a commit with nothing reported. Later reports use this up first. */
   #prepaid = 0
 
   get hasRoom(): boolean {
@@ -55,7 +55,7 @@ export class RequestUsage {
     return more
   }
 
-  /** An open reservation commits the reports when it ends. Any other is due at once. */
+  /** Reports are charged when an open reservation commits, or at once if there is none. */
   report(amount: number): number {
     this.reported = (this.reported ?? 0) + amount
     if (this.#reservations > 0) return 0
@@ -64,7 +64,7 @@ export class RequestUsage {
     return amount - covered
   }
 
-  /** What was charged up front goes back. Returns the part of the real cost that it stood for. */
+  /** Forgets the up-front charge. Returns the part of the real cost that it had covered. */
   giveBack(): number {
     this.upFront = this.#deferred = 0
     return this.record(0)

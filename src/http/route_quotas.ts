@@ -20,7 +20,7 @@ export type RouteAmount<Args extends unknown[] = []> = Amount | Computed<Amount,
 export type RouteQuotas<Args extends unknown[] = []> =
   QuotaName | readonly QuotaName[] | { [Name in QuotaName]?: RouteAmount<Args> }
 
-/** What a middleware is about, for `skipQuota` and `quotas:doctor`. */
+/** The quotas and features that a middleware names, for `skipQuota` and `quotas:doctor`. */
 export type Mention = { quotas?: string[]; features?: string[]; skips?: string[] | 'all' }
 
 export const mentions = new WeakMap<object, Mention>()
@@ -58,7 +58,7 @@ export class QuotaList {
     this.isComputed = pairs.some(([, value]) => typeof value === 'function')
   }
 
-  /** The quotas that no `skipQuota` after this middleware lifts. Amounts to compute are still 0. */
+  /** The quotas that no later `skipQuota` skips. Computed amounts are 0 until `compute` runs. */
   amountsFor({ ctx, parts }: RequestQuotas, middleware: Middleware): RequestedAmount[] {
     return this.#namesOn(ctx.route, middleware).map((name) => {
       const amount = this.#amounts.get(name)

@@ -35,7 +35,7 @@ export class TenantResolver {
     return (this.parts ??= binding.parts)
   }
 
-  /** What `tenants.resolve` gives. No tenant is not remembered, since auth may run later. */
+  /** Calls `tenants.resolve` once. An empty result is not cached, because auth may run later. */
   resolve(): Promise<unknown> {
     return (this.#resolved ??= this.#resolve())
   }
@@ -60,8 +60,8 @@ export class TenantResolver {
 
   #askTenant(): unknown {
     const own = (this.ctx.request as { tenant?: unknown }).tenant
-    const isApps = typeof own === 'function' && own !== builtIn.tenant
-    return isApps ? own.call(this.ctx.request) : this.resolve()
+    const isAppDefined = typeof own === 'function' && own !== builtIn.tenant
+    return isAppDefined ? own.call(this.ctx.request) : this.resolve()
   }
 
   #keepTenant(tenant: unknown): AnyTenant {

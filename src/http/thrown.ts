@@ -1,6 +1,6 @@
 import { ExceptionHandler, type HttpContext } from '@adonisjs/core/http'
 
-// A WeakSet of requests would halve the speed of a flood of refusals.
+// A symbol, because a WeakSet of requests would halve the speed under a flood of refusals.
 const THREW = Symbol('threw')
 type Marked = HttpContext & { [THREW]?: true }
 
@@ -11,8 +11,9 @@ export function hasThrown(ctx: Marked): boolean {
 let isWatching = false
 
 /**
- * AdonisJS renders an error before a middleware's `next()` resolves, and a failed form renders as
- * a redirect, so the status cannot tell. Apps' exception handlers call these methods of their base.
+ * Marks requests whose handler threw. AdonisJS renders an error before a middleware's `next()`
+ * resolves, and a failed form becomes a redirect, so the status does not show it. Apps' exception
+ * handlers call these two methods of their base class.
  */
 export function watchExceptionHandler(): void {
   if (isWatching) return

@@ -11,17 +11,17 @@ import {
 } from '../core/journal_records.js'
 import { HOUR, floorTo } from '../core/windows/duration.js'
 
-/** `order` is the number of the last record in it, since several can have one time. */
+/** `order` numbers its last record, to sort records that have the same time. */
 export type Total = Split & { firstAt: number; lastAt: number; order: number }
 
 export type Group = Pick<UsageRecord, 'label' | 'terms'> & {
   hour: number
-  /** Refunds are summed apart from charges, since they can belong to an earlier row. */
+  /** Refunds are summed separately from charges, because they can belong to an earlier row. */
   isNegative: boolean
   totals: Map<string, Total>
 }
 
-/** A slice would keep the whole page of text alive. */
+/** Copies a substring, because V8 would otherwise keep the whole page of text in memory. */
 function detach(text: string): string {
   return Buffer.from(text).toString()
 }
@@ -44,7 +44,7 @@ export class Aggregator {
     return this
   }
 
-  /** The same as journal lines again, in the order of each counter's last record. */
+  /** Writes the sums as journal lines, in the order of each counter's last record. */
   toText(): string {
     const usage: [number, string][] = []
     for (const { label, terms, isNegative, totals } of this.groups.values()) {

@@ -38,7 +38,7 @@ export type BillingRow = {
 
 const PAGE = 1000
 
-/** A bare date has the time of its UTC midnight. */
+/** For a bare date, `time` is its midnight in UTC. */
 type Bound = { time: number; isDate: boolean }
 
 export type Filter = { sql: string; bindings: unknown[]; from?: Bound; to?: Bound }
@@ -57,7 +57,7 @@ export function parseFilter(options: ExportOptions): Filter {
     )
   }
 
-  // SQL narrows a date down to within a day, and `startsWithin` decides by each row's zone.
+  // SQL filters a bare date to within a day. `startsWithin` then applies each row's time zone.
   const conditions = Object.entries({
     'starts_at >= ?': from && from.time - (from.isDate ? DAY : 0),
     'starts_at < ?': to && to.time + (to.isDate ? DAY : 0),
@@ -101,18 +101,18 @@ export function toBillingRow(row: Row): BillingRow {
   }
 }
 
-/** A page at a time, so memory stays flat. `zoneOf` is for a row that was stored with no zone. */
+/** Reads a page at a time, to bound memory. `defaultZone` is for rows stored without a zone. */
 export async function* readStatements(
   database: Database,
   filter: Filter,
-  zoneOf: (quota: string) => string
+  defaultZone: (quota: string) => string
 ): AsyncGenerator<BillingRow> {
   const sql = `select * from quota_statements where id > ?${filter.sql} order by id limit ${PAGE}`
   for (let after = '0'; ;) {
     const rows = await database.query(sql, after, ...filter.bindings)
     for (const row of rows) {
       const billed = toBillingRow(row)
-      if (startsWithin(filter, Number(row.starts_at), row.time_zone ?? zoneOf(billed.quota)))
+      if (startsWithin(filter, Number(row.starts_at), row.time_zone ?? defaultZone(billed.quota)))
         yield billed
     }
     if (rows.length < PAGE) return

@@ -8,7 +8,7 @@ import {
   isOver,
   layOut,
   spreadCorrections,
-  type Span,
+  type Interval,
   type StoredTotal,
 } from './timeline.js'
 import { TOTAL_KEY } from './totals.js'
@@ -21,7 +21,7 @@ const SAVED_COLUMNS = [
   ...['row_start', 'row_end', 'cut_at', 'revision', 'changed'],
 ]
 
-/** Drivers give large numbers as text. */
+/** Drivers return large numbers as strings. */
 export function storedTotal(row: Row): StoredTotal {
   for (const column in row) {
     if (row[column] !== null && !TEXT_COLUMNS.includes(column)) row[column] = Number(row[column])
@@ -29,7 +29,9 @@ export function storedTotal(row: Row): StoredTotal {
   return row as StoredTotal
 }
 
-/** For each tenant and quota, the totals that have changed and those that can bear on their rows. */
+/**
+ * For each tenant and quota, loads the changed totals and any others that can affect their rows.
+ */
 async function loadTimelines(session: Session, tenants: string[]): Promise<StoredTotal[][]> {
   const since =
     'case when included < 0 then 0 when row_start < starts_at then row_start else starts_at end'
@@ -50,8 +52,10 @@ async function loadTimelines(session: Session, tenants: string[]): Promise<Store
   return timelines
 }
 
-/** Marks the span's totals as stated. Returns the statement, unless nothing has changed. */
-function state({ start, end, totals, cutBy }: Span, now: number): Row | undefined {
+/**
+ * Marks the interval's totals as exported. Returns a statement of what changed, if anything did.
+ */
+function makeStatement({ start, end, totals, cutBy }: Interval, now: number): Row | undefined {
   const change = { included: 0, credits: 0, overage: 0 }
   for (const total of totals) {
     const billed = billable(total)
@@ -72,20 +76,21 @@ function state({ start, end, totals, cutBy }: Span, now: number): Row | undefine
   }
   for (const total of totals) Object.assign(total, stated)
 
-  const [host] = totals
-  // After a rollback, the rest of the period gets a row of its own.
-  if (cutBy) host.cut_at ??= end
+  const [primary] = totals
+  // If the config change is rolled back, the rest of the period gets a row of its own.
+  if (cutBy) primary.cut_at ??= end
   // So does the rest of a billing period that is extended after it was over.
-  if (host.counter_type === MODES['billing-period'].code && end >= host.ends_at) host.cut_at ??= end
+  if (primary.counter_type === MODES['billing-period'].code && end >= primary.ends_at)
+    primary.cut_at ??= end
   if (isEmpty) return
   return {
-    tenant: host.tenant,
-    quota: host.quota,
+    tenant: primary.tenant,
+    quota: primary.quota,
     starts_at: start,
     ends_at: end,
-    plan_limit: host.plan_limit,
-    time_zone: host.time_zone ?? 'utc',
-    full_names: host.full_names,
+    plan_limit: primary.plan_limit,
+    time_zone: primary.time_zone ?? 'utc',
+    full_names: primary.full_names,
     revision,
     amount: included + credits + overage,
     credits,
@@ -94,7 +99,7 @@ function state({ start, end, totals, cutBy }: Span, now: number): Row | undefine
   }
 }
 
-/** States what is over or, with `endsRunning`, all of it. Returns the new statements. */
+/** Writes and returns statements for the periods that are over or, with `endsRunning`, for all. */
 async function closeTenants(
   session: Session,
   tenants: string[],
@@ -105,17 +110,17 @@ async function closeTenants(
   const saved: StoredTotal[] = []
   for (const totals of await loadTimelines(session, tenants)) {
     spreadCorrections(totals)
-    for (const span of layOut(totals)) {
-      if (!span.totals.some(({ changed }) => changed)) continue
-      for (const total of span.totals) saved.push(total)
-      const isRunning = !isOver(span, now)
+    for (const interval of layOut(totals)) {
+      if (!interval.totals.some(({ changed }) => changed)) continue
+      for (const total of interval.totals) saved.push(total)
+      const isRunning = !isOver(interval, now)
       if (isRunning && !endsRunning) continue
 
       if (isRunning) {
-        span.end = Math.min(span.end, Math.max(now, span.start + 1))
-        for (const total of span.totals) total.cut_at = now
+        interval.end = Math.min(interval.end, Math.max(now, interval.start + 1))
+        for (const total of interval.totals) total.cut_at = now
       }
-      const statement = state(span, now)
+      const statement = makeStatement(interval, now)
       if (statement) statements.push(statement)
     }
   }
@@ -124,9 +129,9 @@ async function closeTenants(
   return statements
 }
 
-/** Gives each period that is over, and has changed since it was last stated, a row of its own. */
+/** Writes a statement for each period that is over and has changed since its last one. */
 export async function closePeriods(database: Database, now: number): Promise<void> {
-  // A running period that meets no other has nothing to close, and most are of that kind.
+  // Skips running periods that overlap no other. They are the majority, and have nothing to close.
   const due = `select distinct tenant from quota_totals p
     where changed = 1 and tenant > ? and (ends_at <= ? or row_start is not null or included < 0 or exists (
       select 1 from quota_totals n
@@ -141,7 +146,7 @@ export async function closePeriods(database: Database, now: number): Promise<voi
   }
 }
 
-/** Ends one tenant's running periods now, and returns all that had not been stated before. */
+/** Ends one tenant's running periods now, and returns all of its new statements. */
 export function closeRunningPeriods(
   database: Database,
   tenant: string,

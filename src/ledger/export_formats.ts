@@ -33,10 +33,10 @@ export function formatExport(rows: AsyncIterable<BillingRow>, format: ExportForm
     escape_formulas: true,
     cast: {
       date: (date) => date.toISOString(),
-      // A correction's minus sign is no formula.
+      // A negative number must not be escaped as a formula.
       number: (value) => ({ value: String(value), escape_formulas: false }),
     },
   })
-  // An error reaches the reader, since it destroys the last stream.
+  // The callback can ignore errors: `pipeline` destroys `csv` with them, so the reader sees them.
   return pipeline(rows, csv, () => {})
 }

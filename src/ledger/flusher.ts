@@ -3,7 +3,7 @@ import { Aggregator } from './aggregator.js'
 import type { LedgerRepository } from './repository.js'
 import { toRows } from './rows.js'
 
-/** Moves one partition's journal into the books. Any number of processes may do so at once. */
+/** Moves one partition's journal into the ledger. Any number of processes may do so at once. */
 export class Flusher {
   #journal: Journal
   #partition: number
@@ -17,7 +17,9 @@ export class Flusher {
     this.#repository = repository
   }
 
-  /** Resolves when everything journaled before the call is in SQL. Callers that wait share a run. */
+  /**
+   * Resolves once all that was journaled before the call is in SQL. Waiting callers share a run.
+   */
   flush(): Promise<void> {
     return (this.#next ??= this.#running.then(() => {
       this.#next = undefined
@@ -27,7 +29,7 @@ export class Flusher {
     }))
   }
 
-  /** While SQL is away, keeps the journal to one line for each counter and hour. */
+  /** While the database is unreachable, keeps the journal to one line for each counter and hour. */
   async compact(): Promise<void> {
     await this.#journal.compact?.(this.#partition, (text) => new Aggregator().add(text).toText())
   }

@@ -21,7 +21,7 @@ export type Change = {
   expiresAt?: Date
 }
 
-/** Only the steps that have usage. An hour counts if any of it is in `[from, to)`. */
+/** Leaves out steps with no usage. An hour counts if any of it is in `[from, to)`. */
 export async function readHistory(
   database: Database,
   tenant: unknown,

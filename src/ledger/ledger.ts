@@ -45,7 +45,7 @@ export type LedgerParts = {
   reporter: Reporter
 }
 
-/** A statement may be part of a large flush. */
+/** Long enough for an SQL statement of a large flush. */
 export const STATEMENT_TIMEOUT = 10_000
 
 /** The durable record in SQL. Every process writes to it in the background. */
@@ -79,9 +79,9 @@ export class Ledger {
     }, settings.flushEvery).unref()
   }
 
-  /** Writes all that is waiting. One partition's failure does not hold up the others. */
+  /** Writes every journal to SQL. A partition that fails does not stop the others. */
   async flush(): Promise<void> {
-    // A silent server would cost each partition a whole timeout.
+    // Checked once here, or an unreachable server would cost a whole timeout for each partition.
     await this.check()
     let failure: unknown
     for (const partition of this.#flushers.keys()) {
@@ -90,22 +90,19 @@ export class Ledger {
     if (failure) throw failure
   }
 
-  /** Makes a change that has to be in SQL when it returns. If SQL is unreachable, it is not begun. */
+  /** Makes a change and waits until it is in SQL. If SQL is unreachable, the change is not made. */
   async durably(
     method: string,
     tenantKey: TenantKey,
     shard: number,
     change: () => Promise<Outcome>
   ): Promise<Outcome> {
-    await this.#guard(method, tenantKey, () => this.check())
+    await this.#failClosed(method, tenantKey, () => this.check())
     const outcome = await change()
-    await this.#guard(method, tenantKey, async () => {
+    await this.#failClosed(method, tenantKey, async () => {
       await this.#flushPartition(this.#parts.client.partitionOf(shard))
-      if (
-        outcome.verdict !== 'applied' ||
-        (await this.#repository.hasChange(tenantKey.part, outcome.at))
-      )
-        return
+      if (outcome.verdict !== 'applied') return
+      if (await this.#repository.hasChange(tenantKey.part, outcome.at)) return
       throw new Error('The store lost the change before it reached the ledger')
     })
     return outcome
@@ -113,14 +110,14 @@ export class Ledger {
 
   history(tenant: unknown, name: unknown, options: HistoryOptions): Promise<HistoryPoint[]> {
     const quota = this.#parts.plans.quota(name)
-    return this.#guard('history', TenantKey.of(tenant), () =>
-      this.#briefly(readHistory(this.#database, tenant, quota.name, options))
+    return this.#failClosed('history', TenantKey.of(tenant), () =>
+      this.#withDeadline(readHistory(this.#database, tenant, quota.name, options))
     )
   }
 
   changes(tenant: unknown, limit: number = 50): Promise<Change[]> {
-    return this.#guard('changes', TenantKey.of(tenant), () =>
-      this.#briefly(
+    return this.#failClosed('changes', TenantKey.of(tenant), () =>
+      this.#withDeadline(
         readChanges(this.#database, tenant, limit, [...this.#parts.plans.quotas.keys()])
       )
     )
@@ -128,15 +125,16 @@ export class Ledger {
 
   /** Closes the periods that are over, and resolves with the rows. */
   async export(options: ExportOptions = {}): Promise<AsyncGenerator<BillingRow>> {
-    // A mistyped name must not read as a month with no usage.
+    // A mistyped name must throw, rather than look like a month with no usage.
     const quota = options.quota === undefined ? undefined : this.#parts.plans.quota(options.quota)
     const filter = parseFilter({ ...options, quota: quota?.name })
-    await this.#guard('export', TenantKey.NONE, async () => {
+    await this.#failClosed('export', TenantKey.NONE, async () => {
       await this.flush()
       await closePeriods(this.#database, this.#parts.client.clock.now())
     })
-    const zoneOf = (name: string): string => this.#parts.plans.quotas.get(name)?.timeZone ?? 'utc'
-    return readStatements(this.#database, filter, zoneOf)
+    const defaultZone = (name: string): string =>
+      this.#parts.plans.quotas.get(name)?.timeZone ?? 'utc'
+    return readStatements(this.#database, filter, defaultZone)
   }
 
   async closePeriod(tenant: unknown): Promise<BillingRow[]> {
@@ -144,7 +142,7 @@ export class Ledger {
     if (tenantKey.id === null)
       throw invalidArgument('closePeriod needs a tenant, and null was given')
     const { client } = this.#parts
-    const statements = await this.#guard('closePeriod', tenantKey, async () => {
+    const statements = await this.#failClosed('closePeriod', tenantKey, async () => {
       await this.check()
       await this.#flushPartition(client.partitionOf(tenantKey.shard))
       return closeRunningPeriods(this.#database, tenantKey.part, client.clock.now())
@@ -154,7 +152,7 @@ export class Ledger {
 
   /** Rejects if SQL is unreachable or a table is missing. */
   async check(): Promise<void> {
-    await this.#briefly(this.#parts.preparation.checkSchema())
+    await this.#withDeadline(this.#parts.preparation.checkSchema())
   }
 
   /** Without `flushes`, or if that fails, usage stays in the journal for the next process. */
@@ -192,12 +190,12 @@ export class Ledger {
     }
   }
 
-  /** For a caller that is waiting: a silent server costs it one short deadline. */
-  #briefly<T>(work: Promise<T>): Promise<T> {
+  /** A shorter timeout than `STATEMENT_TIMEOUT`, for work that a caller is waiting for. */
+  #withDeadline<T>(work: Promise<T>): Promise<T> {
     return withTimeout(work, Math.max(2000, this.#parts.timeout), 'The ledger')
   }
 
-  async #guard<T>(method: string, tenantKey: TenantKey, work: () => Promise<T>): Promise<T> {
+  async #failClosed<T>(method: string, tenantKey: TenantKey, work: () => Promise<T>): Promise<T> {
     try {
       return await work()
     } catch (error) {

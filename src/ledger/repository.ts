@@ -7,14 +7,14 @@ import type { Session } from '../stores/sql/session.js'
 import type { Rows } from './rows.js'
 import { addToTotals } from './totals.js'
 
-/** A parcel's id is remembered for this many more of its source. One older than that is refused. */
+/** How many segment ids are remembered for each source. An older segment is refused. */
 const SEGMENTS_REMEMBERED = 2000
 const BACKUPS_PER_PAGE = 500
 
 export const USAGE_KEY = ['tenant', 'quota', 'starts_at']
 export const ADD_TO_USAGE = { amount: 'old.amount + new.amount' }
 
-/** One writer at a time: no deadlocks, and statements are numbered in the order they commit. */
+/** Allows one writer at a time, so there are no deadlocks and ids follow the order of commits. */
 export const LEDGER_LOCK: Lock = {
   table: 'quota_parcels',
   ids: ['lock'],
@@ -66,8 +66,8 @@ export class LedgerRepository implements BackupSource {
   }
 
   /**
-   * The parcel's id goes in with its rows, so a second attempt changes nothing. False if the parcel
-   * is too old to tell whether this is one.
+   * Writes the segment's id in the same transaction as its rows, so a retry changes nothing.
+   * Returns false if the segment is too old to tell whether it was recorded.
    */
   record(source: string, segment: Segment, rows: Rows, backups: Backup[]): Promise<boolean> {
     const { id, sequence } = segment
@@ -85,9 +85,8 @@ export class LedgerRepository implements BackupSource {
       await addToTotals(session, rows.additions)
       await session.insert('quota_changes', rows.changes)
 
-      // A parcel from before a rebuild still has usage to add, but its backups are out of date.
-      if (sequence <= last) return true
-      await saveBackups(session, backups)
+      // A segment from before a rebuild still has usage to add, but its backups are out of date.
+      if (sequence > last) await saveBackups(session, backups)
       return true
     })
   }
@@ -102,20 +101,20 @@ export class LedgerRepository implements BackupSource {
     const prune = (table: string, condition: string): Promise<void> =>
       this.#database.prune(table, condition, LEDGER_LOCK)
 
-    // An old dump may still hold a key that has expired since, so its backup is kept a while.
+    // A restored Redis dump may hold a key that has since expired, so backups outlive their keys.
     await prune('quota_backups', `expires_at < ${Date.now() - REFUNDABLE_FOR}`)
     if (!keepFor) return
     const cutoff = now - keepFor
     await prune('quota_usage', `starts_at < ${cutoff}`)
     await prune('quota_changes', `made_at < ${cutoff}`)
     await prune('quota_statements', `closed_at < ${cutoff}`)
-    // A period numbers its statements, so it outlasts them and any refund.
-    const own =
+    // A total holds its statements' revision number, so it must outlive them and any refund.
+    const samePeriod =
       's.tenant = quota_totals.tenant and s.quota = quota_totals.quota and s.starts_at = quota_totals.row_start'
     await prune(
       'quota_totals',
       `changed = 0 and latest_end < ${cutoff - REFUNDABLE_FOR - DAY}
-       and not exists (select 1 from quota_statements s where ${own})`
+       and not exists (select 1 from quota_statements s where ${samePeriod})`
     )
   }
 }

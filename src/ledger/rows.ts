@@ -22,8 +22,8 @@ function changeRows(records: ChangeRecord[]): Row[] {
     const { tenantId, quota, continues, ...details } = JSON.parse(audit) as Audit
     if (continues) rows.at(-1)!.amount ||= amount
     else {
-      const owner = { tenant: keyPart(tenantId), quota: keyPart(quota) }
-      rows.push({ ...owner, made_at: at, amount, details: JSON.stringify(details) })
+      const key = { tenant: keyPart(tenantId), quota: keyPart(quota) }
+      rows.push({ ...key, made_at: at, amount, details: JSON.stringify(details) })
     }
   }
   return rows
@@ -41,12 +41,12 @@ function periodColumns({ terms, hour }: Group, label: Label): PeriodColumns {
     starts_at: period.start,
     ends_at: period.end,
     plan_limit: period.limit < NEVER ? period.limit : null,
-    // A caller that holds an older period may have an older zone too.
+    // If the caller's period is not the store's, its time zone may be out of date too.
     time_zone: period.start === start ? (label.zone ?? 'utc') : null,
   }
 }
 
-/** What a parcel adds to the ledger's tables. A tenant's subjects are summed into one row. */
+/** What a segment adds to the ledger's tables. A tenant's subjects are summed into one row. */
 export function toRows(aggregator: Aggregator): Rows {
   const usage = new Map<string, UsageRow>()
   const additions: Addition[] = []

@@ -4,96 +4,105 @@ import type { TotalRow } from './totals.js'
 
 /** A whole row of `quota_totals`. */
 export type StoredTotal = TotalRow & { [Name in keyof Split as `stated_${Name}`]: number } & {
-  /** The span of its row in the export, which is fixed once that has been stated. */
+  /** The start and end of its row in the export. They never change once it has a statement. */
   row_start: number | null
   row_end: number | null
   cut_at: number | null
   revision: number
 }
 
-export type Span = {
+/** The stretch of time that one row of the export covers. */
+export type Interval = {
   start: number
   end: number
-  /** The first is the one that gives the row its limit and time zone. */
+  /** The first one gives the row its limit and time zone. */
   totals: StoredTotal[]
+  /** It has a statement already, so its start and end cannot change. */
   isFixed: boolean
-  /** The row of another way of counting that has cut it short. A rollback may yet undo that. */
-  cutBy?: Span
+  /**
+   * The interval of another counter type that cut this one short. A rollback may still undo that.
+   */
+  cutBy?: Interval
 }
 
-function fixedSpans(totals: StoredTotal[]): Span[] {
-  const spans = new Map<number, Span>()
+function fixedIntervals(totals: StoredTotal[]): Interval[] {
+  const intervals = new Map<number, Interval>()
   const longestFirst = totals.toSorted(
     (a, b) => b.ends_at - b.starts_at - (a.ends_at - a.starts_at)
   )
   for (const total of longestFirst) {
     const { row_start: start, row_end: end } = total
     if (start === null) continue
-    if (!spans.has(start)) spans.set(start, { start, end: end!, totals: [], isFixed: true })
-    spans.get(start)!.totals.push(total)
+    if (!intervals.has(start)) intervals.set(start, { start, end: end!, totals: [], isFixed: true })
+    intervals.get(start)!.totals.push(total)
   }
-  return [...spans.values()].sort((a, b) => a.start - b.start)
+  return [...intervals.values()].sort((a, b) => a.start - b.start)
 }
 
 function firstUse({ first_at: at, starts_at: start, ends_at: end }: StoredTotal): number {
   return Math.min(Math.max(at, start), end - 1)
 }
 
-/** Gives a total a span of its own around its first use, or else adds it to the one that is there. */
-function place(spans: Span[], total: StoredTotal): void {
+/** Gives a total its own interval around its first use, or adds it to the one that is there. */
+function place(intervals: Interval[], total: StoredTotal): void {
   const { starts_at: start, ends_at: end } = total
   let at = firstUse(total)
-  let index = spans.findLastIndex((span) => span.start <= at)
-  while (spans[index]?.isFixed && at < spans[index].end && spans[index].end < end) {
-    at = spans[index].end
-    if (spans[index + 1]?.start <= at) index++
+  let index = intervals.findLastIndex((interval) => interval.start <= at)
+  while (intervals[index]?.isFixed && at < intervals[index].end && intervals[index].end < end) {
+    at = intervals[index].end
+    if (intervals[index + 1]?.start <= at) index++
   }
 
-  const before: Span | undefined = spans[index]
-  const next = spans[index + 1]?.start ?? Infinity
-  const span: Span = { start, end: Math.min(end, next), totals: [total], isFixed: false }
+  const before: Interval | undefined = intervals[index]
+  const next = intervals[index + 1]?.start ?? Infinity
+  const interval: Interval = { start, end: Math.min(end, next), totals: [total], isFixed: false }
   if (before && !before.isFixed) {
-    const [host] = before.totals
-    // A period that has taken another over ends the one before only where that other began.
+    const [primary] = before.totals
+    // If this period replaced another, the previous row ends where the replaced period began.
     const newStart = Math.max(start, total.period)
     const cut = Math.max(at, before.start + 1)
-    const wasRolledBack = host.last_at > total.last_at && end <= before.end
+    const wasRolledBack = primary.last_at > total.last_at && end <= before.end
     if (
-      host.counter_type === total.counter_type &&
-      newStart > firstUse(host) &&
+      primary.counter_type === total.counter_type &&
+      newStart > firstUse(primary) &&
       newStart > before.start &&
       newStart <= at
     ) {
       // A period that was used after that start, and ran its course, keeps its own end.
-      const ranItsCourse = before.end <= at && host.last_at >= newStart
+      const ranItsCourse = before.end <= at && primary.last_at >= newStart
       if (!ranItsCourse) before.end = Math.min(before.end, newStart)
-    } else if (cut < Math.min(before.end, span.end) && !wasRolledBack) {
+    } else if (cut < Math.min(before.end, interval.end) && !wasRolledBack) {
       before.end = cut
-      before.cutBy = span
+      before.cutBy = interval
       at = cut
     }
   }
 
   if (before && at < before.end) before.totals.push(total)
-  else spans.splice(index + 1, 0, Object.assign(span, { start: Math.max(start, before?.end ?? 0) }))
+  else
+    intervals.splice(
+      index + 1,
+      0,
+      Object.assign(interval, { start: Math.max(start, before?.end ?? 0) })
+    )
 }
 
-/** Oldest first. Each total is in exactly one span. */
-export function layOut(totals: StoredTotal[]): Span[] {
-  const spans = fixedSpans(totals)
+/** Oldest first. Each total is in exactly one interval. */
+export function layOut(totals: StoredTotal[]): Interval[] {
+  const intervals = fixedIntervals(totals)
   const open = totals.filter((total) => total.row_start === null)
   open.sort((a, b) => firstUse(a) - firstUse(b) || a.period - b.period || a.part - b.part)
-  for (const total of open) place(spans, total)
-  return spans
+  for (const total of open) place(intervals, total)
+  return intervals
 }
 
-export function isOver(span: Span, now: number): boolean {
-  if (span.isFixed) return true
-  if (!span.cutBy) return span.end <= now
-  return span.totals[0].ends_at <= now || isOver(span.cutBy, now)
+export function isOver(interval: Interval, now: number): boolean {
+  if (interval.isFixed) return true
+  if (!interval.cutBy) return interval.end <= now
+  return interval.totals[0].ends_at <= now || isOver(interval.cutBy, now)
 }
 
-/** Makes up a part of a total that is below zero from other totals, the latest first. */
+/** Brings a negative part of a total back towards zero by taking from `lenders`, in order. */
 function borrow(total: StoredTotal, part: keyof Split, lenders: StoredTotal[]): void {
   for (const lender of lenders) {
     const amount = Math.min(-total[part], lender[part])
@@ -108,9 +117,9 @@ function borrow(total: StoredTotal, part: keyof Split, lenders: StoredTotal[]): 
 }
 
 /**
- * The store knows a period as a whole. Where the ledger has cut it into parts, a refund or a higher
- * limit can take off one part what another was billed, so that is moved. A correction to a quota
- * with no period of its own reaches back over earlier days in the same way.
+ * The store counts a period as a whole, but the ledger may have cut it into parts. A refund or a
+ * higher limit can then make one part negative, so the difference is moved to the parts that were
+ * billed for it. For a quota with no period of its own, it is moved to earlier days.
  */
 export function spreadCorrections(totals: StoredTotal[]): void {
   for (const part of ['overage', 'credits', 'included'] as const) {
@@ -130,7 +139,7 @@ export function spreadCorrections(totals: StoredTotal[]): void {
   }
 }
 
-/** What a total is billed as. A refund of usage from before the ledger was on takes nothing off. */
+/** The amounts to bill. Refunding usage from before the ledger was on cannot make them negative. */
 export function billable({ included, credits, overage }: Split): Split {
   return {
     included: Math.max(0, included + Math.min(0, credits) + Math.min(0, overage)),

@@ -22,7 +22,7 @@ export type TotalRow = Split & {
   changed: 0 | 1
 }
 
-/** Usage on its way into a total. Its time decides the part, where its period has been cut. */
+/** Usage to add to a total. If the period has been cut into parts, `at` decides which one. */
 export type Addition = { row: TotalRow; at: number; isNegative: boolean; order: number }
 
 /**
@@ -48,17 +48,11 @@ export const ADD_TO_TOTAL: Merge = {
   last_at: newest('last_at'),
 }
 
-function keyOf({
-  tenant,
-  quota,
-  counter_type: type,
-  period,
-  part,
-}: Record<string, unknown>): string {
-  return `${tenant} ${quota} ${type} ${period} ${part}`
+function totalKey(row: Record<string, unknown>): string {
+  return `${row.tenant} ${row.quota} ${row.counter_type} ${row.period} ${row.part}`
 }
 
-/** Two additions to one total, as `ADD_TO_TOTAL` would leave them. */
+/** Merges `older` into `newer` the way `ADD_TO_TOTAL` does in SQL. */
 function combine(older: TotalRow, newer: TotalRow): void {
   newer.included += older.included
   newer.credits += older.credits
@@ -73,14 +67,14 @@ export async function addToTotals(session: Session, additions: Addition[]): Prom
   const oldest = additions.reduce((least, { row }) => Math.min(least, row.period), NEVER)
   const sql = `select ${TOTAL_KEY}, cut_at from quota_totals where cut_at >= 0 and period >= ${oldest} and tenant`
   const found = await session.queryIn(sql, tenants)
-  const cuts = new Map(found.map((row) => [keyOf(row), Number(row.cut_at)]))
+  const cuts = new Map(found.map((row) => [totalKey(row), Number(row.cut_at)]))
 
   const totals = new Map<string, TotalRow>()
   additions.sort((a, b) => a.row.last_at - b.row.last_at || a.order - b.order)
   for (const { row, at, isNegative } of additions) {
-    // At the very moment of a cut, a charge is later than it and a refund is of an earlier charge.
-    while (cuts.size > 0 && cuts.get(keyOf(row))! + Number(isNegative) <= at) row.part++
-    const key = keyOf(row)
+    // At the exact time of a cut, a charge goes to the later part and a refund to the earlier one.
+    while (cuts.size > 0 && cuts.get(totalKey(row))! + Number(isNegative) <= at) row.part++
+    const key = totalKey(row)
     const older = totals.get(key)
     if (older) combine(older, row)
     totals.set(key, row)

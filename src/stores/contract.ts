@@ -12,20 +12,23 @@ export type Batch = {
 
 export type BatchResult = { now: number; outcomes: Outcome[] }
 
-/** A part of the journal on its way to the ledger. `seal` gives the same one until it is dropped. */
+/**
+ * A part of the journal that is being written to the ledger. `seal` returns the same one until it
+ * is dropped.
+ */
 export type Segment = {
   id: string
   sequence: number
-  /** Its lines, some at a time. They may end early once another process has dropped it. */
+  /** Its lines, a page at a time. They may end early if another process drops the segment. */
   pages: Iterable<string> | AsyncIterable<string>
-  /** It holds everything that was journaled before this call to `seal`. */
+  /** No other segment has anything that was journaled before this call to `seal`. */
   isLast: boolean
 }
 
-/** A key's stored value, to restore it from. `null` means that it has none. */
+/** A key's stored value, from which it can be restored. `null` means that it was deleted. */
 export type Backup = { key: string; value: string | null; expiresAt: number }
 
-/** What the ledger offers a store that can lose its data. */
+/** What a store that has lost its data reads from the ledger, to rebuild it. */
 export interface BackupSource {
   /** The highest segment sequence recorded from this source. */
   sequence(source: string): Promise<number>
@@ -40,7 +43,7 @@ export interface Journal {
   /** `recorded` is the highest sequence that the ledger has from this source. */
   seal(partition: number, recorded: number): Promise<Segment | null>
   drop(partition: number, segment: Segment): Promise<void>
-  /** Replaces waiting lines with fewer that say the same. */
+  /** Replaces unsealed lines with fewer lines that have the same totals. */
   compact?(partition: number, shrink: (text: string) => string): Promise<void>
   backup?(partition: number, keys: string[]): Promise<Backup[]>
 }
@@ -48,15 +51,16 @@ export interface Journal {
 export interface QuotaStore {
   /** The name in events and errors, and the key under `resilience`. */
   readonly dependency: string
-  /** The most operations in one batch, and the most batches in flight from one queue. */
+  /** The most operations in one batch. */
   readonly batchSize: number
+  /** The most batches in flight from one queue. */
   readonly producers: number
-  /** A partition's queues, over which the shards are spread. Left out, there is one. */
+  /** How many queues a partition's shards are spread over. 1 unless set. */
   readonly queues?: number
-  /** The ledger needs one. */
+  /** Required if the ledger is on. */
   readonly journal?: Journal
 
-  /** Shards of one partition can share an operation and a batch. Left out, there is one. */
+  /** Shards of one partition can share an operation and a batch. By default, all of them can. */
   partitionOf?(shard: number): number
 
   /**
@@ -66,12 +70,12 @@ export interface QuotaStore {
   apply(batch: Batch): Promise<BatchResult>
 
   /**
-   * Gives the batch's result if it ran. Otherwise makes sure that it never will. This is the probe
-   * in an outage, so it must reject, not hang, while the server is silent.
+   * Returns the batch's result if it ran, and otherwise makes sure that it never will. This is also
+   * the probe during an outage, so it must reject rather than hang if the server does not answer.
    */
   cancel(batch: Batch): Promise<BatchResult | null>
 
-  /** A store in this process can answer at once, with no batch. */
+  /** Lets an in-process store answer synchronously, without a batch. */
   applyNow?(operation: Operation, now: number): Outcome
 
   /** Problems with the server's set-up, in words for an operator. */

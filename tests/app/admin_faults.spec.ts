@@ -4,7 +4,7 @@ import { eventually, has, startMysql, startPostgres } from '../helpers/servers.j
 import { bootAdmin, withLedger, withRedis } from './admin_app.js'
 
 test.group('admin routes under faults', () => {
-  test('with Redis away, routes give 503 and the overview says so', async ({ assert }) => {
+  test('with Redis unreachable, routes give 503 and the overview says so', async ({ assert }) => {
     const { redis, ...options } = await withRedis()
     const { send, quotas } = await bootAdmin(options)
     await quotas.track({ id: 'acme' }, 'daily', 50)

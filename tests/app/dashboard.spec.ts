@@ -156,14 +156,14 @@ test.group('dashboard', (group) => {
     assert.isTrue((await login()).allowed)
   })
 
-  test('it says when a tenant is unknown or the store is away', async ({ assert }) => {
+  test('it says when a tenant is unknown or the store is unreachable', async ({ assert }) => {
     const { redis, ...options } = await withRedis()
     const { page, see, search } = await open((await bootAdmin(options)).url)
     await search('nobody')
     await see('No tenant has the id')
     await redis.kill()
     await page.getByRole('link', { name: 'Overview' }).click()
-    await see('The store is away.')
+    await see('The store is unreachable.')
     assert.equal(await page.getByText('No one has been refused').count(), 0)
   }).skip(!has('redis-server'))
 

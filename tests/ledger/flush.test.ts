@@ -82,7 +82,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         expect(await recorded(tenant)).toBe(7)
       })
 
-      test('while SQL is away, requests go on and the journal is compacted', async () => {
+      test('while SQL is unreachable, requests go on and the journal is compacted', async () => {
         const app = await scene({ ledger: { flushEvery: 50 } })
         const { quotas, ledger, proxy, tenant, logs } = app
         await quotas.track(tenant, 'calls')

@@ -2,19 +2,19 @@ import { NEVER, type Rule } from '../operations.js'
 import { floorTo } from '../windows/duration.js'
 import type { Tally } from './state.js'
 
-/** How usage falls with time. `lua/meters.lua` is the twin of this file. */
+/** How usage falls with time. `lua/algorithms.lua` is the twin of this file. */
 export interface Algorithm {
   usage(tally: Tally, rule: Rule, now: number): number
   /** Whether a charge made at `at` still counts. */
   counts(rule: Rule, now: number, at: number): boolean
-  /** Never goes below zero. Returns the change. */
+  /** Adds `amount`, which may be negative, and stops at zero. Returns the actual change. */
   add(tally: Tally, rule: Rule, now: number, at: number, amount: number): number
-  /** Takes the newest usage off. A bucket or a level is replaced instead, and has none. */
+  /** Takes the newest usage off. Buckets and levels lack this, since they are replaced instead. */
   lowerBy?(tally: Tally, rule: Rule, now: number, amount: number): void
-  /** When usage, which is above `target` now, will be down to it. */
+  /** When usage will have fallen to `target`. It must be above `target` now. */
   fallsTo(tally: Tally, rule: Rule, now: number, target: number): number
   resetAt(tally: Tally, rule: Rule, now: number): number
-  /** From when the tally no longer matters. */
+  /** The time from which the tally can be deleted. */
   idleAt(tally: Tally, rule: Rule, now: number): number
 }
 
@@ -42,7 +42,7 @@ function addToWindow(tally: Tally, start: number, amount: number): number {
   return amount
 }
 
-/** For the `period` kind this only tells the times, since each `Period` has its own usage. */
+/** The `period` kind uses only the times from this, because each `Period` keeps its own usage. */
 const fixed: Algorithm = {
   usage: (tally, rule) => amountIn(tally, rule.start),
   counts: (rule, now, at) => at >= rule.start && now < rule.end,
@@ -89,7 +89,7 @@ const weighted: Algorithm = {
   idleAt: (_tally, { step }, now) => floorTo(now, step) + 2 * step,
 }
 
-/** Takes from the bucket of the charge, then from later ones that it may have joined. */
+/** Takes from the charge's time bucket, then from later ones that it may have been merged into. */
 function takeFrom(tally: Tally, time: number, amount: number): number {
   const kept: number[] = []
   let taken = 0
@@ -104,7 +104,7 @@ function takeFrom(tally: Tally, time: number, amount: number): number {
   return taken
 }
 
-/** What a trailing window's buckets have from `time` on. */
+/** The usage in a trailing window's buckets from `time` on. */
 export function amountSince({ buckets }: Tally, time: number): number {
   let amount = 0
   for (let index = buckets.length - 2; buckets[index] >= time; index -= 2)
@@ -128,7 +128,7 @@ const trailing: Algorithm = {
     if (amount <= 0) return 0 - takeFrom(tally, time, -amount)
 
     const { buckets } = tally
-    // A log tracked far past its limit stays bounded by rounding up to a thousandth of its window.
+    // To bound a log that is far past its limit, times are rounded up to 1/1000 of the window.
     if (buckets.length / 2 > Math.min(Math.max(rule.ceiling, 1000), 100_000)) {
       const grid = Math.ceil(rule.life / 1000)
       time = Math.ceil(time / grid) * grid
@@ -175,7 +175,7 @@ const bucket: Algorithm = {
   usage: (tally, rule, now) => drained(tally, rule, now)[0],
   counts: (rule, now, at) => now - at < rule.life,
   add(tally, rule, now, at, amount) {
-    // A charge kept through an outage has been draining since it was made.
+    // A charge that was buffered during an outage has been draining since it was made.
     const time = amount > 0 ? Math.min(now, Math.max(at, tally.at)) : now
     const [used, spare] = drained(tally, rule, time)
     const moved = Math.max(amount, -used)

@@ -28,11 +28,11 @@ function readMarker({ records, now }: Context, key: string): Marker | undefined 
   return marker && marker.expiresAt > now ? marker : undefined
 }
 
-function bare(verdict: Outcome['verdict'], now: number, text: string = ''): Outcome {
+function noReadings(verdict: Outcome['verdict'], now: number, text: string = ''): Outcome {
   return { verdict, at: now, readings: [], text }
 }
 
-function read(verdict: Outcome['verdict'], { counters, now }: Context): Outcome {
+function withReadings(verdict: Outcome['verdict'], { counters, now }: Context): Outcome {
   return { verdict, at: now, readings: counters.map((counter) => counter.reading()), text: '' }
 }
 
@@ -72,8 +72,8 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
 
   const first = idempotency && readMarker(context, idempotency.key)
   if (first && first.tag !== idempotency.fingerprint) {
-    // A late charge was admitted already, so it is counted rather than turned away.
-    if (operation.at === undefined) return bare('conflict', now)
+    // A late charge was admitted already, so it is counted rather than rejected as a conflict.
+    if (operation.at === undefined) return noReadings('conflict', now)
   } else if (first && first.replays! < idempotency.freeReplays) {
     first.replays!++
     records.set(idempotency.key, first)
@@ -81,10 +81,10 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
   }
 
   const verdict = judge(counters, enforcement)
-  if (enforcement === 'check') return read(verdict, context)
+  if (enforcement === 'check') return withReadings(verdict, context)
   if (verdict !== 'applied') {
     for (const counter of counters) charges.learnTerms(counter)
-    return read(verdict, context)
+    return withReadings(verdict, context)
   }
 
   for (const counter of counters) {
@@ -92,14 +92,14 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
     if (amount > 0) charges.charge(counter, amount)
     else if (amount < 0) lower(counter, -amount)
     else charges.learnTerms(counter)
-    // A rolling day has no period to keep its limit in, and the commit may not know it.
+    // A rolling day has no period to store its limit in, and the commit may not know the limit.
     if (held > 0 && counter.rule.billed && counter.rule.kind !== 'period') {
       charges.journal(counter, now, charges.NOTHING, true)
     }
   }
   if (lease) startLease(context, lease.key, now + lease.duration)
 
-  const outcome = read('applied', context)
+  const outcome = withReadings('applied', context)
   if (idempotency && !first) {
     records.set(idempotency.key, {
       expiresAt: now + idempotency.ttl,
@@ -118,25 +118,25 @@ function settle(operation: SettleOperation, context: Context): Outcome {
   const { records, counters, now } = context
   const { frees, once, origins } = operation
 
-  const keyed = frees && readMarker(context, frees.key)
-  const owned = keyed?.owner === frees?.owner ? keyed : undefined
-  if (frees?.required && !owned) return bare('skipped', now)
+  const marker = frees && readMarker(context, frees.key)
+  const owned = marker?.owner === frees?.owner ? marker : undefined
+  if (frees?.required && !owned) return noReadings('skipped', now)
   if (frees?.unlessReplayed && owned && owned.replays! > 0) {
     owned.replays!--
     records.set(frees.key, owned)
-    return bare('skipped', now)
+    return noReadings('skipped', now)
   }
   if (counters.some((counter) => counter.overflows(counter.entry.amount - counter.entry.held))) {
-    return bare('overflow', now)
+    return noReadings('overflow', now)
   }
   if (operation.lease) {
     const lease = readMarker(context, operation.lease)
-    if (!lease && !operation.unsettled) return bare('skipped', now)
+    if (!lease && !operation.unsettled) return noReadings('skipped', now)
     records.delete(operation.lease)
     if (lease) dropHolds(context, operation.lease, lease)
   }
   if (once) {
-    if (readMarker(context, once.key)) return bare('skipped', now)
+    if (readMarker(context, once.key)) return noReadings('skipped', now)
     records.set(once.key, { expiresAt: once.until })
   }
 
@@ -147,57 +147,58 @@ function settle(operation: SettleOperation, context: Context): Outcome {
     else if (amount < 0) refund(counter, -amount, origins![index])
   })
   if (owned) records.delete(frees!.key)
-  return read('applied', context)
+  return withReadings('applied', context)
 }
 
 function adjust(context: Context, change: (counter: Counter, amount: number) => void): Outcome {
   for (const counter of context.counters) change(counter, counter.entry.amount)
-  return read('applied', context)
+  return withReadings('applied', context)
 }
 
 function extend({ lease: { key, duration }, revive }: ExtendOperation, context: Context): Outcome {
   const lease = readMarker(context, key)
   const lapsed = !lease || lease.time! <= context.now
-  if (!lease || (lapsed && !revive)) return bare('skipped', context.now)
+  if (!lease || (lapsed && !revive)) return noReadings('skipped', context.now)
   const verdict = lapsed ? judge(context.counters, 'enforce') : 'applied'
-  if (verdict !== 'applied') return read(verdict, context)
+  if (verdict !== 'applied') return withReadings(verdict, context)
   dropHolds(context, key, lease)
   startLease(context, key, context.now + duration)
-  return read('applied', context)
+  return withReadings('applied', context)
 }
 
 function credit({ type, key, id, expiresAt }: CreditOperation, context: Context): Outcome {
   const { records, now } = context
   const [counter] = context.counters
   const { balance, entry } = counter
-  // A rebuild can restore a grant without its receipt.
+  // A rebuild can restore a grant without its marker.
   const granted = !!readMarker(context, key) || balance.grants.some((grant) => grant[0] === id)
 
   if (type === 'revoke') {
     const left = granted ? counter.editBalance(true, (own) => revokeCredits(own, id, now)) : -1
-    if (left < 0) return bare('skipped', now)
+    if (left < 0) return noReadings('skipped', now)
     counter.moved = 0 - left
   } else {
-    if (granted) return bare('skipped', now)
+    if (granted) return noReadings('skipped', now)
     if (balance.grants.filter((grant) => isOpen(grant, now)).length >= MOST_GRANTS)
-      return bare('full', now)
+      return noReadings('full', now)
     if (entry.amount > Number.MAX_SAFE_INTEGER - openCredits(balance, now))
-      return bare('overflow', now)
+      return noReadings('overflow', now)
     records.set(key, { expiresAt: NEVER })
     if (entry.rule.ledger) records.journal(backupLine(key))
     counter.editBalance(true, (own) => addCredits(own, [id, entry.amount, expiresAt, now]))
     counter.moved = entry.amount
   }
   charges.learnTerms(counter)
-  return read('applied', context)
+  return withReadings('applied', context)
 }
 
 function record({ key, write }: RecordOperation, context: Context): Outcome {
   const { records, now } = context
   const current = readMarker(context, key)
-  if (!write || write.expect !== (current?.tag ?? '')) return bare('skipped', now, current?.text)
+  if (!write || write.expect !== (current?.tag ?? ''))
+    return noReadings('skipped', now, current?.text)
   records.set(key, { expiresAt: now + write.ttl, tag: write.version, text: write.text })
-  return bare('applied', now)
+  return noReadings('applied', now)
 }
 
 function run(operation: Operation, context: Context): Outcome {
@@ -227,7 +228,7 @@ export function applyOperation(records: Records, operation: Operation, now: numb
   const late = timing.at !== undefined
   for (const { rule } of operation.entries) {
     if (rule.end === 0) continue
-    if (now < rule.start || (now >= rule.end && !late)) return bare('again', now)
+    if (now < rule.start || (now >= rule.end && !late)) return noReadings('again', now)
   }
 
   const counters = operation.entries.map((entry) => new Counter(records, entry, now, timing))

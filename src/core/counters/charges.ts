@@ -1,4 +1,5 @@
-// Who pays for a charge. `lua/charges.lua` is the twin of this file.
+// Splits a charge between the plan, credits and overage. `lua/charges.lua` is the twin of this
+// file.
 import { usageLine, type Split } from '../journal_records.js'
 import { NEVER } from '../operations.js'
 import type { Counter } from './counter.js'
@@ -8,7 +9,7 @@ import { emptyTally, type Period } from './state.js'
 
 export const NOTHING: Split = { included: 0, credits: 0, overage: 0 }
 
-/** `current`: the rule's limit was the one in force at `at`. A long period knows its own. */
+/** `current` says that the rule's limit was in force at `at`. A billed period has its own limit. */
 export function journal(counter: Counter, at: number, split: Split, current: boolean): void {
   const { rule, period, entry } = counter
   if (!rule.ledger) return
@@ -21,18 +22,18 @@ export function openPeriod(counter: Counter): Period {
 }
 
 /**
- * Records the rule's limit and window in the counter's period, if it has one, and forgives the
- * overage that now fits. Returns the limit to judge by. `insists` is for `refresh`.
+ * Stores the rule's limit and window in the counter's period, if it has one, and forgives the
+ * overage that now fits. Returns the limit to apply. For `force`, see `moveWindow`.
  */
-export function learnTerms(counter: Counter, insists: boolean = false): number {
+export function learnTerms(counter: Counter, force: boolean = false): number {
   const { rule, period, at } = counter
   if (!period) return rule.limit
   const limit = Math.min(rule.limit, NEVER)
   const isNewer = counter.isPresent || counter.limitsAt > period.changedAt
-  // The period's terms have changed since. A lower limit never turns earlier usage into overage.
+  // The period has a newer limit. If that is lower, it must not turn earlier usage into overage.
   if (!isNewer) return Math.max(limit, period.limit)
 
-  const moved = rule.kind === 'period' && moveWindow(period, rule, at, insists)
+  const moved = rule.kind === 'period' && moveWindow(period, rule, at, force)
   const forgiven = counter.forgivable
   if (moved || forgiven > 0 || limit !== period.limit) {
     period.overage -= forgiven
@@ -51,10 +52,13 @@ function isBeforeReset({ period, state, rule, at, now }: Counter): boolean {
   return at < now && at < resetAt && (!!period || resetAt < periodAround(rule, at)[1])
 }
 
-/** Spends the allowance and then credits. What is left is overage, unless it was promised not to be. */
+/**
+ * Spends the allowance and then credits. The rest is overage, unless it was guaranteed or was
+ * admitted past the hard limit during an outage.
+ */
 function splitCharge(counter: Counter, amount: number, limit: number, counts: boolean): Split {
   const { rule, entry } = counter
-  // What has left the rolling day already can only be judged against other such usage of its day.
+  // Usage that is too old for the rolling day is compared only with other such usage of its day.
   const planUsage = counts ? counter.planUsage : counter.period!.used
   const { guaranteed = 0, unchecked = 0 } = entry
   const allowed = Math.min(amount, Math.max(0, limit - planUsage))
@@ -115,7 +119,7 @@ export function charge(counter: Counter, amount: number): void {
   counter.save()
 }
 
-/** Tells the counter and the ledger the present limit and period, with no usage. */
+/** Records the current limit and period in the counter and the ledger, without adding usage. */
 export function refresh(counter: Counter): void {
   if (counter.rule.kind === 'period') openPeriod(counter)
   learnTerms(counter, true)

@@ -33,7 +33,11 @@ function unbill(
   return { included: amount - overage - credits, credits, overage }
 }
 
-function journalLess(counter: Counter, at: number, { included, credits, overage }: Split): void {
+function journalDecrease(
+  counter: Counter,
+  at: number,
+  { included, credits, overage }: Split
+): void {
   journal(
     counter,
     at,
@@ -42,7 +46,7 @@ function journalLess(counter: Counter, at: number, { included, credits, overage 
   )
 }
 
-/** Takes from the time of a charge on and then, in a rolling day, from earlier in its UTC day. */
+/** Takes from the charge's time onwards and then, in a rolling day, from earlier in its UTC day. */
 function take(
   { rule, algorithm, now, at }: Counter,
   tally: Tally | undefined,
@@ -54,7 +58,7 @@ function take(
   return taken - algorithm.add(tally, rule, now, floorTo(at, DAY), taken - amount)
 }
 
-/** The room that a refund opens in a rolling day also lowers the overage of the day after. */
+/** A refund of yesterday's usage frees room in the rolling day, which lowers today's overage. */
 function forgiveToday(counter: Counter, room: number): void {
   const { state, rule, now, period } = counter
   const today = findPeriod(state.periods ?? [], rule, now)
@@ -64,7 +68,7 @@ function forgiveToday(counter: Counter, room: number): void {
   journal(counter, now, { included: forgiven, credits: 0, overage: -forgiven }, false)
 }
 
-/** A generation of -1 is unknown: the charge was made while the store was away. */
+/** The generation is -1, for unknown, if the charge was made while the store was unreachable. */
 export function refund(counter: Counter, amount: number, { used, generation, paid }: Origin): void {
   const { state, rule, algorithm, period, now, at } = counter
   const cleared =
@@ -72,7 +76,7 @@ export function refund(counter: Counter, amount: number, { used, generation, pai
   const wasReset = generation < 0 ? at < state.lastResetAt : generation !== state.generation
   const counts = rule.kind !== 'period' && !wasReset && algorithm.counts(rule, now, at)
   counter.moved = -amount
-  // A period that has not met a limit yet cannot tell its overage from included usage.
+  // A period needs a limit before it can tell overage from included usage.
   learnTerms(counter)
 
   if (rule.kind === 'period' && period) {
@@ -84,7 +88,7 @@ export function refund(counter: Counter, amount: number, { used, generation, pai
   const split = unbill(counter, period, amount, { own: paid, mostCredits, cleared })
 
   if (counts && rule.kind === 'bucket') {
-    // What has drained since is the tenant's again already.
+    // What has drained since the charge is available again already, so it is not refunded.
     const left = used - Math.floor(((now - at) * rule.rate) / rule.step)
     take(counter, state.plan, Math.max(0, Math.min(amount, left)))
   } else if (counts) {
@@ -97,11 +101,11 @@ export function refund(counter: Counter, amount: number, { used, generation, pai
       forgiveToday(counter, split.included)
     }
   }
-  journalLess(counter, at, split)
+  journalDecrease(counter, at, split)
   if (counts || period) counter.save()
 }
 
-/** Lowers a level, or raises it again. That is no usage. */
+/** Lowers a level, or raises it again if `amount` is negative. The ledger records no usage. */
 export function lower(counter: Counter, amount: number): void {
   const { state, rule, now } = counter
   counter.moved = counter.algorithm.add(state.plan, rule, now, now, -amount) || 0
@@ -117,14 +121,14 @@ function lowerTallies(counter: Counter, amount: number, at: number): void {
   const fromPlan = Math.min(planUsage, amount - split.credits)
   if (fromPlan > 0) algorithm.lowerBy!(state.plan, rule, now, fromPlan)
   if (amount > fromPlan) algorithm.lowerBy!(state.paid!, rule, now, amount - fromPlan)
-  journalLess(counter, at, split)
+  journalDecrease(counter, at, split)
 }
 
 function correctDown(counter: Counter, amount: number): void {
   const { state, rule, period, now } = counter
   if (rule.kind === 'period') {
     period!.used -= amount
-    journalLess(counter, now, unbill(counter, period, amount))
+    journalDecrease(counter, now, unbill(counter, period, amount))
   } else if (rule.billed) {
     // A rolling day reaches into two UTC days, and each has its own bill.
     const midnight = floorTo(now, DAY)
@@ -137,7 +141,7 @@ function correctDown(counter: Counter, amount: number): void {
   counter.save()
 }
 
-/** On a window the difference is usage, up or down. A level or a bucket is only replaced. */
+/** For a window, the difference is charged or refunded. A level or a bucket is simply replaced. */
 export function setUsage(counter: Counter, value: number): void {
   const { state, rule, algorithm, now } = counter
   const difference = value - counter.planUsage - counter.paidUsage

@@ -25,7 +25,7 @@ import {
   type Records,
 } from './state.js'
 
-/** Past this many leases, a wait is given as the end of the last one. */
+/** After this many holds, the retry time skips ahead to when the last one lapses. */
 const MOST_HOLDS_WALKED = 100
 
 const NOTHING_PAID: Credits[] = []
@@ -43,8 +43,9 @@ export class Counter {
   /** The period of `at`, if the counter has it. */
   period: Period | undefined
 
-  /** The store's time, and the operation's. The last three are `at` unless they were earlier. */
+  /** The store's time. */
   readonly now: number
+  /** From `Timing`. `at` is never after `now`, and the other two are never after `at`. */
   readonly at: number
   readonly reservedAt: number
   readonly limitsAt: number
@@ -79,7 +80,7 @@ export class Counter {
     this.limitsAt = Math.min(this.at, timing.limitsAt ?? now)
     this.isPresent = timing.at === undefined && timing.limitsAt === undefined
     if (this.at < now && rule.billed && entry.amount > 0) {
-      // Late usage meets the rolling day as it stood then, if nothing has moved it on since.
+      // Late usage is judged by the rolling day as it was then, unless there is newer usage.
       const newest = Math.max(state.plan.buckets.at(-2) ?? 0, state.paid?.buckets.at(-2) ?? 0)
       this.clock = Math.min(now, Math.max(this.at, newest))
     }
@@ -102,10 +103,11 @@ export class Counter {
         timing.type === 'refresh'
       )
     }
-    if (group !== undefined) this.#follow(counters.get(group) as CounterState | undefined)
+    if (group !== undefined) this.#followGroupReset(counters.get(group) as CounterState | undefined)
   }
 
-  #follow(group: CounterState | undefined): void {
+  /** A subject's counter applies a reset of its tenant's counter the next time that it is used. */
+  #followGroupReset(group: CounterState | undefined): void {
     if (!group || group.generation + group.lastResetAt <= this.state.seen) return
     this.state.seen = group.generation + group.lastResetAt
     const running = this.state.periods?.filter(({ end }) => end > group.lastResetAt)
@@ -128,7 +130,7 @@ export class Counter {
   get forgivable(): number {
     const { period, rule } = this
     if (!period || period.overage === 0) return 0
-    // In a rolling day, room also opens as usage grows old. That forgives nothing.
+    // In a rolling day only a higher limit forgives overage, not room freed by usage growing old.
     if (rule.kind !== 'period' && Math.min(rule.limit, NEVER) <= period.limit) return 0
     return Math.min(period.overage, this.includedRoom(rule.limit))
   }
@@ -160,7 +162,7 @@ export class Counter {
     return amount > Number.MAX_SAFE_INTEGER - this.planUsage - this.paidUsage - this.balance.held
   }
 
-  /** Notes when the amount will fit, and starts a block if the rule has one. */
+  /** Sets `retryAt`, and starts a block if the rule has one. */
   refuse(amount: number, writes: boolean): void {
     let blockedUntil = this.#blockedUntil
     if (this.rule.blockFor > 0 && blockedUntil <= this.now) {
@@ -174,7 +176,9 @@ export class Counter {
     this.retryAt = Math.max(blockedUntil, amount > 0 ? this.#fitsAt(amount) : 0, this.now + 1)
   }
 
-  /** Leases lapse and credits expire, so this tries each stretch between two such events. */
+  /**
+   * When the amount will fit. Tries each stretch of time between holds lapsing and grants expiring.
+   */
   #fitsAt(amount: number): number {
     const { rule, now, balance } = this
     const { holds } = balance
@@ -191,7 +195,7 @@ export class Counter {
       const target = rule.ceiling - held - amount + credits
       if (credits - held >= amount || used <= target) return from
       if (target >= 0) {
-        const falls = this.#joinedEnd ?? this.algorithm.fallsTo(this.state.plan, rule, now, target)
+        const falls = this.#storedEnd ?? this.algorithm.fallsTo(this.state.plan, rule, now, target)
         if (Math.max(from, falls) < until) return Math.max(from, falls)
       }
       if (until === NEVER) return NEVER
@@ -201,8 +205,8 @@ export class Counter {
     }
   }
 
-  /** A caller whose window is a guess is told the end of the period that it has joined. */
-  get #joinedEnd(): number | undefined {
+  /** If the rule's window is a guess, the end of the stored period that it was matched with. */
+  get #storedEnd(): number | undefined {
     const { rule, period } = this
     return rule.guessed && period && period.end > this.now ? period.end : undefined
   }
@@ -216,7 +220,10 @@ export class Counter {
     state.lastResetAt = Math.max(state.lastResetAt, at)
   }
 
-  /** Also lifts the block, and sets the usage of these periods aside with no overage. */
+  /**
+   * Clears the tallies, lifts the block, and moves these periods' usage to `cleared`, with no
+   * overage.
+   */
   reset(at: number, periods: Period[]): void {
     this.clear(at)
     this.state.resets++
@@ -244,7 +251,7 @@ export class Counter {
     else this.#counters.delete(entry.name)
   }
 
-  /** Changes the holds or, with `backsUp`, the credits, and saves them. */
+  /** Changes the balance and saves it. A change to credits sets `backsUp`, to reach the ledger. */
   editBalance<T>(backsUp: boolean, edit: (balance: Balance) => T): T {
     if (this.balance === NO_BALANCE) this.balance = emptyBalance()
     const { balance, records } = this
@@ -273,7 +280,7 @@ export class Counter {
       overage: (this.period?.overage ?? 0) - this.forgivable,
       generation: state.generation,
       resets: state.resets,
-      resetAt: this.#joinedEnd ?? this.algorithm.resetAt(state.plan, this.rule, this.now),
+      resetAt: this.#storedEnd ?? this.algorithm.resetAt(state.plan, this.rule, this.now),
       retryAt: this.retryAt,
       moved: this.moved,
       paid: this.paid,

@@ -5,7 +5,7 @@ import type { Balance } from './state.js'
 
 export const MOST_GRANTS = 1000
 
-/** How long after its end a period or a grant can still meet a refund or late usage. */
+/** How long after its end a period or a grant can still get a refund or late usage. */
 export const SETTLING_TIME = 36 * DAY
 
 /** Longer than any charge can be refunded for. */

@@ -4,11 +4,11 @@ import { DAY, HOUR, MINUTE, SECOND, floorTo } from '../windows/duration.js'
 import { SETTLING_TIME } from './credits.js'
 import type { CounterState, Period } from './state.js'
 
-/** These bound a counter whose app gives a new period with every call. */
+/** These limit a counter's size if the app returns a new period with every call. */
 const MOST_PERIODS = 100
 const MOST_ALIASES = 8
 
-/** A provider may end one period at 23:59:59, and start the next a second later. */
+/** A payment provider may end one period at 23:59:59, and start the next a second later. */
 export const RENEWAL_GAP = SECOND
 
 export function keptUntil(period: Period, rule: Rule): number {
@@ -31,15 +31,16 @@ function isInOtherZone({ start, end }: Period, rule: Rule, at: number): boolean 
 }
 
 /**
- * The period that has the rule's window, or that the window takes over. Changes nothing.
- * `limitsAt` is when the window was looked up, and `insists` is for `refresh`.
+ * Finds the period that has the rule's window, or that the window replaces. Changes nothing.
+ * `limitsAt` is when the window was looked up. `refresh` passes `force` to prefer the running
+ * period.
  */
 export function findPeriod(
   periods: Period[],
   rule: Rule,
   at: number,
   limitsAt: number = at,
-  insists: boolean = false
+  force: boolean = false
 ): Period | undefined {
   if (rule.kind !== 'period') return periods.findLast(({ id }) => id === floorTo(at, DAY))
   // Two periods can be known by one start, as a year and its first month are.
@@ -51,7 +52,7 @@ export function findPeriod(
 
   // A window that is a guess, or older than the running period, must not start a period.
   if (rule.guessed || limitsAt < Math.min(at, running.changedAt)) return known ?? running
-  if (known) return insists || known.end <= at ? running : known
+  if (known) return force || known.end <= at ? running : known
   if (rule.start <= running.firstAt || isInOtherZone(running, rule, at)) return running
 }
 
@@ -74,7 +75,7 @@ export function emptyPeriod(start: number, end: number, limit: number, changedAt
   }
 }
 
-/** The rule's window or, where it has no long one, the UTC day. */
+/** The rule's window for the `period` kind, and the UTC day for any other. */
 export function periodAround(rule: Rule, at: number): [start: number, end: number] {
   const day = floorTo(at, DAY)
   return rule.kind === 'period' ? [rule.start, rule.end] : [day, day + DAY]
@@ -97,12 +98,12 @@ function addAlias(period: Period, start: number): void {
 }
 
 /**
- * Gives a period the caller's window, unless that is a guess or one that it has left behind.
- * `insists` is for `refresh`, whose caller knows best. Returns whether anything moved.
+ * Moves a period to the rule's window, unless that window is a guess or one that the period had
+ * before. `refresh` passes `force` to allow the latter. Returns whether anything changed.
  */
-export function moveWindow(period: Period, rule: Rule, at: number, insists: boolean): boolean {
+export function moveWindow(period: Period, rule: Rule, at: number, force: boolean): boolean {
   const { start, end } = period
-  if (!rule.guessed && (insists || start === rule.start || !isKnownBy(period, rule.start))) {
+  if (!rule.guessed && (force || start === rule.start || !isKnownBy(period, rule.start))) {
     period.start = rule.start
     period.end = rule.end
     addAlias(period, start)

@@ -1,13 +1,13 @@
 import type { Credits, Reading } from '../operations.js'
 
-/** Usage over time. Each meter uses the fields that it needs. */
+/** Usage over time. Each algorithm uses the fields that it needs. */
 export type Tally = {
   used: number
-  /** Oldest first: a time and its amount, then the next. */
+  /** Pairs of a time and an amount, flattened, oldest first. */
   buckets: number[]
   /** The last write to a refilling bucket, or the last charge to a sliding window. */
   at: number
-  /** A refilling bucket's part of a unit that had refilled by then, and when it is empty. */
+  /** For a refilling bucket: the fraction of a unit refilled by `at`, and when usage reaches 0. */
   spare: number
   emptyAt: number
 }
@@ -17,7 +17,7 @@ export type Tally = {
  * UTC day that has had overage, credits or late usage.
  */
 export type Period = {
-  /** The start that it was opened with. It stays when another period takes this one over. */
+  /** Its original start, which stays the same when another period replaces this one. */
   id: number
   start: number
   end: number
@@ -33,14 +33,16 @@ export type Period = {
   overage: number
   /** In the order of spending. */
   payments: Credits[]
-  /** The last reset: its time, the counter's generation after it, and all that resets have cleared. */
+  /**
+   * The last reset's time, the counter's generation after it, and the usage that resets cleared.
+   */
   lastResetAt: number
   generation: number
   cleared: number
   clearedPayments: Credits[]
 }
 
-/** One way of counting one quota, for a tenant or a subject. */
+/** One counter type of one quota, for a tenant or a subject. */
 export type CounterState = {
   expiresAt: number
   /** Usage that counts against the plan. The `period` kind has its usage in `periods` instead. */
@@ -52,9 +54,9 @@ export type CounterState = {
   generation: number
   resets: number
   lastResetAt: number
-  /** The last reset of its group that this counter has followed. */
+  /** Identifies the last reset of the tenant's counter that this subject's counter has applied. */
   seen: number
-  /** A block holds for callers whose limit plus grace is no higher than the one that started it. */
+  /** A block applies only while the limit plus grace is no higher than when the block started. */
   blockedUntil: number
   blockedCeiling: number
 }
@@ -71,13 +73,14 @@ export type Balance = {
   grants: Credits[]
 }
 
-/** The memory of an idempotency key, a lease, a refund, a grant or a note. */
+/** What is stored for an idempotency key, a lease, a refund, a grant or a plain record. */
 export type Marker = {
   expiresAt: number
   /** When a lease lapses, or when an idempotent call was first answered. */
   time?: number
-  /** An idempotent call's fingerprint, or a note's version. */
+  /** An idempotent call's fingerprint, or a plain record's version. */
   tag?: string
+  /** Identifies the call that took an idempotency key. */
   owner?: string
   text?: string
   replays?: number
@@ -98,14 +101,16 @@ export function within(records: Records, namespace: string): Namespace {
   )
 }
 
-/** What the rules need from a store. Values may be changed in place, and are then `set`. */
+/**
+ * What `applyOperation` needs from a store. It may change a value in place, and then calls `set`.
+ */
 export interface Records {
   get(key: string): Stored | undefined
   set(key: string, value: Stored): void
   delete(key: string): void
   /**
-   * Optional. The records whose keys start with this namespace, by the rest of their key. It spares
-   * a store in memory from joining and hashing each key, which is a third of its time.
+   * The records whose keys start with this namespace, by the rest of their key. It saves the memory
+   * store from joining and hashing each key, which took a third of its time.
    */
   within?(namespace: string): Namespace
   journal(line: string): void

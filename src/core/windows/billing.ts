@@ -34,13 +34,13 @@ function checkedZone(zone: unknown): string | undefined {
   return zone
 }
 
-/** A string that cannot be read is left as it is, for the error to show. */
-function parsed(value: unknown): DateTime | undefined {
+/** Returns nothing for an invalid string, so that the error can show the original. */
+function validDate(value: unknown): DateTime | undefined {
   const date = parseDate(value)
   return date?.isValid ? date : undefined
 }
 
-/** Its zone or offset. The system's zone must not make a period depend on where the process runs. */
+/** A `DateTime`'s zone or offset. The system zone is ignored, since it varies between processes. */
 function ownZone(value: unknown): string | undefined {
   if (!DateTime.isDateTime(value) || !value.isValid) return
   const { type, name } = value.zone
@@ -58,7 +58,7 @@ export function parseSubscription(period: unknown): Subscription | undefined {
         `every: ${show(fields.every)}. Give "day", "week", "month", "year" or a multiple such as "3 months"`
       )
     }
-    const anchor = (fields.timeZone ? undefined : parsed(fields.anchor)) ?? fields.anchor
+    const anchor = (fields.timeZone ? undefined : validDate(fields.anchor)) ?? fields.anchor
     const timeZone = checkedZone(fields.timeZone) ?? ownZone(anchor) ?? 'utc'
     return { anchor: toMillis(anchor, 'anchor', timeZone), every, timeZone }
   }
@@ -66,7 +66,7 @@ export function parseSubscription(period: unknown): Subscription | undefined {
   if (!('start' in fields)) {
     throw invalid(`${show(period)}. Give { anchor, every }, { start, end } or null`)
   }
-  const given = parsed(fields.start) ?? fields.start
+  const given = validDate(fields.start) ?? fields.start
   const start = toMillis(given, 'start', 'utc')
   const end = toMillis(fields.end, 'end', 'utc')
   if (end <= start) throw invalid(`an end that is not after its start: ${show(period)}`)
@@ -81,7 +81,7 @@ function anchoredWindow(anchor: number, every: Span, zone: string, now: number):
   )
 }
 
-/** Outside the period given, periods of its length go on in both directions. */
+/** Repeats the given period in both directions, to find the window around `now`. */
 function continuedWindow({ start, end }: Window, now: number): Window {
   const months: Span = { count: Math.max(1, Math.round((end - start) / MONTH)), unit: 'month' }
   if (anchoredWindow(start, months, 'utc', start).end === end) {
@@ -90,7 +90,7 @@ function continuedWindow({ start, end }: Window, now: number): Window {
   return windowAround(now, (now - start) / (end - start), (n) => start + n * (end - start))
 }
 
-/** Of two that begin at the same time. */
+/** Compares two subscriptions that are known to begin at the same time. */
 function isSame(one: Partial<Anchored & Window>, other: Partial<Anchored & Window>): boolean {
   return (
     one.end === other.end &&
@@ -100,7 +100,7 @@ function isSame(one: Partial<Anchored & Window>, other: Partial<Anchored & Windo
   )
 }
 
-/** Luxon takes longer than a whole decision, so each subscription's current window is kept. */
+/** Luxon takes longer than a whole decision, so each subscription's current window is cached. */
 const cache = new Map<number, { subscription: Subscription; window: Window }>()
 
 export function billingWindow(subscription: Subscription, now: number): Window {

@@ -24,7 +24,7 @@ export function windowAround(now: number, guess: number, boundary: (n: number) =
 export function calendarWindow(span: Span, timeZone: string | undefined, now: number): Window {
   const length = spanLength(span)
 
-  // These stay of one length when the wall clock repeats or skips an hour.
+  // Short windows keep their length when daylight saving repeats or skips an hour.
   if (length <= HOUR) {
     const offset =
       timeZone && HOUR % length === 0 ? IANAZone.create(timeZone).offset(now) * MINUTE : 0

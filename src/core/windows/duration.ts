@@ -3,7 +3,7 @@ export const MINUTE = 60 * SECOND
 export const HOUR = 60 * MINUTE
 export const DAY = 24 * HOUR
 
-/** Months and years are averages here, good for estimates alone. */
+/** Months and years are averages here, so they are only good for estimates. */
 const UNIT_LENGTHS = {
   second: SECOND,
   minute: MINUTE,

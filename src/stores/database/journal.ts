@@ -5,6 +5,7 @@ import type { Database, Lock } from '../sql/database.js'
 import type { Session } from '../sql/session.js'
 
 const ROWS_PER_SEGMENT = 2000
+const ROWS_PER_PAGE = 100
 const ROWS_PER_COMPACTION = 500
 
 export function lockOn(names: string[]): Lock {
@@ -12,7 +13,25 @@ export function lockOn(names: string[]): Lock {
   return { table: 'quota_records', ids, defaults: { content: '', expires_at: NEVER }, byKey: true }
 }
 
-/** Journal lines, a row for each batch. The ledger may be in another database. */
+export const JOURNAL_LOCK = lockOn(['journal:'])
+
+export async function* readSegment(database: Database, id: string): AsyncIterable<string> {
+  const sql = `select id, content from quota_journal where parcel = ? and id > ? order by id limit ${ROWS_PER_PAGE}`
+  for (let after = '0'; ;) {
+    const rows = await database.query(sql, id, after)
+    if (rows.length === 0) return
+    yield rows.map(({ content }) => content).join('\n')
+    after = rows.at(-1)!.id
+  }
+}
+
+export async function dropSegment(database: Database, id: string): Promise<void> {
+  await database.transaction(JOURNAL_LOCK, (session) =>
+    session.query('delete from quota_journal where parcel = ?', id)
+  )
+}
+
+/** Keeps each batch's journal lines in one row. The ledger may be in another database. */
 export class DatabaseJournal implements Journal {
   #database: Database
 
@@ -45,16 +64,16 @@ export class DatabaseJournal implements Journal {
       await session.query(sql, segment, rows.at(-1)!.id)
       return segment
     })
-    return id ? { id, sequence: recorded + 1, pages: this.#pages(id), isLast } : null
+    return id ? { id, sequence: recorded + 1, pages: readSegment(database, id), isLast } : null
   }
 
   async drop(_partition: number, { id }: Segment): Promise<void> {
-    await this.#locked((session) => session.query('delete from quota_journal where parcel = ?', id))
+    await dropSegment(this.#database, id)
   }
 
   async compact(_partition: number, shrink: (text: string) => string): Promise<void> {
     const sql = `select id, content from quota_journal where parcel is null order by id limit ${ROWS_PER_COMPACTION}`
-    const foldSome = async (session: Session): Promise<number> => {
+    const compactPage = async (session: Session): Promise<number> => {
       const rows = await session.query(sql)
       if (rows.length < 2) return 0
       const [first, ...others] = rows.map(({ id }) => id)
@@ -63,21 +82,10 @@ export class DatabaseJournal implements Journal {
       await session.queryIn('delete from quota_journal where id', others)
       return rows.length
     }
-    while ((await this.#locked(foldSome)) === ROWS_PER_COMPACTION);
+    while ((await this.#locked(compactPage)) === ROWS_PER_COMPACTION);
   }
 
   #locked<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    return this.#database.transaction(lockOn(['journal:']), work)
-  }
-
-  async *#pages(segment: string): AsyncIterable<string> {
-    const sql =
-      'select id, content from quota_journal where parcel = ? and id > ? order by id limit 100'
-    for (let after = '0'; ;) {
-      const rows = await this.#database.query(sql, segment, after)
-      if (rows.length === 0) return
-      yield rows.map(({ content }) => content).join('\n')
-      after = rows.at(-1)!.id
-    }
+    return this.#database.transaction(JOURNAL_LOCK, work)
   }
 }

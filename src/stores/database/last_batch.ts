@@ -1,12 +1,12 @@
 import type { Outcome, Reading } from '../../core/operations.js'
 import type { BatchResult } from '../contract.js'
 
-/** A lane's last batch. A result is written with every batch, so it is kept short. */
+/** A producer's last batch. It is written with every batch, so the result is packed. */
 export type LastBatch = { expiresAt: number; sequence: number; result: Packed | null }
 
 /**
- * A plain outcome is applied, and has nothing to report but usage and reset times. It is those
- * numbers, with each time counted from the one before.
+ * An applied outcome with nothing but usage and reset times is packed as those numbers, each time
+ * as the difference from the one before. Any other outcome is stored whole.
  */
 type Packed = [now: number, outcomes: (number[] | Outcome)[]]
 

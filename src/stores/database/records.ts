@@ -1,7 +1,7 @@
 import type { Records, Stored } from '../../core/counters/state.js'
 import { decodeRow } from './row_content.js'
 
-/** A batch's rows while it is being decided. */
+/** The rows that a batch has loaded, and its changes to them. */
 export class LoadedRecords implements Records {
   readonly changes = new Map<string, Stored | undefined>()
   readonly lines: string[] = []

@@ -6,8 +6,8 @@ import {
   type Stored,
 } from '../../core/counters/state.js'
 
-// A row's cost, in the server and here, follows its length. So a counter is an array that leaves
-// out what is blank, with each bucket's time counted from the one before.
+// Shorter rows are faster, in the server and here. So a counter is stored as an array without its
+// empty fields, and each bucket's time as the difference from the one before.
 
 type Refill = [at: number, spare: number, emptyAt: number]
 type More = Partial<Omit<CounterState, 'expiresAt' | 'plan' | 'periods'>>

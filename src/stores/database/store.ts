@@ -17,31 +17,31 @@ import { encodeRow } from './row_content.js'
 
 const PRUNE_EVERY = 5 * SECOND
 
-/** An error in the counting must not pass for an outage, which could let requests through. */
+/** A counting error must not be taken for an outage, which could let requests through. */
 function orFault<T>(work: () => T): T {
   try {
     return work()
   } catch (error) {
-    throw new StoreFault(`The rows of quota_records cannot be counted: ${error}`, error)
+    throw new StoreFault(`The rows in quota_records could not be processed: ${error}`, error)
   }
 }
 
-/** Rounded up, so that most writes leave the index on it alone. */
+/** Rounded up, so that most writes do not have to update the index on `expires_at`. */
 function pruneTime(expiresAt: number, now: number): number {
   const step = expiresAt - now > DAY ? HOUR : SECOND
   return Math.min(NEVER, Math.ceil(expiresAt / step) * step)
 }
 
 /**
- * Decides a batch in one transaction. It locks the shards of the batch, not its rows: in a fixed
- * order, so there is no deadlock, and whether or not a row exists yet.
+ * Applies a batch in one transaction. It locks shards rather than rows, which also covers rows that
+ * do not exist yet, and always in the same order, so it cannot deadlock.
  */
 export class DatabaseStore implements QuotaStore {
   readonly dependency = 'database'
   readonly builtIn = 'database'
   readonly batchSize = 512
   readonly producers = 1
-  /** Node works on one queue's batch while the server has the other's. */
+  /** With two, Node prepares one queue's batch while the server runs the other's. */
   readonly queues: number
   readonly journal: DatabaseJournal
 
@@ -50,7 +50,7 @@ export class DatabaseStore implements QuotaStore {
   #timer: NodeJS.Timeout | undefined
   #pruning: Promise<void> | undefined
 
-  /** `now` rules pruning where batches carry their own time. */
+  /** `now` is the clock for pruning when batches carry their own time, as they do in tests. */
   constructor(config: SqlConfig, { timeout = 2000, now = Date.now } = {}) {
     this.database = new Database(config, storeTablesV1, timeout)
     this.#now = now
@@ -96,18 +96,19 @@ export class DatabaseStore implements QuotaStore {
     keys: string[],
     decide: (records: Records, now: number) => BatchResult | null
   ): Promise<BatchResult | null> {
-    // The first call's shard is in the lock of a cancellation too, so the two take turns.
-    const home = SHARD_TAGS[batch.operations[0].shard]
-    const tags = new Set([home, ...keys.map((key) => key.slice(0, home.length))])
+    // A cancellation locks the first operation's shard too, so it cannot overlap with its batch.
+    const firstTag = SHARD_TAGS[batch.operations[0].shard]
+    const tags = new Set([firstTag, ...keys.map((key) => key.slice(0, firstTag.length))])
+    // `lane:` is the stored prefix of a producer's row.
     const producerKey = `lane:${batch.producer}`
     const lock = lockOn(SHARD_TAGS.filter((tag) => tags.has(tag)))
 
     return this.database.transaction(lock, async (session) => {
-      // The time comes with the lock's row, which alone has no content.
+      // The server's time is read with the lock's row, which is the only one with no content.
       const time = `case when content = '' then ${session.dialect.now} end`
       const rows = await session.queryIn<{ id: string; content: string; at: string | null }>(
         `select id, content, ${time} as at from quota_records where id`,
-        [`${home}lock`, producerKey, ...keys]
+        [`${firstTag}lock`, producerKey, ...keys]
       )
       const now = batch.now ?? Number(rows.find(({ content }) => !content)!.at)
       const records = orFault(() => new LoadedRecords(rows))
@@ -117,12 +118,12 @@ export class DatabaseStore implements QuotaStore {
         return last.sequence === batch.sequence && last.result ? unpackResult(last.result) : null
       }
       const result = orFault(() => decide(records, now))
-      const producer: LastBatch = {
+      const lastBatch: LastBatch = {
         expiresAt: now + 2 * DAY,
         sequence: batch.sequence,
         result: result && packResult(result),
       }
-      records.set(producerKey, producer)
+      records.set(producerKey, lastBatch)
       await this.#write(session, records, now)
       return result
     })
@@ -133,12 +134,7 @@ export class DatabaseStore implements QuotaStore {
     const deleted = []
     for (const [id, value] of changes) {
       if (!value) deleted.push(id)
-      else
-        rows.push({
-          id,
-          content: encodeRow(value),
-          expires_at: pruneTime(value.expiresAt, now),
-        })
+      else rows.push({ id, content: encodeRow(value), expires_at: pruneTime(value.expiresAt, now) })
     }
     await session.upsert('quota_records', ['id'], rows, ['content', 'expires_at'])
     await session.queryIn('delete from quota_records where id', deleted)

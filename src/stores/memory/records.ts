@@ -59,7 +59,7 @@ export class MemoryRecords extends MemoryNamespace implements Records {
     this.#journal.lines.push(line)
   }
 
-  /** Deletes expired keys, going on from where it stopped. A timer would overflow at 24.8 days. */
+  /** Checks the next `count` keys for expiry. A timer for each key would overflow at 24.8 days. */
   sweep(count: number): void {
     const now = this.#now()
     while (count-- > 0) {

@@ -7,7 +7,7 @@ import { MemoryRecords } from './records.js'
 const SWEEP_EVERY = 1000
 const SWEPT_PER_TICK = 25_000
 
-/** Counts in this process alone, and forgets when it ends. */
+/** Counts in this process only. Usage is lost when the process ends. */
 export class MemoryStore implements QuotaStore {
   readonly dependency = 'memory'
   readonly batchSize = 256

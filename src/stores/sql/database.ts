@@ -35,7 +35,9 @@ function findSocket(raw: RawConnection): Socket | undefined {
   return raw.connection?.stream ?? raw.stream ?? raw._socket
 }
 
-/** Runs on a pool of the package's own, so that the app's transactions and load cannot touch it. */
+/**
+ * Uses its own pool, so that the app's transactions and load cannot delay or roll back its work.
+ */
 export class Database {
   readonly dialect: Dialect
   #config: SqlConfig
@@ -56,7 +58,7 @@ export class Database {
   transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
     const begin = this.dialect.begin(this.#timeout, this.#lockStatement(lock), lock.byKey)
     return this.#session(async (session) => {
-      if (this.dialect === SQLITE) await this.#spareAppSnapshot(session)
+      if (this.dialect === SQLITE) await this.#yieldToAppTransaction(session)
       for (const sql of begin) await session.query(sql)
       const result = await work(session)
       await session.query('commit')
@@ -81,7 +83,7 @@ export class Database {
     }
   }
 
-  /** Does not wait long for a server that has gone silent. */
+  /** Gives up after 2 s at most if the server does not answer. */
   async close(): Promise<void> {
     const closing = withTimeout(this.#knex.destroy(), Math.min(this.#timeout, 2000), 'The database')
     await closing.catch(() => {})
@@ -105,21 +107,21 @@ export class Database {
 
     try {
       if (!this.#prepared.has(connection)) await this.#prepare(connection, session)
-      return await (this.dialect === SQLITE ? this.#whenFree(session, work) : work(session))
+      return await (this.dialect === SQLITE ? this.#retryWhileBusy(session, work) : work(session))
     } catch (error) {
       if (this.dialect !== SQLITE) connection.__knex__disposed = error
       findSocket(connection)?.destroy()
-      throw this.#classified(error as NodeJS.ErrnoException)
+      throw this.#classify(error as NodeJS.ErrnoException)
     } finally {
       await client.releaseConnection(connection)
     }
   }
 
   async #prepare(connection: RawConnection, session: Session): Promise<void> {
-    // A statement's timer keeps the process alive. A goodbye that is never answered must not.
+    // An unanswered disconnect must not keep the process alive. During a statement, its timer does.
     findSocket(connection)?.unref?.()
     for (const sql of this.dialect.setUp(this.#timeout)) await session.query(sql)
-    // No migration can reach a database that lives in this connection alone.
+    // An in-memory database exists only on this connection, so no migration can reach it.
     if (isInMemory(this.#config)) {
       for (const tables of [this.#tables.follows, this.#tables]) {
         await tables?.create(this.#knex.schema.connection(connection as never) as never)
@@ -129,10 +131,10 @@ export class Database {
   }
 
   /**
-   * SQLite has one writer. Starting in a turn of its own, the work runs to its end before any of
-   * the app's code can ask for the lock.
+   * SQLite has one writer, so this retries while it is busy. Each attempt starts in a new turn of
+   * the event loop, and so ends before any of the app's code can ask for the lock.
    */
-  async #whenFree<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
+  async #retryWhileBusy<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
     for (const until = Date.now() + this.#timeout; ; await sleep(1 + Math.random() * 4)) {
       await nextTurn()
       try {
@@ -144,16 +146,19 @@ export class Database {
     }
   }
 
-  /** In WAL mode no lock stops a write between a transaction's read and its write, which then fails. */
-  async #spareAppSnapshot(session: Session): Promise<void> {
+  /**
+   * In WAL mode, a write between another transaction's read and its write makes that transaction
+   * fail. So while the app may have one open, this reports the database as busy.
+   */
+  async #yieldToAppTransaction(session: Session): Promise<void> {
     if (!(await this.#config.appIsBusy?.())) return
     const [{ journal_mode: mode }] = await session.query('pragma journal_mode')
     if (mode === 'wal') throw new Error('The database is locked by a transaction of the app')
   }
 
-  #classified(error: NodeJS.ErrnoException): Error {
+  #classify(error: NodeJS.ErrnoException): Error {
     if (error instanceof QuotaError) return error
-    // Knex starts its message with the statement, and the drivers attach it with tenants' data.
+    // Knex and the drivers put the statement in the error, and it can hold tenants' data.
     error.message = error.message.slice(error.message.lastIndexOf(' - ') + 1).replace(/^- /, '')
     error.stack = `${error.name}: ${error.message}`
     for (const field of ['sql', 'bindings']) Reflect.deleteProperty(error, field)

@@ -3,11 +3,11 @@ import { invalidConfig } from '../../core/errors.js'
 /** What differs between the SQL servers. */
 export type Dialect = {
   /**
-   * Run once on each new connection. Between them, these two make the server give up on a client
-   * that sits on its locks, or waits for another's, for about `timeout` ms.
+   * Run once on each new connection. `setUp` and `begin` together make the server drop a client
+   * that holds a lock idly, or waits for one, for about `timeout` ms.
    */
   setUp(timeout: number): string[]
-  /** What starts a transaction and takes its lock, with a round trip for each text. */
+  /** The statements that start a transaction and take its lock. Each costs a round trip. */
   begin(timeout: number, lock: string, byKey: boolean): string[]
   /** How long, in ms, the pool keeps a connection that is not in use. */
   keepIdle: number
@@ -52,7 +52,7 @@ const MYSQL: Dialect = {
     `set session innodb_lock_wait_timeout = ${Math.ceil(timeout / 1000)}`,
     `set session lock_wait_timeout = ${Math.ceil(timeout / 1000)}`,
   ],
-  // MySQL has one timeout for a stalled transaction and an idle connection. The pool must be first.
+  // `wait_timeout` also ends idle connections, so the pool has to close them first.
   keepIdle: 1500,
   begin: (_timeout, lock) => ['start transaction', lock],
   now: "timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000",
@@ -68,7 +68,7 @@ export const SQLITE: Dialect = {
   ...standard,
   // Knex inserts several rows with a compound `select`, which SQLite limits to 500 terms.
   rowsPerInsert: 500,
-  // The driver would wait with the event loop blocked, perhaps for this very process.
+  // The driver would block the event loop while it waits, perhaps for a lock of this process.
   setUp: () => ['pragma busy_timeout = 0'],
   begin: (_timeout, lock) => ['begin immediate', lock],
   now: "cast(round((julianday('now') - 2440587.5) * 86400000) as integer)",
@@ -78,7 +78,7 @@ export const SQLITE: Dialect = {
   ascii: (length) => `varchar(${length})`,
 }
 
-/** By Lucid's and Knex's names for the client. */
+/** `client` is Lucid's or Knex's name for the driver. */
 export function findDialect(client: string): Dialect {
   if (/^(pg|postgres)/.test(client)) return POSTGRES
   if (client.startsWith('mysql')) return MYSQL

@@ -35,7 +35,9 @@ export function isInMemory({ connection }: SqlConfig): boolean {
   return Object(connection).filename === ':memory:'
 }
 
-/** Left alone, a driver waits long for a silent server, and its socket keeps the process alive. */
+/**
+ * By default a driver waits long for a server that does not answer, and keeps the process alive.
+ */
 function withConnectTimeout(connection: unknown, dialect: Dialect, timeout: number): unknown {
   const isUrl = typeof connection === 'string'
   if (isUrl ? dialect !== POSTGRES : typeof connection !== 'object') return connection

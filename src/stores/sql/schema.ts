@@ -7,7 +7,7 @@ type Table = Parameters<Parameters<Schema['createTable']>[1]>[0]
 
 /** A step of the schema, for a migration's `up` and `down`. */
 export type Tables = {
-  /** What publishes their migration. */
+  /** The `configure` flag that publishes their migration. */
   flag: string
   /** The step that has to come before it. */
   follows?: Tables
@@ -23,15 +23,17 @@ function dropAll(...names: string[]): Tables['drop'] {
   return (schema) => names.reduce((builder, name) => builder.dropTableIfExists(name), schema)
 }
 
-function ownerColumns(table: Table, { ascii }: Dialect): void {
+function tenantAndQuota(table: Table, { ascii }: Dialect): void {
   table.specificType('tenant', ascii(100)).notNullable()
   table.specificType('quota', ascii(100)).notNullable()
 }
 
-/** Sums of many amounts can pass a bigint, and one failed row would stop the whole ledger. */
+/** Sums can overflow a bigint, and one failed row would stop the whole ledger. */
 function sums(table: Table, ...names: string[]): void {
   for (const name of names) table.decimal(name, 38, 0).notNullable().defaultTo(0)
 }
+
+// In table and column names, "parcel" means a journal segment.
 
 export const storeTablesV1: Tables = {
   flag: '--store=database',
@@ -55,10 +57,10 @@ export const storeTablesV1: Tables = {
 export const ledgerTablesV1: Tables = {
   flag: '--with=ledger',
   create(schema) {
-    const { ascii, longText } = dialectFor(schema)
-    const owned = (table: Table): void => ownerColumns(table, dialectFor(schema))
+    const dialect = dialectFor(schema)
+    const { ascii, longText } = dialect
     const period = (table: Table): void => {
-      owned(table)
+      tenantAndQuota(table, dialect)
       table.bigInteger('starts_at').notNullable()
       table.bigInteger('ends_at').notNullable()
       table.bigInteger('plan_limit')
@@ -68,7 +70,7 @@ export const ledgerTablesV1: Tables = {
 
     return schema
       .createTable('quota_usage', (table) => {
-        owned(table)
+        tenantAndQuota(table, dialect)
         table.bigInteger('starts_at').notNullable().index()
         sums(table, 'amount')
         table.primary(['tenant', 'quota', 'starts_at'])
@@ -90,7 +92,7 @@ export const ledgerTablesV1: Tables = {
       })
       .createTable('quota_changes', (table) => {
         table.bigIncrements('id')
-        owned(table)
+        tenantAndQuota(table, dialect)
         table.bigInteger('made_at').notNullable().index()
         table.bigInteger('amount').notNullable()
         table.specificType('details', longText).notNullable()
@@ -131,7 +133,7 @@ export const ledgerTablesV2: Tables = {
         table.specificType('time_zone', ascii(64))
       })
       .createTable('quota_totals', (table) => {
-        ownerColumns(table, dialect)
+        tenantAndQuota(table, dialect)
         table.specificType('counter_type', ascii(20)).notNullable()
         table.bigInteger('period').notNullable()
         table.integer('part').notNullable()

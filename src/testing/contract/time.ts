@@ -95,7 +95,7 @@ export const TIME: Case[] = [
       const renewed = { start: '2031-01-16', end: '2032-01-16' }
       equal(await quotas.consume({ ...tenant, period: renewed }, 'api', 1), 4)
 
-      // An upgrade starts a period, while one caller still has the tenant as it was.
+      // An upgrade starts a new period, while one caller still has the old tenant record.
       advance(HOUR)
       const upgraded = { ...tenant, period: { start: '2031-01-16T12:30Z', end: '2031-02-16' } }
       equal(await quotas.consume(upgraded, 'api', 2), 2)
