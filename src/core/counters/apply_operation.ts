@@ -222,7 +222,7 @@ function run(operation: Operation, context: Context): Outcome {
   }
 }
 
-/** Applies one operation to a store's records. `lua/operations.lua` is the twin of this file. */
+/** Applies one operation to a store's records. `lua/apply_operation.lua` is the twin of this file. */
 export function applyOperation(records: Records, operation: Operation, now: number): Outcome {
   const timing = operation as Operation & Timing
   const late = timing.at !== undefined
