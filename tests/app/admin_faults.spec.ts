@@ -8,7 +8,7 @@ test.group('admin routes under faults', () => {
     const { redis, ...options } = await withRedis()
     const { send, quotas } = await bootAdmin(options)
     await quotas.track({ id: 'acme' }, 'daily', 50)
-    assert.spanLength((await send('GET', '/overview')).data.nearest.data, 1)
+    assert.lengthOf((await send('GET', '/overview')).data.nearest.data, 1)
     await redis.kill()
 
     for (const [method, path, body] of [
@@ -59,7 +59,7 @@ test.group('admin routes under faults', () => {
     assert.include(JSON.stringify(logs), 'secret_table')
 
     for (const id of ['acme', 'broken']) await quotas.track({ id }, 'daily', 50)
-    assert.spanLength((await send('GET', '/overview')).data.nearest.data, 1)
+    assert.lengthOf((await send('GET', '/overview')).data.nearest.data, 1)
   })
 
   for (const [program, start] of [
@@ -91,6 +91,6 @@ test.group('admin routes under faults', () => {
 
     const { nearest } = (await send('GET', '/overview')).data
     assert.equal(nearest.data[0].tenant.id, '3210')
-    assert.spanLength(loaded, 10)
+    assert.lengthOf(loaded, 10)
   })
 })

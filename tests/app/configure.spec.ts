@@ -83,7 +83,7 @@ test.group('configure: a new app', () => {
     assert.include(output, `Missing environment variable "${TOKEN}"`)
 
     await app.configure('--with=quotas')
-    assert.spanLength(app.dotEnv[TOKEN]!, 48)
+    assert.lengthOf(app.dotEnv[TOKEN]!, 48)
     assert.notEqual(app.dotEnv[TOKEN], first)
     assert.equal(statSync(join(app.root, '.env')).mode & 0o077, 0)
   })
@@ -144,7 +144,7 @@ test.group('configure: an app that has a config', () => {
 
     await app.configure('--with=ledger')
     await app.configure('--with=quotas,ledger')
-    assert.spanLength(app.read(CONFIG).match(/^ {2}ledger: \{\},$/gm)!, 1)
+    assert.lengthOf(app.read(CONFIG).match(/^ {2}ledger: \{\},$/gm)!, 1)
     assert.match(app.read(CONFIG), /stores\.memory\(\)[^]*tenant\.tier[^]*uploads/)
     assert.deepEqual(migrations(app), ['ledger'])
     await typeCheck(limitARoute(app))

@@ -45,7 +45,7 @@ test.group('reserveQuota', () => {
     assert.deepEqual(await statuses('/?tokens=-5', '/?tokens=700', '/?tokens=1'), [200, 200, 429])
     assert.containSubset(await status('tokens'), { used: 1130, held: 0 })
     assert.deepEqual(seen, [400, 400, 400])
-    assert.spanLength(
+    assert.lengthOf(
       logs.filter(({ msg }) => msg.includes('the whole hold is charged')),
       1
     )

@@ -77,7 +77,7 @@ test.group('The SQL store in an app', (group) => {
         })
         assert.equal(await charged, id)
       }
-      assert.spanLength(await db.from('orders'), 20)
+      assert.lengthOf(await db.from('orders'), 20)
     })
   }
 

@@ -79,7 +79,7 @@ function forge(id: string, change: (body: any) => unknown) {
   return id.slice(0, 4) + body + digest(body).slice(0, 8)
 }
 
-/** Puts the journal's first entry, 30 calls, in a parcel that was on its way to the ledger. */
+/** Puts the journal's first entry, 30 calls, in a segment that was on its way to the ledger. */
 function seal({ keys, tables }: any, isRecorded: boolean) {
   let segment = { id: 'sealed', source: 'database', position: 0 }
   const key = keys['quotas:1:j:head']
@@ -300,7 +300,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       test.each([
         ['sealed and not recorded', false],
         ['recorded and not dropped', true],
-      ])('a parcel that was %s counts once', async (_, isRecorded) => {
+      ])('a segment that was %s counts once', async (_, isRecorded) => {
         await expectWhole(await load(kind, backend.server.config, (data) => seal(data, isRecorded)))
       })
 

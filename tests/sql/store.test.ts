@@ -81,8 +81,10 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
   })
 
   test('100,000 expired subjects are pruned', async () => {
-    const { quotas, tenant, store, clock } = await scene()
+    const { quotas, tenant, store, clock, components } = await scene()
     await quotas.consume(tenant, 'seats', 3)
+    // Otherwise the watchlist's timer may add its row during the count.
+    await components.observer.watchlist.publish()
     const before = await countRows(backend.server.config, 'quota_records')
     await times(100_000, (user) => quotas.track(tenant, 'perUser', 1, { subjects: { user } }))
     expect(await countRows(backend.server.config, 'quota_records')).toBe(before + 100_000)
