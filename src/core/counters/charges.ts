@@ -17,7 +17,7 @@ export function journal(counter: Counter, at: number, split: Split, current: boo
   counter.records.journal(usageLine(rule.ledger, at, split, terms, entry.name))
 }
 
-export function openPeriod(counter: Counter): Period {
+function openPeriod(counter: Counter): Period {
   return (counter.period ??= addPeriod(counter.state, counter.rule, counter.at, counter.limitsAt))
 }
 
