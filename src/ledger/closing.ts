@@ -29,9 +29,7 @@ export function storedTotal(row: Row): StoredTotal {
   return row as StoredTotal
 }
 
-/**
- * For each tenant and quota, loads the changed totals and any others that can affect their rows.
- */
+/** Loads the changed totals and those that can affect their rows, grouped by tenant and quota. */
 async function loadTimelines(session: Session, tenants: string[]): Promise<StoredTotal[][]> {
   const since =
     'case when included < 0 then 0 when row_start < starts_at then row_start else starts_at end'
@@ -52,9 +50,7 @@ async function loadTimelines(session: Session, tenants: string[]): Promise<Store
   return timelines
 }
 
-/**
- * Marks the interval's totals as exported. Returns a statement of what changed, if anything did.
- */
+/** Marks the interval's totals as stated. Returns a statement of what changed, if anything did. */
 function makeStatement({ start, end, totals, cutBy }: Interval, now: number): Row | undefined {
   const change = { included: 0, credits: 0, overage: 0 }
   for (const total of totals) {

@@ -78,13 +78,12 @@ function place(intervals: Interval[], total: StoredTotal): void {
     }
   }
 
-  if (before && at < before.end) before.totals.push(total)
-  else
-    intervals.splice(
-      index + 1,
-      0,
-      Object.assign(interval, { start: Math.max(start, before?.end ?? 0) })
-    )
+  if (before && at < before.end) {
+    before.totals.push(total)
+  } else {
+    interval.start = Math.max(start, before?.end ?? 0)
+    intervals.splice(index + 1, 0, interval)
+  }
 }
 
 /** Oldest first. Each total is in exactly one interval. */

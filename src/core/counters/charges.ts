@@ -1,5 +1,4 @@
-// Splits a charge between the plan, credits and overage. `lua/charges.lua` is the twin of this
-// file.
+// How a charge is paid for. `lua/charges.lua` is the twin of this file.
 import { usageLine, type Split } from '../journal_records.js'
 import { NEVER } from '../operations.js'
 import type { Counter } from './counter.js'

@@ -13,6 +13,7 @@ import { ALGORITHMS, amountSince, type Algorithm } from './algorithms.js'
 import { SETTLING_TIME, addPayments, dropDeadGrants, openCredits, sumCredits } from './credits.js'
 import { dropLapsedHolds } from './holds.js'
 import { findPeriod, keptUntil } from './periods.js'
+import { fitsAt } from './retry_time.js'
 import {
   emptyBalance,
   emptyCounter,
@@ -24,9 +25,6 @@ import {
   type Period,
   type Records,
 } from './state.js'
-
-/** After this many holds, the retry time skips ahead to when the last one lapses. */
-const MOST_HOLDS_WALKED = 100
 
 const NOTHING_PAID: Credits[] = []
 const NO_BALANCE: Balance = Object.freeze(emptyBalance())
@@ -173,40 +171,11 @@ export class Counter {
         this.save()
       }
     }
-    this.retryAt = Math.max(blockedUntil, amount > 0 ? this.#fitsAt(amount) : 0, this.now + 1)
-  }
-
-  /**
-   * When the amount will fit. Tries each stretch of time between holds lapsing and grants expiring.
-   */
-  #fitsAt(amount: number): number {
-    const { rule, now, balance } = this
-    const { holds } = balance
-    const grants = balance.grants.filter((grant) => grant[2] > now)
-    const used = this.planUsage
-    let { held } = balance
-    let credits = openCredits(balance, now)
-    let from = now
-
-    for (let hold = 0, grant = 0; ;) {
-      const last = hold >= MOST_HOLDS_WALKED
-      const lapse = held > 0 ? holds[last ? holds.length - 1 : hold][0] : NEVER
-      const until = Math.min(lapse, grants[grant]?.[2] ?? NEVER)
-      const target = rule.ceiling - held - amount + credits
-      if (credits - held >= amount || used <= target) return from
-      if (target >= 0) {
-        const falls = this.#storedEnd ?? this.algorithm.fallsTo(this.state.plan, rule, now, target)
-        if (Math.max(from, falls) < until) return Math.max(from, falls)
-      }
-      if (until === NEVER) return NEVER
-      from = until
-      if (until === lapse) held = last ? 0 : held - holds[hold++][2]
-      else credits -= Math.max(0, grants[grant++][1])
-    }
+    this.retryAt = Math.max(blockedUntil, amount > 0 ? fitsAt(this, amount) : 0, this.now + 1)
   }
 
   /** If the rule's window is a guess, the end of the stored period that it was matched with. */
-  get #storedEnd(): number | undefined {
+  get storedEnd(): number | undefined {
     const { rule, period } = this
     return rule.guessed && period && period.end > this.now ? period.end : undefined
   }
@@ -280,7 +249,7 @@ export class Counter {
       overage: (this.period?.overage ?? 0) - this.forgivable,
       generation: state.generation,
       resets: state.resets,
-      resetAt: this.#storedEnd ?? this.algorithm.resetAt(state.plan, this.rule, this.now),
+      resetAt: this.storedEnd ?? this.algorithm.resetAt(state.plan, this.rule, this.now),
       retryAt: this.retryAt,
       moved: this.moved,
       paid: this.paid,

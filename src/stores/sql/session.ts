@@ -90,7 +90,7 @@ export class Session {
   #values(table: string, rows: Row[]): object {
     if (this.dialect !== POSTGRES)
       return rows.map((row) => mapValues(row, (value) => toAscii(value, '\\')))
-    // One JSON parameter instead of one for each value gives the store about 20% more throughput.
+    // One JSON parameter instead of one for each value raises the store's throughput by 10 to 20%.
     const columns = Object.keys(rows[0])
     const sql = `(${columns}) select ${columns} from json_populate_recordset(null::${table}, ?)`
     return this.#knex.raw(sql, [toAscii(JSON.stringify(rows), '\\\\')])
