@@ -16,7 +16,7 @@ const header = (source, label) => new RegExp(`^-- ${label}:(.*(\n--   .*)*)`, 'm
 function parse(path) {
   const source = readFileSync(path, 'utf8')
   const all = (pattern, text = source) => [...text.matchAll(pattern)]
-  const takes = all(/(\w+) \(([^)]*)\)/g, header(source, 'Takes') ?? '')
+  const takes = all(/(\w+)[\s-]+\(([^)]*)\)/g, header(source, 'Takes') ?? '')
   return {
     path,
     source,
