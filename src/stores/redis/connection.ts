@@ -3,6 +3,7 @@ import type { RedisClusterConnectionConfig, RedisConnectionConfig } from '@adoni
 import { StoreFault } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
 import type { Script } from './scripts.js'
+import { evalsha } from './wire.js'
 
 export type ConnectionConfig = RedisConnectionConfig | RedisClusterConnectionConfig
 type Node = RedisConnection['ioConnection']
@@ -122,14 +123,13 @@ export class Connection {
     prefix: string = this.prefix
   ): Promise<unknown> {
     if (this.#client.status !== 'ready') await this.#ready()
-    const rest = [keys.length, ...keys.map((key) => prefix + key), ...args]
+    const command = evalsha(script.sha, prefix, keys, args)
     try {
-      return await this.#client
-        .callBuffer('evalsha', [script.sha, ...rest])
-        .catch((error: Error) => {
-          if (!error.message.startsWith('NOSCRIPT')) throw error
-          return this.#client.callBuffer('eval', [script.source, ...rest])
-        })
+      return await (this.#client.sendCommand(command) as Promise<unknown>).catch((error: Error) => {
+        if (!error.message.startsWith('NOSCRIPT')) throw error
+        const named = keys.map((key) => prefix + key)
+        return this.#client.callBuffer('eval', script.source, keys.length, ...named, ...args)
+      })
     } catch (error) {
       throw this.#classified(error as Error)
     }
