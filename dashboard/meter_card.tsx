@@ -13,7 +13,7 @@ export function MeterCard(props: {
   const { meter, table } = props
   const { quota, state, remaining, held, credits, overage, resetAt, freesAt, limit, used } = meter
   const description = table.quotas.find(({ name }) => name === quota)
-  const periodic = description?.mode === 'fixed-window' || description?.mode === 'billing-period'
+  const periodic = description?.resets
   const excluded = limit === 0 && used + credits === 0
   const facts: [string, ComponentChildren][] = [
     ['Remaining', count(remaining)],

@@ -16,7 +16,7 @@ import {
 } from '../src/http/route_quotas.js'
 import type { AdmissionResult } from '../src/usage/admission_result.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
-import type { RequestedAmount } from '../src/usage/quota_request.js'
+import { RequestedAmount } from '../src/usage/quota_request.js'
 
 export type EnforceOptions = {
   /** 1 unless set. */
@@ -75,10 +75,9 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     amounts: RequestedAmount[],
     key?: string
   ): Promise<AdmissionResult> {
-    const due = amounts.map(({ quota, amount }) => ({
-      quota,
-      amount: requestQuotas.usage(quota).charge(amount),
-    }))
+    const due = amounts.map(
+      ({ quota, amount }) => new RequestedAmount(quota, requestQuotas.usage(quota).charge(amount))
+    )
     const request = requestQuotas.request('enforceQuota', enforce ? 'enforce' : 'force', due)
     if (!enforce) request.policy = 'fail-open'
     if (due.some(isSlot)) request.lease = lease

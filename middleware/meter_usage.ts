@@ -10,7 +10,7 @@ import {
   type RouteAmount,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
-import type { RequestedAmount } from '../src/usage/quota_request.js'
+import { RequestedAmount } from '../src/usage/quota_request.js'
 import { subjectFor } from '../src/usage/subjects.js'
 
 export type MeterOptions = {
@@ -55,7 +55,9 @@ export function meterUsage(
     }
     await requestQuotas.record(
       'meterUsage',
-      due.map(({ quota, amount }) => ({ quota, amount: requestQuotas.usage(quota).record(amount) }))
+      due.map(
+        ({ quota, amount }) => new RequestedAmount(quota, requestQuotas.usage(quota).record(amount))
+      )
     )
   }
 
@@ -69,10 +71,9 @@ export function meterUsage(
 
     if (options.gate) {
       const { admission, observer } = requestQuotas.parts
-      const probes = amounts.map(({ quota }) => ({
-        quota,
-        amount: requestQuotas.usage(quota).hasRoom ? 0 : 1,
-      }))
+      const probes = amounts.map(
+        ({ quota }) => new RequestedAmount(quota, requestQuotas.usage(quota).hasRoom ? 0 : 1)
+      )
       const result = await admission.decide(requestQuotas.request('meterUsage', 'check', probes))
       if (!result.allowed) {
         observer.refused(result)

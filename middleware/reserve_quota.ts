@@ -13,11 +13,7 @@ import {
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
-import {
-  requestedAmount,
-  requestedAmounts,
-  type RequestedAmount,
-} from '../src/usage/quota_request.js'
+import { RequestedAmount, requestedAmount, requestedAmounts } from '../src/usage/quota_request.js'
 import type { Receipt } from '../src/usage/receipts.js'
 
 export type ReserveQuotaOptions = {
@@ -77,7 +73,7 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
       const computed = actual.find((one) => one.quota === quota)?.amount
       // A client must not be able to pay less by disconnecting.
       const unreported = ending.hungUp ? Math.max(held, computed ?? 0) : (computed ?? held)
-      return { quota, amount: requestQuotas.usage(quota).commit(free ? 0 : unreported) }
+      return new RequestedAmount(quota, requestQuotas.usage(quota).commit(free ? 0 : unreported))
     })
     await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {
       tenant: requestQuotas.tenant,
@@ -91,10 +87,9 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
     await requestQuotas.identify(amounts)
     if (list.isComputed) await list.compute(amounts, requestQuotas.ctx)
 
-    const due = amounts.map(({ quota, amount }) => ({
-      quota,
-      amount: requestQuotas.usage(quota).hold(amount),
-    }))
+    const due = amounts.map(
+      ({ quota, amount }) => new RequestedAmount(quota, requestQuotas.usage(quota).hold(amount))
+    )
     const request = requestQuotas.request('reserveQuota', 'enforce', due)
     request.lease = lease
     request.reserves = true

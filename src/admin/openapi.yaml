@@ -527,7 +527,7 @@ components:
           type: array
           items:
             type: object
-            required: [name, mode, window, per, counts, shared, takesCredits]
+            required: [name, mode, window, per, counts, resets, shared, takesCredits]
             additionalProperties: false
             properties:
               name: *name
@@ -535,6 +535,7 @@ components:
               window: *textOrNull
               per: *name
               counts: { type: string, description: How it counts in a few words }
+              resets: { type: boolean, description: Usage drops to zero when a window ends }
               shared: { type: boolean, description: Counted across tenants }
               takesCredits: { type: boolean }
         plans:

@@ -9,8 +9,9 @@ function describe(quota: Quota): QuotaDescription {
   const window = traits.window && length ? length : null
   const per = subject ?? (shared ? 'global' : 'tenant')
   const scope = per === 'tenant' ? '' : per === 'global' ? ', all tenants' : `, per ${per}`
+  const resets = !!traits.followsCalendar
   const counts = traits.describe(window ?? '') + scope
-  return { name, mode, window, per, counts, shared, takesCredits: takesCredits(quota) }
+  return { name, mode, window, per, counts, resets, shared, takesCredits: takesCredits(quota) }
 }
 
 function describeLimit({ quota, terms: { limit, grace, rate } }: Allowance): PlanLimit {

@@ -56,6 +56,8 @@ export type QuotaDescription = {
   per: string
   /** How it counts, in a few words. */
   counts: string
+  /** Its usage drops to zero at the end of each window. */
+  resets: boolean
   /** Counted across tenants. */
   shared: boolean
   takesCredits: boolean

@@ -48,8 +48,8 @@ export type InDoubtBatch = { batch: Batch; resolve(result: BatchResult | null): 
 
 /** Gathers one partition's operations into batches, and resends each until its deadline. */
 export class Batcher {
-  /** While above 0, batches go one at a time: a resend could put a refund before its charge. */
-  replays = 0
+  /** While the outage buffer drains, batches go one at a time: a resend could put a refund before its charge. */
+  drains = 0
 
   #link: StoreLink
   #partition: number
@@ -104,7 +104,7 @@ export class Batcher {
     return inDoubt
   }
 
-  /** The next batch of a producer. Left out, that is an idle one, so nothing else may be sending. */
+  /** Without `producer`, it uses an idle one. Do that only while nothing else is sending. */
   createBatch(
     operations: Operation[],
     producer: string = this.#queues.all[0].idleProducers[0]
@@ -130,7 +130,7 @@ export class Batcher {
   #dispatch(queue: OperationQueue): void {
     if (this.#queues.mustWait(queue)) return
     const { store, timeout, hasConnected } = this.#link
-    const keptIdle = this.replays > 0 ? store.producers - 1 : 0
+    const keptIdle = this.drains > 0 ? store.producers - 1 : 0
     while (queue.length > 0 && queue.idleProducers.length > keptIdle) {
       const items = queue.take(store.batchSize)
       const operations = items.map((item) => item.operation)

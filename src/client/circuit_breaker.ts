@@ -31,7 +31,7 @@ export class CircuitBreaker {
   readonly batcher: Batcher
   /** Set while it is open. */
   failure: Error | undefined
-  /** Set while a backlog is replayed that is too long for new operations to wait behind. */
+  /** Set while a backlog is sent that is too long for new operations to wait behind. */
   catchingUp = false
 
   #link: StoreLink
@@ -54,10 +54,10 @@ export class CircuitBreaker {
     return this.failure !== undefined || this.catchingUp
   }
 
-  send(operation: Operation, isReplay: boolean): Promise<Reply> {
+  send(operation: Operation, isPending: boolean): Promise<Reply> {
     // With no turn of the event loop, a caller that loops would keep the probe from running.
     if (this.failure) return nextTurn(new Unanswered(this.failure))
-    if (this.catchingUp && !isReplay) return nextTurn(new Unanswered(CATCHING_UP))
+    if (this.catchingUp && !isPending) return nextTurn(new Unanswered(CATCHING_UP))
     return this.batcher.send(operation)
   }
 

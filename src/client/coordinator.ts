@@ -41,7 +41,7 @@ export function mergeReadings(
   return entries.map((entry) => (entry.shard === shard ? own : shared).next().value)
 }
 
-/** What a step was answered, or else no readings at the caller's own time. */
+/** A step's time and readings. If it was not answered, the caller's time and none. */
 function charged(reply: Reply, now: number): Charged {
   return reply instanceof Unanswered
     ? { at: now, readings: [] }
@@ -116,7 +116,7 @@ export class Coordinator {
       : this.#client.send(operation, now)
   }
 
-  /** Keeps what was not answered if the caller goes ahead, and otherwise leaves nothing charged. */
+  /** Under fail-open, buffers the steps that were not answered. Otherwise undoes what was charged. */
   conclude(whole: ChargeOperation, steps: Step[], failsOpen: boolean, now: number): ChargeResult {
     const replies = steps.map(({ reply }) => reply)
     const rank = ({ verdict }: Reply): number => PRECEDENCE.indexOf(verdict)

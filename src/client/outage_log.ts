@@ -23,7 +23,7 @@ const MOST_BYTES = 64 * 2 ** 20
 const LAST_CHANCE = 3000
 const LONGEST_SHUTDOWN = 15_000
 
-/** The most summed charges that are replayed at once, and that a new call waits behind. */
+/** The most summed charges that are sent at once, and that a new call waits behind. */
 const PAGE = 20_000
 
 const NOT_COUNTED: Outcome['verdict'][] = ['refused', 'conflict', 'again']
@@ -36,20 +36,20 @@ export class OutageLog {
 
   #client: StoreClient
   #reporter: Reporter
-  #onReplayed: (entries: Entry[], outcome: Outcome) => void
+  #onDelivered: (entries: Entry[], outcome: Outcome) => void
   #buffers = new Map<CircuitBreaker, OutageBuffer>()
   #inDoubt = new Set<PendingOperation>()
   #outage: Outage | undefined
 
-  /** `onReplayed` is told of usage that reached the store late. */
+  /** `onDelivered` is told of usage that reached the store late. */
   constructor(
     client: StoreClient,
     reporter: Reporter,
-    onReplayed: (entries: Entry[], outcome: Outcome) => void
+    onDelivered: (entries: Entry[], outcome: Outcome) => void
   ) {
     this.#client = client
     this.#reporter = reporter
-    this.#onReplayed = onReplayed
+    this.#onDelivered = onDelivered
     client.listener = {
       opened: (error) => this.#startOutage(error),
       closed: (breaker) => void this.#catchUp(breaker),
@@ -116,7 +116,7 @@ export class OutageLog {
     if (isOldest) buffer.addOldest(pending)
     else buffer.add(pending)
 
-    if (!breaker.turnsAway) void this.#replay(breaker, buffer.take())
+    if (!breaker.turnsAway) void this.#drain(breaker, buffer.take())
     else if (this.#sum('bytes') > MOST_BYTES) {
       const [largest] = [...this.#buffers.values()].sort((a, b) => b.bytes - a.bytes)
       const dropped = largest.take(LOGGED_AT_ONCE)
@@ -195,16 +195,16 @@ export class OutageLog {
     const buffer = this.#buffer(breaker)
     for (let left = buffer.points; left > PAGE && !breaker.failure; left -= PAGE) {
       breaker.catchingUp = true
-      await this.#replay(breaker, buffer.takeSums(PAGE))
+      await this.#drain(breaker, buffer.takeSums(PAGE))
     }
     breaker.catchingUp = false
-    if (!breaker.failure) await this.#replay(breaker, buffer.take())
+    if (!breaker.failure) await this.#drain(breaker, buffer.take())
   }
 
   /** These are queued ahead of new calls, so that those see their usage. */
-  async #replay({ batcher }: CircuitBreaker, list: PendingOperation[]): Promise<void> {
-    batcher.replays++
-    const replays = list.map(async (pending) => {
+  async #drain({ batcher }: CircuitBreaker, list: PendingOperation[]): Promise<void> {
+    batcher.drains++
+    const sends = list.map(async (pending) => {
       try {
         const now = this.#client.clock.now()
         const reply = await this.#client.send(pending.operation, now, true)
@@ -214,10 +214,10 @@ export class OutageLog {
         this.#logLost([pending], (error as Error).message)
       }
     })
-    await Promise.all(replays)
-    batcher.replays--
+    await Promise.all(sends)
+    batcher.drains--
 
-    const goesOn = (one: CircuitBreaker): boolean => one.turnsAway || one.batcher.replays > 0
+    const goesOn = (one: CircuitBreaker): boolean => one.turnsAway || one.batcher.drains > 0
     if (this.#outage && !this.#breakers.some(goesOn)) this.#endOutage(this.#outage)
   }
 
@@ -226,7 +226,7 @@ export class OutageLog {
     if (outcome.verdict === 'overflow') this.#logLost([pending], 'the counter cannot go that high')
     if (outcome.verdict !== 'applied' || pending.isCompensation) return
     if (this.#outage) this.#outage.amount += sumUnits([pending])
-    this.#onReplayed(pending.operation.entries, outcome)
+    this.#onDelivered(pending.operation.entries, outcome)
   }
 
   #logLost(list: PendingOperation[], reason: string): void {

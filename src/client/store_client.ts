@@ -30,9 +30,9 @@ export class StoreClient {
   }
 
   /** `now` is the time that the operation's windows were computed for. */
-  send(operation: Operation, now: number, isReplay: boolean = false): Reply | Promise<Reply> {
+  send(operation: Operation, now: number, isPending: boolean = false): Reply | Promise<Reply> {
     this.wasUsed = true
-    if (!this.store.applyNow) return this.breaker(operation.shard).send(operation, isReplay)
+    if (!this.store.applyNow) return this.breaker(operation.shard).send(operation, isPending)
     const outcome = this.store.applyNow(operation, now)
     if (outcome.verdict !== 'again') return outcome
     moveToTime(operation, now)

@@ -35,7 +35,7 @@ function readTimeZone(section: Options, mode: Mode): string | undefined {
   const timeZone = section.read('timeZone', 'a zone such as "Europe/Paris"', (value) =>
     isTimeZone(value) ? value : undefined
   )
-  if (timeZone && !MODES[mode].hasTimeZone) {
+  if (timeZone && !MODES[mode].followsCalendar) {
     throw invalidConfig(section.path('timeZone'), `a ${mode} quota follows no calendar: remove it`)
   }
   return timeZone

@@ -31,8 +31,8 @@ export type UsageRecord = Split & {
   label: string
   at: number
   /**
-   * The store's period, or a boolean if the label has the period: whether the label's limit was in
-   * force at `at`.
+   * The store's period. A boolean means to use the label's: `true` if its limit was current at `at`,
+   * and `false` if it may be stale.
    */
   terms: PeriodTerms | boolean
   /** The tenant's part of each key, followed by `:` and the subject's if there is one. */
@@ -96,7 +96,9 @@ export function readRecord(line: string): JournalRecord {
   if (type === 'b') return { type: 'backup', keys: fields.slice(1) }
   if (type === 'c') return { type: 'change', audit: text, at: Number(at), amount: Number(amount) }
   if (type !== 'u') {
-    throw new Error('The journal has a line of another format: stop the processes of release 0.1')
+    throw new Error(
+      'The journal has a record of an unknown type: stop the processes of any other release'
+    )
   }
   return {
     type: 'usage',

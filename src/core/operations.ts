@@ -198,7 +198,7 @@ export type Reading = {
 
 /**
  * Only `applied` changed any usage. `again` asks the client to send the operation once more, with
- * its windows computed for the outcome's time.
+ * its windows computed for the outcome's time. With a `text`, the store only needed more keys.
  */
 export const VERDICTS = [
   'applied',

@@ -3,11 +3,7 @@ import type { Charges } from '../core/types.js'
 import type { Quota } from '../plans/quota.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
 import type { QuotaEntry } from '../usage/quota_entry.js'
-import {
-  requestedAmounts,
-  type QuotaRequest,
-  type RequestedAmount,
-} from '../usage/quota_request.js'
+import { QuotaRequest, RequestedAmount, requestedAmounts } from '../usage/quota_request.js'
 import { removeHeaders, writeHeaders } from '../usage/rate_limit_headers.js'
 import type { ReceiptItem } from '../usage/receipts.js'
 import { RequestUsage } from './request_usage.js'
@@ -60,7 +56,9 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     amounts: RequestedAmount[]
   ): QuotaRequest {
     const { subjects, tenant, plan = this.parts.plans.defaultPlan } = this
-    return { method, enforcement, tenant, amounts, options: subjects && { subjects }, plan }
+    const request = new QuotaRequest(method, enforcement, tenant, amounts, subjects && { subjects })
+    request.plan = plan
+    return request
   }
 
   accept(result: AdmissionResult): void {
@@ -80,7 +78,7 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
       )
     })
     const usages = [...this.#usages].filter(([quota]) => matches(quota))
-    const costs = usages.map(([quota, usage]) => ({ quota, amount: usage.giveBack() }))
+    const costs = usages.map(([quota, usage]) => new RequestedAmount(quota, usage.giveBack()))
     await Promise.all(refunds)
     await this.record('report', costs)
   }

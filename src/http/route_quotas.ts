@@ -4,7 +4,7 @@ import { invalidArgument, show } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
 import { parseAmount } from '../core/input.js'
 import type { Amount, QuotaName } from '../core/types.js'
-import type { RequestedAmount } from '../usage/quota_request.js'
+import { RequestedAmount } from '../usage/quota_request.js'
 import type { RequestQuotas } from './request_quotas.js'
 
 export type Middleware = (ctx: HttpContext, next: NextFn) => Promise<any>
@@ -62,7 +62,7 @@ export class QuotaList {
   amountsFor({ ctx, parts }: RequestQuotas, middleware: Middleware): RequestedAmount[] {
     return this.#namesOn(ctx.route, middleware).map((name) => {
       const amount = this.#amounts.get(name)
-      return { quota: parts.plans.quota(name), amount: typeof amount === 'number' ? amount : 0 }
+      return new RequestedAmount(parts.plans.quota(name), typeof amount === 'number' ? amount : 0)
     })
   }
 

@@ -16,7 +16,7 @@ export type Total = Split & { firstAt: number; lastAt: number; order: number }
 
 export type Group = Pick<UsageRecord, 'label' | 'terms'> & {
   hour: number
-  /** Refunds are summed separately from charges, because they can belong to an earlier row. */
+  /** Refunds and downward corrections are summed apart, since they can belong to an earlier row. */
   isNegative: boolean
   totals: Map<string, Total>
 }

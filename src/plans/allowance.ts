@@ -20,7 +20,10 @@ export class Allowance {
     this.#tenantId = tenantId
   }
 
-  /** What `setUsage` and `free` write: the snapshot of an undeclared quota, or else this. */
+  /**
+   * What `setUsage` and `free` write. A quota that only plans mention has a separate snapshot for
+   * that. Any other uses this allowance.
+   */
   get gauge(): Allowance {
     if (this.quota.declared) return this
     return (this.#gauge ??= new Allowance(

@@ -15,15 +15,20 @@ export type Terms = { limit: number; grace: number; rate: number; schedule?: Sub
 /** What a mode's rule needs to know of its quota. */
 type RuleInputs = { span?: Span; calendar?: Calendar; billed: boolean; journaled: boolean }
 
-/** All that is particular to a mode. Other code asks for these traits, and never for its name. */
+/** All that is particular to a mode. Other code asks for these traits, and not for its name. */
 export type ModeTraits = {
-  /** The start of its counter type in keys. Modes of one family share holds and credits. */
+  /** Starts its counter type in keys, and starts with `family`. Modes with one code share counters. */
   code: string
+  /**
+   * `c` counts over a span, and from a day up is billed or backed up. `b` is a bucket, and `l` a
+   * level. Modes of one family share holds and credits.
+   */
   family: 'c' | 'b' | 'l'
   /** `calendar` allows months and years. Left out, the mode takes no `window`. */
   window?: 'calendar' | 'duration'
   defaultSpan?: Span
-  hasTimeZone?: true
+  /** Its usage resets at boundaries, which can follow a time zone. */
+  followsCalendar?: true
   /** Credits can pay for it, and usage above its limit can be overage. */
   takesCredits?: true
   /** Its windows are the periods that `plans.getBillingPeriod` gives. */
@@ -88,7 +93,7 @@ export const MODES: Record<Mode, ModeTraits> = {
     code: 'cf',
     family: 'c',
     window: 'calendar',
-    hasTimeZone: true,
+    followsCalendar: true,
     takesCredits: true,
     describe: (window) => `each ${window}`,
     rule({ span, calendar, billed, journaled }) {
@@ -101,7 +106,7 @@ export const MODES: Record<Mode, ModeTraits> = {
     code: 'cp',
     family: 'c',
     defaultSpan: { count: 1, unit: 'month' },
-    hasTimeZone: true,
+    followsCalendar: true,
     takesCredits: true,
     followsSubscription: true,
     describe: () => 'each billing period',

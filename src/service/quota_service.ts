@@ -10,6 +10,7 @@ import type {
   GrantOptions,
   HistoryOptions,
   HistoryPoint,
+  MaybePromise,
   QuotaName,
   ReadOptions,
   Reservation,
@@ -22,7 +23,7 @@ import type { BillingRow, ExportOptions } from '../ledger/billing_export.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
 import { parseLease } from '../usage/leases.js'
-import { requestedAmount, requestedAmounts, type QuotaRequest } from '../usage/quota_request.js'
+import { QuotaRequest, requestedAmount, requestedAmounts } from '../usage/quota_request.js'
 import type { Receipt, ReceiptKind } from '../usage/receipts.js'
 import { createRefusal } from '../usage/refusal.js'
 import { reserve } from '../usage/reservation.js'
@@ -34,6 +35,10 @@ type Who = TenantLike | null
 
 function firstUsage({ readings }: AdmissionResult): number {
   return readings[0]?.used ?? 0
+}
+
+function toDecision({ decision }: AdmissionResult): Decision {
+  return decision
 }
 
 /** Plan quotas, rate limits and usage. Pass `null` as the tenant for a quota that needs none. */
@@ -50,17 +55,21 @@ export class QuotaService {
    * @example
    * const used = await quotas.consume(tenant, 'apiCalls')
    */
-  async consume(
+  consume(
     tenant: Who,
     quota: QuotaName,
     amount: Amount = 1,
     options?: WriteOptions
   ): Promise<number> {
-    const result = await this.#decideOne('consume', 'enforce', tenant, quota, amount, options)
-    if (!result.allowed) throw createRefusal(result, this.#parts.refusalStyle)
-    const { delay } = result
-    if (delay) await sleep(delay)
-    return firstUsage(result)
+    return this.#chargeOne(
+      'consume',
+      'enforce',
+      tenant,
+      quota,
+      amount,
+      options,
+      this.#usageIfAllowed
+    )
   }
 
   /**
@@ -69,13 +78,13 @@ export class QuotaService {
    * @example
    * await quotas.track(tenant, 'tokens', 1200, { idempotencyKey: job.id })
    */
-  async track(
+  track(
     tenant: Who,
     quota: QuotaName,
     amount: Amount = 1,
     options?: WriteOptions
   ): Promise<number> {
-    return firstUsage(await this.#decideOne('track', 'force', tenant, quota, amount, options))
+    return this.#chargeOne('track', 'force', tenant, quota, amount, options, firstUsage)
   }
 
   /**
@@ -219,10 +228,10 @@ export class QuotaService {
       throw invalidArgument(`Only a snapshot can be freed, and "${quota}" is ${mode}: use refund`)
     }
     const amounts = [requestedAmount(plans, quota, amount)]
-    const request = { method: 'free', tenant, amounts, options, frees: true }
-    return firstUsage(
-      await admission.decide({ ...request, enforcement: 'force', policy: 'fail-closed' })
-    )
+    const request = new QuotaRequest('free', 'force', tenant, amounts, options)
+    request.lowers = true
+    request.policy = 'fail-closed'
+    return admission.decide(request, firstUsage)
   }
 
   /**
@@ -381,17 +390,31 @@ export class QuotaService {
     return this.#runtime.current
   }
 
-  #decideOne(
+  #usageIfAllowed = (result: AdmissionResult): MaybePromise<number> => {
+    if (!result.allowed) throw createRefusal(result, this.#parts.refusalStyle)
+    const { delay } = result
+    return delay ? sleep(delay, firstUsage(result)) : firstUsage(result)
+  }
+
+  #chargeOne(
     method: string,
     enforcement: QuotaRequest['enforcement'],
     tenant: Who,
     quota: unknown,
     amount: unknown,
-    options: WriteOptions | undefined
-  ): Promise<AdmissionResult> {
+    options: WriteOptions | undefined,
+    finish: (result: AdmissionResult) => MaybePromise<number>
+  ): Promise<number> {
     const { admission, plans } = this.#parts
-    const amounts = [requestedAmount(plans, quota, amount)]
-    return admission.decide({ method, enforcement, tenant, amounts, options })
+    try {
+      const amounts = [requestedAmount(plans, quota, amount)]
+      return admission.decide(
+        new QuotaRequest(method, enforcement, tenant, amounts, options),
+        finish
+      )
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
 
   async #decide(
@@ -403,7 +426,10 @@ export class QuotaService {
   ): Promise<Decision> {
     const { admission, plans } = this.#parts
     const amounts = requestedAmounts(plans, charges)
-    return (await admission.decide({ method, enforcement, tenant, amounts, options })).decision
+    return admission.decide(
+      new QuotaRequest(method, enforcement, tenant, amounts, options),
+      toDecision
+    )
   }
 
   /** Nothing for an id of release 0.1 that is too old to settle. */

@@ -6,12 +6,13 @@ import { leaseKey } from '../core/keys.js'
 import type { ChargeOperation, Outcome } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
 import { TenantKey } from '../core/tenant_key.js'
+import type { MaybePromise } from '../core/types.js'
 import type { Entitlement } from '../plans/limit_resolver.js'
 import { AdmissionResult } from './admission_result.js'
 import { idempotencyClaim, idempotencyKey, replayedResult } from './idempotency.js'
 import type { UsageParts } from './parts.js'
 import { QuotaEntry } from './quota_entry.js'
-import type { QuotaRequest } from './quota_request.js'
+import { NewCharge, type QuotaRequest } from './quota_request.js'
 import { subjectFor } from './subjects.js'
 
 type Parts = Pick<
@@ -33,7 +34,11 @@ export class Admission {
     this.#parts = parts
   }
 
-  async decide(request: QuotaRequest): Promise<AdmissionResult> {
+  /** `finish` turns the result into the caller's own, which spares the busiest calls a promise. */
+  async decide<T = AdmissionResult>(
+    request: QuotaRequest,
+    finish?: (result: AdmissionResult) => MaybePromise<T>
+  ): Promise<T> {
     const { resolver, coordinator, clock, receipts, observer } = this.#parts
     const startedAt = observer.start()
     const tenant = TenantKey.of(request.tenant)
@@ -65,7 +70,7 @@ export class Admission {
 
     const observing = observer.decided(request, result, startedAt)
     if (observing) await observing
-    return result
+    return finish ? finish(result) : (result as T)
   }
 
   #entries(
@@ -80,7 +85,8 @@ export class Admission {
       const allowance = this.#parts.resolver.allowance(entitlement, quota)
       const { countsLeases } = quota.traits
 
-      if (request.frees) return new QuotaEntry(allowance.gauge, tenant, subject, 0 - amount, 0, now)
+      if (request.lowers)
+        return new QuotaEntry(allowance.gauge, tenant, subject, 0 - amount, 0, now)
       if (request.reserves || (request.lease && countsLeases)) {
         return new QuotaEntry(allowance, tenant, subject, 0, amount, now)
       }
@@ -100,15 +106,12 @@ export class Admission {
     const { enforcement, lease: duration } = request
     const { entries, nonce, key } = result
     const { shard } = result.tenant
-    const holds = duration && entries.some(({ amount }) => amount === 0)
-    return {
-      type: 'charge',
-      enforcement,
-      shard,
-      entries,
-      lease: holds ? { key: leaseKey(shard, nonce!), duration } : undefined,
-      idempotency: key ? idempotencyClaim(request, result, this.#parts.idempotencyTtl) : undefined,
+    const operation = new NewCharge(enforcement, shard, entries)
+    if (duration && entries.some(({ amount }) => amount === 0)) {
+      operation.lease = { key: leaseKey(shard, nonce!), duration }
     }
+    if (key) operation.idempotency = idempotencyClaim(request, result, this.#parts.idempotencyTtl)
+    return operation
   }
 
   #notApplied(

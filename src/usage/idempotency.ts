@@ -11,8 +11,8 @@ import { packEntry, type PackedEntry } from './receipts.js'
 const LONGEST_FINGERPRINT = 40
 
 /** One key can be used once for each of these. */
-function keySpace({ frees, reserves, enforcement }: QuotaRequest): string {
-  if (frees) return 'free'
+function keySpace({ lowers, reserves, enforcement }: QuotaRequest): string {
+  if (lowers) return 'free'
   if (reserves) return 'reserve'
   return enforcement === 'force' ? 'track' : 'admit'
 }

@@ -1,36 +1,58 @@
 import { invalidArgument, show } from '../core/errors.js'
 import { parseAmount } from '../core/input.js'
-import type { ChargeOperation } from '../core/operations.js'
+import type { ChargeOperation, Entry, Idempotency, Lease } from '../core/operations.js'
 import type { OutagePolicy, WriteOptions } from '../core/types.js'
 import type { Plan, Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
 
-export type RequestedAmount = { quota: Quota; amount: number }
+// These three are classes for speed. V8 sees that the objects of a literal outlive a round trip,
+// and from then on allocates them in its old generation, which is slow to collect.
 
-/** What a service method or a middleware asks for. */
-export type QuotaRequest = {
-  /** The method's or the middleware's name, for events and errors. */
-  method: string
-  enforcement: ChargeOperation['enforcement']
-  tenant: unknown
-  amounts: RequestedAmount[]
-  options?: WriteOptions
+export class RequestedAmount {
+  constructor(
+    readonly quota: Quota,
+    public amount: number
+  ) {}
+}
+
+export class NewCharge implements ChargeOperation {
+  readonly type = 'charge'
+  lease?: Lease
+  idempotency?: Idempotency
+
+  constructor(
+    public enforcement: ChargeOperation['enforcement'],
+    readonly shard: number,
+    readonly entries: Entry[]
+  ) {}
+}
+
+/** What a service method or a middleware asks for. `method` is its name, for events and errors. */
+export class QuotaRequest {
   /** Left out, the app is asked. */
   plan?: Plan
   /** In ms. Concurrency slots are held under it and, with `reserves`, all other amounts too. */
   lease?: number
   reserves?: boolean
-  /** Lowers a snapshot. */
-  frees?: boolean
+  /** For `free`: lowers a snapshot. */
+  lowers?: boolean
   /** Replaces the quotas' own outage policy. */
   policy?: OutagePolicy
   /** What else a replay has to match, and how many replays are free. */
   replay?: { match: string; free: number }
+
+  constructor(
+    readonly method: string,
+    readonly enforcement: ChargeOperation['enforcement'],
+    readonly tenant: unknown,
+    readonly amounts: RequestedAmount[],
+    public options?: WriteOptions
+  ) {}
 }
 
 export function requestedAmount(plans: Plans, name: unknown, amount: unknown): RequestedAmount {
   const quota = plans.quota(name)
-  return { quota, amount: parseAmount(amount, quota.name) }
+  return new RequestedAmount(quota, parseAmount(amount, quota.name))
 }
 
 /** Reads what the app gave as `{ tokens: 5 }`. */

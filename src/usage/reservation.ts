@@ -5,7 +5,7 @@ import type { AdmissionResult } from './admission_result.js'
 import { CREATE_ID, defineLazyId } from './lazy_id.js'
 import { DEFAULT_LEASE, keepAlive, parseLease, type Leases } from './leases.js'
 import type { UsageParts } from './parts.js'
-import { requestedAmounts } from './quota_request.js'
+import { QuotaRequest, requestedAmounts } from './quota_request.js'
 import type { Receipt } from './receipts.js'
 import { createRefusal } from './refusal.js'
 
@@ -94,15 +94,10 @@ export async function reserve(
 ): Promise<HeldReservation> {
   const lease = parseLease(options?.lease ?? DEFAULT_LEASE)
   const amounts = requestedAmounts(parts.plans, charges)
-  const result = await parts.admission.decide({
-    method: 'reserve',
-    enforcement: 'enforce',
-    tenant,
-    amounts,
-    options,
-    lease,
-    reserves: true,
-  })
+  const request = new QuotaRequest('reserve', 'enforce', tenant, amounts, options)
+  request.lease = lease
+  request.reserves = true
+  const result = await parts.admission.decide(request)
   if (!result.allowed) throw createRefusal(result, parts.refusalStyle)
 
   const reservation = new HeldReservation(parts, tenant, result, lease)

@@ -52,8 +52,8 @@ function isBeforeReset({ period, state, rule, at, now }: Counter): boolean {
 }
 
 /**
- * Spends the allowance and then credits. The rest is overage, unless it was guaranteed or was
- * admitted past the hard limit during an outage.
+ * Spends what the limit leaves and then credits. The rest is overage, unless it was guaranteed or was
+ * admitted past the ceiling and the credits during an outage.
  */
 function splitCharge(counter: Counter, amount: number, limit: number, counts: boolean): Split {
   const { rule, entry } = counter
@@ -70,10 +70,10 @@ function splitCharge(counter: Counter, amount: number, limit: number, counts: bo
   }
   const credits = sumCredits(counter.paid)
   const grace = Math.max(0, rule.ceiling - rule.limit - Math.max(0, planUsage - limit))
-  const pastHardLimit = Math.max(0, unchecked - allowed - credits - grace)
+  const pastCeiling = Math.max(0, unchecked - allowed - credits - grace)
   // Overage stays in a rolling day for 24 hours. It must not make the next day's usage overage too.
   const room = counts && rule.billed && rule.kind !== 'period' ? counter.includedRoom(limit) : 0
-  const excess = Math.max(0, amount - Math.max(allowed, room) - credits - pastHardLimit)
+  const excess = Math.max(0, amount - Math.max(allowed, room) - credits - pastCeiling)
   const overage = rule.billed ? Math.min(excess, amount - guaranteed) : 0
   return { included: amount - credits - overage, credits, overage }
 }

@@ -151,9 +151,9 @@ export class Counter {
 
   fits(amount: number): boolean {
     if (this.#blockedUntil > this.now) return false
-    const allowance = Math.max(0, this.rule.ceiling - this.planUsage)
+    const room = Math.max(0, this.rule.ceiling - this.planUsage)
     const { balance } = this
-    return amount === 0 || amount <= allowance - balance.held + openCredits(balance, this.now)
+    return amount === 0 || amount <= room - balance.held + openCredits(balance, this.now)
   }
 
   overflows(amount: number): boolean {

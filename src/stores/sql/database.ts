@@ -123,8 +123,9 @@ export class Database {
     for (const sql of this.dialect.setUp(this.#timeout)) await session.query(sql)
     // An in-memory database exists only on this connection, so no migration can reach it.
     if (isInMemory(this.#config)) {
-      for (const tables of [this.#tables.follows, this.#tables]) {
-        await tables?.create(this.#knex.schema.connection(connection as never) as never)
+      const chain = (last?: Tables): Tables[] => (last ? [...chain(last.follows), last] : [])
+      for (const tables of chain(this.#tables)) {
+        await tables.create(this.#knex.schema.connection(connection as never) as never)
       }
     }
     this.#prepared.add(connection)

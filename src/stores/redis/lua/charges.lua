@@ -61,9 +61,9 @@ local function split_charge(entry, amount, limit, counts)
     result_of(entry).paid, credits = paid, sum_credits(paid)
   end
   local grace = max(0, rule.ceiling - rule.limit - max(0, used - limit))
-  local past_hard_limit = max(0, entry.unchecked - allowed - credits - grace)
+  local past_ceiling = max(0, entry.unchecked - allowed - credits - grace)
   local room = counts and rule.billed and rule.kind ~= 'period' and included_room(entry, limit) or 0
-  local excess = max(0, amount - max(allowed, room) - credits - past_hard_limit)
+  local excess = max(0, amount - max(allowed, room) - credits - past_ceiling)
   return credits, rule.billed and min(excess, amount - entry.guaranteed) or 0
 end
 
