@@ -1,10 +1,12 @@
 // ioredis measures and copies each key by itself, which costs up to a sixth of a decision. So this
 // file writes the command's bytes. Keys are ASCII here, and only their prefix has to be measured.
-import { RedisManager } from '@adonisjs/redis'
+import { RedisManager, type RedisConnection } from '@adonisjs/redis'
+
+type Sendable = Parameters<RedisConnection['ioConnection']['sendCommand']>[0]
 
 const { Command } = new RedisManager({ connection: 'none', connections: { none: {} } }, null!)
 
-export function evalsha(...parts: Parameters<typeof encode>): InstanceType<typeof Command> {
+export function evalsha(...parts: Parameters<typeof encode>): Sendable {
   const [sha, prefix, [firstKey]] = parts
   // The first key is enough for a cluster to find the node.
   const command = new Command('evalsha', [sha, 1, prefix + firstKey])
