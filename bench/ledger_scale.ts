@@ -25,7 +25,7 @@ function fill(config: object) {
     await migrate(config)
     await db.raw(`insert into quota_usage (tenant, quota, starts_at, amount)
       select tenant, 'plain', ${at(HOUR)}, 5 ${grid(HOURS)}`)
-    await db.raw(`insert into quota_totals (tenant, quota, way, part, period, starts_at, first_at,
+    await db.raw(`insert into quota_totals (tenant, quota, counter_type, part, period, starts_at, first_at,
         last_at, ends_at, latest_end, included, overage, plan_limit, changed)
       select tenant, 'plain', 'cr', 0, ${Array(4).fill(at(DAY))}, ${Array(2).fill(`${at(DAY)} + ${DAY}`)},
         100, 20, 100, 1 ${grid(365)}`)

@@ -47,7 +47,8 @@ export class UsageReader {
   ): Promise<Snapshot> {
     const { resolver, coordinator, clock, observer } = this.#parts
     const tenantKey = TenantKey.of(tenant)
-    const entitlement = await this.entitlement(tenant, quotas, options)
+    const items = quotas.map((quota) => ({ quota }))
+    const entitlement = await resolver.resolve(tenant, items, options?.subjects)
     const now = clock.now()
 
     const entries: QuotaEntry[] = []
