@@ -25,6 +25,7 @@ const STORIES: [string, Step[], Line[]][] = [
   ['a subscription that runs out keeps its end', [from('01-10', '02-10'), use(50), at('02-08'), track(80), at('02-12'), period(null), use(1)], [['01-10 02-10', 130, 100, 0, 30], ['02-10 03-01', 1, 1, 0, 0]]],
   ['a period that is extended after its export goes on in a new row', [from('01-10', '01-24'), use(60), at('01-25'), exported, from('01-10', '02-10'), track(50), shows({ used: 110 })], [['01-10 01-24', 60, 60, 0, 0], ['01-24 02-10', 50, 40, 0, 10]]],
   ['a late extension takes over what was used since the end', [from('01-10', '01-24'), use(10), at('01-24T06:00'), use(50), at('01-25'), from('01-10', '02-10'), use(1), shows({ used: 51 })], [['01-10 01-24', 10, 10, 0, 0], ['01-24 02-10', 51, 51, 0, 0]]],
+  ['an abandoned year does not come back', [from('01-01', '2032-01-01'), use(90), at('03-01'), from('03-01', '04-01'), use(5), at('04-02'), exported, at('06-01'), track(50), shows({ used: 50, overage: 0 }), at('07-02'), exported], [['01-01 03-01', 90, 90, 0, 0], ['03-01 04-01', 5, 5, 0, 0], ['06-01 07-01', 50, 50, 0, 0]]],
   ['a period that is extended stays one', [from('01-10', '01-24'), use(60), at('01-20'), from('01-10', '02-10'), use(1), at('02-01'), track(49)], [['01-10 02-10', 110, 100, 0, 10]]],
 ]
 

@@ -12,7 +12,7 @@ import { DAY, HOUR, floorTo } from '../windows/duration.js'
 import { ALGORITHMS, amountSince, type Algorithm } from './algorithms.js'
 import { SETTLING_TIME, addPayments, dropDeadGrants, openCredits, sumCredits } from './credits.js'
 import { dropLapsedHolds } from './holds.js'
-import { findPeriod, keptUntil } from './periods.js'
+import { findPeriod, keptUntil, livePeriods } from './periods.js'
 import { fitsAt } from './retry_time.js'
 import {
   emptyBalance,
@@ -90,9 +90,7 @@ export class Counter {
       dropDeadGrants(balance, now)
     }
     if (state.periods) {
-      if (state.periods.some((period) => keptUntil(period, rule) <= now)) {
-        state.periods = state.periods.filter((period) => keptUntil(period, rule) > now)
-      }
+      state.periods = livePeriods(state.periods, rule, now)
       this.period = findPeriod(
         state.periods,
         rule,

@@ -18,6 +18,15 @@ export function keptUntil(period: Period, rule: Rule): number {
   return period.end + Math.max(keep, isLong ? rule.keep : 0)
 }
 
+/** A long period stays while an older one does, or that one would seem to be running again. */
+export function livePeriods(periods: Period[], rule: Rule, now: number): Period[] {
+  const isLive = (period: Period): boolean => keptUntil(period, rule) > now
+  if (periods.every(isLive)) return periods
+  if (rule.kind !== 'period') return periods.filter(isLive)
+  const oldest = periods.findIndex(isLive)
+  return oldest < 0 ? [] : periods.slice(oldest)
+}
+
 function isKnownBy(period: Period, start: number): boolean {
   return period.start === start || period.id === start || period.aliases.includes(start)
 }

@@ -14,8 +14,11 @@ end
 
 local function periods_of(counter, rule)
   local periods = counter.periods or decode_periods(counter)
-  for i = #periods, 1, -1 do
-    if kept_until(periods[i], rule) <= now then table.remove(periods, i) end
+  local i = 1
+  while periods[i] do
+    if kept_until(periods[i], rule) <= now then table.remove(periods, i)
+    elseif rule.kind == 'period' then break
+    else i = i + 1 end
   end
   counter.periods = periods
   return periods
