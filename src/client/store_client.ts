@@ -1,6 +1,7 @@
 import { moveToTime } from '../core/entries.js'
 import type { Operation } from '../core/operations.js'
 import type { QuotaStore } from '../stores/contract.js'
+import { partitionFor } from '../stores/partitions.js'
 import type { Preparation, StoreLink } from './batcher.js'
 import { CircuitBreaker, type BreakerListener } from './circuit_breaker.js'
 import type { StoreClock } from './store_clock.js'
@@ -26,7 +27,7 @@ export class StoreClient {
   }
 
   partitionOf(shard: number): number {
-    return this.store.partitionOf?.(shard) ?? 0
+    return partitionFor(this.store, shard)
   }
 
   /** `now` is the time that the operation's windows were computed for. */

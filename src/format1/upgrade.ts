@@ -4,12 +4,13 @@ import type { Preparation } from '../client/batcher.js'
 import type { StoreClock } from '../client/store_clock.js'
 import { QuotaError, StoreFault, invalidArgument, show } from '../core/errors.js'
 import { DependencyUnavailableException } from '../core/exceptions.js'
-import { SHARD_TAGS, SHARED_SHARD } from '../core/keys.js'
+import { SHARED_SHARD } from '../core/keys.js'
 import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { LedgerPreparation } from '../ledger/ledger.js'
 import type { Plans } from '../plans/plans.js'
 import type { QuotaStore } from '../stores/contract.js'
+import { listPartitions, partitionFor } from '../stores/partitions.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Receipt, ReceiptKind, Receipts } from '../usage/receipts.js'
 import type { Conversion } from './conversion.js'
@@ -66,7 +67,9 @@ export class Upgrade implements Preparation, LedgerPreparation {
 
   /** Logs a fault, such as a missing migration, at once. An outage is left to the first call. */
   async prepareAll(): Promise<void> {
-    const results = await Promise.allSettled(this.#partitions.map((one) => this.prepare(one)))
+    const results = await Promise.allSettled(
+      listPartitions(this.#parts.store).map((one) => this.prepare(one))
+    )
     const fault = results.find(
       (one) => one.status === 'rejected' && one.reason instanceof StoreFault
     )
@@ -96,7 +99,7 @@ export class Upgrade implements Preparation, LedgerPreparation {
   /** Looks for what a 0.1 process has written since the conversion, which may take a scan. */
   async diagnose(): Promise<string[]> {
     const old = await this.#open?.()
-    for (const partition of this.#partitions) {
+    for (const partition of listPartitions(this.#parts.store)) {
       const progress = await this.prepare(partition)
       if (!progress.idsUntil || (await old!.producers(partition, progress)).length === 0) continue
       return [
@@ -117,7 +120,7 @@ export class Upgrade implements Preparation, LedgerPreparation {
     const old = decodeOldId(kind, id)
     const shards = [new TenantKey(old[1]).shard, SHARED_SHARD]
     const progress = await Promise.all(
-      shards.map((shard) => this.prepare(this.#partitionOf(shard)))
+      shards.map((shard) => this.prepare(partitionFor(this.#parts.store, shard)))
     ).catch((error) => {
       if (error instanceof QuotaError) throw error
       throw new DependencyUnavailableException(this.#parts.store.dependency, 'settle', error)
@@ -134,14 +137,6 @@ export class Upgrade implements Preparation, LedgerPreparation {
       : undefined
   }
 
-  get #partitions(): number[] {
-    return [...new Set(SHARD_TAGS.map((_, shard) => this.#partitionOf(shard)))]
-  }
-
-  #partitionOf(shard: number): number {
-    return this.#parts.store.partitionOf?.(shard) ?? 0
-  }
-
   async #conversion(): Promise<Conversion> {
     // Loaded on demand, because most processes never convert anything.
     const conversion = await import('./conversion.js')
@@ -149,8 +144,8 @@ export class Upgrade implements Preparation, LedgerPreparation {
     return new conversion.Conversion({
       store: await this.#open?.(),
       source: (partition) => this.#parts.store.journal!.source(partition),
-      partitionOf: (shard) => this.#partitionOf(shard),
-      partitions: this.#partitions,
+      partitionOf: (shard) => partitionFor(this.#parts.store, shard),
+      partitions: listPartitions(this.#parts.store),
       ledger: this.#parts.ledger?.database,
       plans: this.#parts.plans,
       now: () => this.#parts.clock.now(),

@@ -1,6 +1,5 @@
 import type { StoreClient } from '../client/store_client.js'
 import { QuotaError, invalidArgument, invalidConfig } from '../core/errors.js'
-import { SHARD_TAGS } from '../core/keys.js'
 import type { Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
@@ -8,6 +7,7 @@ import { withTimeout } from '../core/timeout.js'
 import type { HistoryOptions, HistoryPoint } from '../core/types.js'
 import { HOUR } from '../core/windows/duration.js'
 import type { Plans } from '../plans/plans.js'
+import { listPartitions } from '../stores/partitions.js'
 import type { Database } from '../stores/sql/database.js'
 import type { UsageObserver } from '../usage/observer.js'
 import {
@@ -70,7 +70,7 @@ export class Ledger {
     this.#parts = parts
     this.#database = database
     this.#repository = journal.backupSource = new LedgerRepository(database)
-    for (const partition of new Set(SHARD_TAGS.map((_, shard) => client.partitionOf(shard)))) {
+    for (const partition of listPartitions(client.store)) {
       this.#flushers.set(partition, new Flusher(journal, partition, this.#repository))
     }
     this.#timer = setInterval(() => {
