@@ -1,10 +1,21 @@
+import { randomUUID } from 'node:crypto'
+import { rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import { IgnitorFactory } from '@adonisjs/core/factories'
 import { QuotaService } from '../../src/service/quota_service.js'
 import { STOCK } from './stock.js'
 
-/** A real app in this process, which writes its log to `onLog`. */
+/** It is not created, as in a fresh checkout of an app. */
+function freshTmp() {
+  const tmp = join(tmpdir(), `quotas-${randomUUID()}`)
+  process.once('exit', () => rmSync(tmp, { recursive: true, force: true }))
+  return tmp
+}
+
+/** A real app in this process, which writes its log to `onLog`. `tmp` is an absolute path. */
 export async function startApp(
-  { redis, database, multitenancy }: Record<string, any>,
+  { redis, database, multitenancy, tmp = freshTmp() }: Record<string, any>,
   onLog: (line: any) => void
 ) {
   const destination = { write: (line: string) => onLog(JSON.parse(line)) }
@@ -14,6 +25,7 @@ export async function startApp(
     .withCoreProviders()
     .merge({
       rcFileContents: {
+        directories: { tmp },
         providers: [
           () => import('@adonisjs/redis/redis_provider'),
           ...(database ? [() => import('@adonisjs/lucid/database_provider')] : []),

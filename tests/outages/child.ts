@@ -2,7 +2,7 @@
 import { createInterface } from 'node:readline'
 import { startApp } from './app.js'
 
-const { redis, skew = 0 } = JSON.parse(process.argv[2])
+const { redis, tmp, skew = 0 } = JSON.parse(process.argv[2])
 const realNow = Date.now
 Date.now = () => realNow() + skew
 
@@ -10,6 +10,7 @@ const print = (line: object) => console.log(JSON.stringify(line))
 const { app, quotas } = await startApp(
   {
     redis,
+    tmp,
     multitenancy: {
       plans: { defaultPlan: 'free', definitions: { free: { limits: {} } } },
       quotas: {
