@@ -2,6 +2,7 @@ import type { Admin, AdminParts } from '../src/admin/admin.js'
 import { inspect } from '../src/admin/health.js'
 import type { Operator } from '../src/admin/operator.js'
 import { mentions } from '../src/http/route_quotas.js'
+import { findMistake } from '../src/service/store_check.js'
 import { QuotaCommand, escapeControls } from './quota_command.js'
 
 export default class Doctor extends QuotaCommand {
@@ -53,11 +54,13 @@ export default class Doctor extends QuotaCommand {
   }
 
   async #checkServers(parts: AdminParts): Promise<void> {
+    const mistake = await findMistake(parts)
     const { health, causes } = await inspect(parts)
     const { name, state, problems } = health.store
-    const failure = causes.store?.message ?? `${name} is not answering`
-    if (state === 'up') problems.push(...(await parts.upgrade.diagnose()))
-    this.#report('Store', state === 'up' ? problems : [failure], `${name} answers`)
+    const failure = (mistake ?? causes.store)?.message ?? `${name} is not answering`
+    const isUp = state === 'up' && !mistake
+    if (isUp) problems.push(...(await parts.upgrade.diagnose()))
+    this.#report('Store', isUp ? problems : [failure], `${name} answers`)
 
     if (health.ledger.state === 'off') return this.logger.info('Ledger: off')
     const cause = causes.ledger && (causes.ledger.message || 'the database is not answering')

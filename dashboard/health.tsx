@@ -6,8 +6,14 @@ import { Badge, Notice, Time } from './parts.js'
 
 type Props = { health: Json<Health> }
 
-const TONES = { up: 'good', down: 'bad', faulty: 'bad', off: 'plain' } as const
-const WORDS = { up: 'up', down: 'unreachable', faulty: 'not set up', off: 'off' }
+const TONES = { up: 'good', down: 'bad', refused: 'bad', faulty: 'bad', off: 'plain' } as const
+const WORDS = {
+  up: 'up',
+  down: 'unreachable',
+  refused: 'denies access',
+  faulty: 'not set up',
+  off: 'off',
+}
 
 export function HealthBadges({ health: { store, ledger } }: Props): VNode {
   return (
@@ -33,6 +39,19 @@ export function HealthNotices({ health: { store, ledger } }: Props): VNode {
           )}
           Usage cannot be read or changed, and requests follow the outage policy. This process is
           keeping {plural(store.buffered, 'charge')} for its return.
+        </Notice>
+      )}
+      {store.state === 'refused' && (
+        <Notice tone="bad">
+          <strong>The store refuses this app.</strong> Run <code>node ace quotas:doctor</code> to
+          see why. Requests follow the outage policy, and this process is keeping{' '}
+          {plural(store.buffered, 'charge')} until it is let in again.
+        </Notice>
+      )}
+      {ledger.state === 'refused' && (
+        <Notice tone="bad">
+          <strong>The ledger's database refuses this app.</strong> Usage waits in the store. Run{' '}
+          <code>node ace quotas:doctor</code> to see why.
         </Notice>
       )}
       {(store.state === 'faulty' || ledger.state === 'faulty') && (

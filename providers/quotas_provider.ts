@@ -2,6 +2,7 @@ import * as http from '@adonisjs/core/http'
 import type { ApplicationService } from '@adonisjs/core/types'
 import { Admin } from '../src/admin/admin.js'
 import { routers } from '../src/admin/routers.js'
+import { QuotaError, StoreRefusal } from '../src/core/errors.js'
 import type { Tenant } from '../src/core/types.js'
 import { HttpBinding } from '../src/http/http_binding.js'
 import { RequestQuotas, type RequestQuota } from '../src/http/request_quotas.js'
@@ -10,6 +11,7 @@ import { watchExceptionHandler } from '../src/http/thrown.js'
 import type { Components } from '../src/service/compose.js'
 import { QuotaService } from '../src/service/quota_service.js'
 import { Runtime } from '../src/service/runtime.js'
+import { findMistake } from '../src/service/store_check.js'
 import { composeFor } from './boot.js'
 
 /** A base type, so that an app's own `tenant` overrides it rather than clashing with it. */
@@ -29,6 +31,11 @@ declare module '@adonisjs/core/http' {
 
 builtIn.tenant = function tenant(this: http.HttpRequest): Promise<unknown> {
   return RequestQuotas.of(this.ctx!).resolve()
+}
+
+/** `node ace codegen` warms up a web app that never listens. Older AdonisJS versions have no modes. */
+function willServe(app: ApplicationService): boolean {
+  return app.getEnvironment() === 'web' && app.getMode?.() !== 'warmup'
 }
 
 export default class QuotasProvider {
@@ -68,9 +75,18 @@ export default class QuotasProvider {
     await this.#app.container.make(QuotaService)
   }
 
-  /** Converts old data before the server listens, so that no request has to wait for it. */
+  /** Checks the store and converts old data before the server listens. */
   async start(): Promise<void> {
-    if (this.#app.getEnvironment() === 'web') await this.#components?.upgrade.prepareAll()
+    if (!this.#components || !willServe(this.#app)) return
+    const mistake = await findMistake(this.#components)
+    if (mistake instanceof StoreRefusal) {
+      // Open connections would keep a process alive that serves nothing.
+      await this.#app.terminate().catch(() => {})
+      const message = `The quota store refuses this app. ${mistake.message}`
+      throw new QuotaError('E_QUOTA_STORE_REFUSED', message)
+    }
+    // A fault lets no call through, and a migration mends it without a restart.
+    if (mistake) this.#components.reporter.failure('Quotas cannot be counted', mistake)
   }
 
   /** The store's connections are its own, so it does not matter which provider shuts down first. */

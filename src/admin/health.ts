@@ -1,10 +1,13 @@
-import { StoreFault } from '../core/errors.js'
+import { StoreFault, StoreRefusal } from '../core/errors.js'
 import { withTimeout } from '../core/timeout.js'
 import type { Lists } from '../monitoring/watchlist.js'
 import type { AdminParts } from './admin.js'
 
-/** `faulty`: the server answers with an error that waiting will not fix, such as a missing table. */
-type State = 'up' | 'down' | 'faulty'
+/**
+ * Waiting fixes neither of the last two. `refused`: the server will not serve this process, as with
+ * a wrong password. `faulty`: it fails the calls, as with a missing table.
+ */
+type State = 'up' | 'down' | 'refused' | 'faulty'
 
 /** It holds no text from a server, so it is safe in a response. */
 export type Health = {
@@ -27,6 +30,7 @@ export type Inspection = {
 }
 
 function stateAfter(error: Error | undefined): State {
+  if (error instanceof StoreRefusal) return 'refused'
   return error instanceof StoreFault ? 'faulty' : error ? 'down' : 'up'
 }
 
@@ -42,6 +46,10 @@ export async function inspect({
     observer.watchlist.read().catch((error) => void (causes.store = error)),
     ledger?.check().catch((error) => void (causes.ledger = error)),
   ])
+
+  causes.store ??= [...client.breakers.values()]
+    .map(({ failure }) => failure)
+    .find((failure) => failure instanceof StoreRefusal)
 
   const { store } = client
   const { downSince, size: buffered } = outageLog

@@ -6,7 +6,8 @@ import { inspect } from './health.js'
 
 /**
  * Reports on the quota store and the ledger. An outage is only a warning while any quota fails
- * open: a failed readiness check would take down an app that can still serve.
+ * open: a failed readiness check would take down an app that can still serve. A refusal is an
+ * error, because it lasts until someone acts.
  *
  * @example
  * new HealthChecks().register([new QuotaHealthCheck()])
@@ -23,13 +24,15 @@ export class QuotaHealthCheck extends BaseCheck {
     let result = Result.ok('Quotas are being counted')
     if (store.state === 'faulty') {
       result = Result.failed('The quota store is not set up: run "node ace quotas:doctor"')
+    } else if (store.state === 'refused') {
+      result = Result.failed('The quota store refuses this app: run "node ace quotas:doctor"')
     } else if (store.state === 'down') {
       result = serves
         ? Result.warning(
-            'The quota store is unreachable. Quotas that fail open are not being enforced'
+            'The quota store is unreachable. Each process is counting by itself for quotas that fail open'
           )
         : Result.failed('The quota store is unreachable, and every quota fails closed')
-    } else if (ledger.state === 'down' || ledger.state === 'faulty') {
+    } else if (ledger.state !== 'up' && ledger.state !== 'off') {
       result = Result.warning('The quota ledger cannot be written. Usage waits in the store')
     } else if (store.problems.length > 0) {
       result = Result.warning(store.problems.join('. '))

@@ -506,7 +506,7 @@ components:
           additionalProperties: false
           properties:
             name: *name
-            state: { enum: [up, down, faulty] }
+            state: { enum: [up, down, refused, faulty] }
             downSince: *timeOrNull
             buffered: *count
             problems: { type: array, items: { type: string } }
@@ -514,7 +514,7 @@ components:
           type: object
           required: [state]
           additionalProperties: false
-          properties: { state: { enum: [up, down, faulty, 'off'] } }
+          properties: { state: { enum: [up, down, refused, faulty, 'off'] } }
 
     PlanTable:
       type: object

@@ -6,6 +6,7 @@ import { DAY, SECOND } from '../core/windows/duration.js'
 import type { LedgerSettings } from '../ledger/ledger.js'
 import type { Settings } from '../service/settings.js'
 import type { QuotaStore } from '../stores/contract.js'
+import { guardStore } from '../stores/guard.js'
 import { readPlans } from './read_plans.js'
 import { POLICIES } from './read_quota.js'
 import { stores } from './stores.js'
@@ -27,7 +28,7 @@ export function readStore(config: unknown): ConfigProvider<StoreFactory> {
     if (!store.dependency || !store.batchSize || !store.producers || !('cancel' in store)) return
     return configProvider.create(async () => ({
       dependency: store.dependency,
-      create: () => store,
+      create: () => guardStore(store),
     }))
   })
   return provider ?? stores.redis()

@@ -17,6 +17,22 @@ export class StoreFault extends QuotaError {
   }
 }
 
+/**
+ * The store answers that it will not serve this process, as with a wrong password. A web process
+ * does not start on one. It is not a `QuotaError`, so that later calls follow the outage policy and
+ * their usage is kept. The message gives the cause and the fix, and never a password.
+ */
+export class StoreRefusal extends Error {
+  name = 'StoreRefusal'
+  /** The server's own, such as `WRONGPASS`. */
+  code: string
+
+  constructor(code: string, message: string) {
+    super(message)
+    this.code = code
+  }
+}
+
 /** A value as an error message shows it: short, on one line, with control characters escaped. */
 export function show(value: unknown): string {
   return inspect(value, { depth: 1, maxStringLength: 80, maxArrayLength: 5, breakLength: Infinity })

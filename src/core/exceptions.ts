@@ -2,7 +2,7 @@ import type { HttpContext } from '@adonisjs/core/http'
 import { QuotaError, show } from './errors.js'
 import type { Decision, TenantId } from './types.js'
 
-export { QuotaError, StoreFault } from './errors.js'
+export { QuotaError, StoreFault, StoreRefusal } from './errors.js'
 
 /** An error that is meant for the API's client, and renders itself in the format asked for. */
 export class ClientFacingException extends QuotaError {

@@ -9,6 +9,7 @@ import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { LedgerPreparation } from '../ledger/ledger.js'
 import type { Plans } from '../plans/plans.js'
+import { faultIfBug } from '../stores/bugs.js'
 import type { QuotaStore } from '../stores/contract.js'
 import { listPartitions, partitionFor } from '../stores/partitions.js'
 import type { Database } from '../stores/sql/database.js'
@@ -47,13 +48,19 @@ export class Upgrade implements Preparation, LedgerPreparation {
     return !this.#open || this.#done.has(partition)
   }
 
+  /** Asks the store how far a partition's conversion is, and converts nothing. */
+  async progress(partition: number): Promise<Progress> {
+    if (!this.#open) return NOTHING_TO_CONVERT
+    return this.#guarded(async () => (await this.#open!()).progress(partition))
+  }
+
   async prepare(partition: number): Promise<Progress> {
     if (!this.#open) return NOTHING_TO_CONVERT
     await this.#once(partition, async () => {
-      const progress = await (await this.#open!()).progress(partition)
+      const progress = await this.progress(partition)
       const converted = progress.convertedAt
         ? progress
-        : await (await this.#conversion()).convertStore(partition)
+        : await this.#guarded(async () => (await this.#conversion()).convertStore(partition))
       this.#done.set(partition, converted)
     })
     return this.#done.get(partition)!
@@ -63,18 +70,6 @@ export class Upgrade implements Preparation, LedgerPreparation {
   async prepareLedger(partition: number): Promise<void> {
     await this.prepare(partition)
     await this.#once('ledger', async () => (await this.#conversion()).convertLedger([partition]))
-  }
-
-  /** Logs a fault, such as a missing migration, at once. An outage is left to the first call. */
-  async prepareAll(): Promise<void> {
-    const results = await Promise.allSettled(
-      listPartitions(this.#parts.store).map((one) => this.prepare(one))
-    )
-    const fault = results.find(
-      (one) => one.status === 'rejected' && one.reason instanceof StoreFault
-    )
-    if (fault)
-      this.#parts.reporter.failure('Quotas cannot be counted', Reflect.get(fault, 'reason'))
   }
 
   /** Rejects if the database is unreachable, or names the migration that is missing. */
@@ -152,6 +147,17 @@ export class Upgrade implements Preparation, LedgerPreparation {
       logger: this.#parts.reporter.logger,
       share: (step, work) => this.#share(step, work),
     })
+  }
+
+  /** A bug in the `format1` of an app's own store must not pass for an outage. */
+  async #guarded(work: () => Promise<Progress>): Promise<Progress> {
+    const { store } = this.#parts
+    try {
+      const { convertedAt, idsUntil } = await work()
+      return { convertedAt, idsUntil }
+    } catch (error) {
+      throw 'format1' in store ? faultIfBug(store, 'format1', error) : error
+    }
   }
 
   #share<T>(step: string, work: () => Promise<T>): Promise<T> {

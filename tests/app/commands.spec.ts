@@ -1,29 +1,13 @@
 import { mkdtempSync, readFileSync, readdirSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { Kernel } from '@adonisjs/core/ace'
 import { test } from '@japa/runner'
 import { enforceQuota, requireFeature, skipQuota } from 'adonisjs-tenant-quotas/middleware'
 import { has } from '../helpers/servers.js'
-import { bootAdmin, withLedger, withRedis } from './admin_app.js'
+import { bootAce } from './ace.js'
+import { withLedger, withRedis } from './admin_app.js'
 
 const acme = { id: 'acme' }
-
-async function bootAce(options?: Parameters<typeof bootAdmin>[0]) {
-  const booted = await bootAdmin(options)
-  async function ace(name: string, args: string[] = [], prepare?: (command: any) => void) {
-    const kernel = new Kernel(booted.app)
-    kernel.addLoader(() => import('adonisjs-tenant-quotas/commands'))
-    kernel.ui.switchMode('raw')
-    await kernel.boot()
-    const command = await kernel.create((await kernel.find(`quotas:${name}`)) as any, args)
-    prepare?.(command)
-    await command.exec()
-    const logs = kernel.ui.logger.getLogs()
-    return { code: command.exitCode, text: logs.map(({ message }) => message).join('\n') }
-  }
-  return { ...booted, ace }
-}
 
 test.group('Ace commands', () => {
   test('usage prints bars and refusals, or the JSON of the route', async ({ assert }) => {

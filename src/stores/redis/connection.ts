@@ -1,7 +1,9 @@
 import { RedisClusterConnection, RedisConnection } from '@adonisjs/redis'
 import type { RedisClusterConnectionConfig, RedisConnectionConfig } from '@adonisjs/redis/types'
-import { StoreFault } from '../../core/errors.js'
+import { StoreFault, StoreRefusal } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
+import { requireAccess } from './access.js'
+import { asRefusal, withoutSecrets } from './refusals.js'
 import type { Script } from './scripts.js'
 import { evalsha } from './wire.js'
 
@@ -77,6 +79,10 @@ export class Connection {
 
   #client: Client
   #lastError: Error | undefined
+  /** Why the server turned this connection attempt down. It outranks the errors that follow from it. */
+  #refusal: Error | undefined
+  /** For each script and slot that has been refused, the keys that it had. */
+  #refusedRuns = new Map<string, string[]>()
   #connecting: Promise<void> | undefined
   #refreshedAt = 0
   #watchdog: NodeJS.Timeout
@@ -89,7 +95,13 @@ export class Connection {
     this.#watchdog = setInterval(() => this.#dropSilent(), patience / SILENT_TICKS).unref()
     // @adonisjs/redis would remove the listeners below when the connection ends.
     client.removeAllListeners('end')
-    client.on('error', (error: Error) => (this.#lastError = error))
+    client.on('error', (error: Error) => this.#failed(error))
+    // A cluster reports only its last node's error, and another node may have given the reason.
+    client.on('node error', (error: Error) => {
+      if (client.status !== 'ready') this.#refusal ??= asRefusal(withoutSecrets(error), prefix)
+    })
+    for (const event of ['connecting', 'connect'])
+      client.on(event, () => (this.#refusal = undefined))
     client.on('ready', () => (this.#lastError = undefined))
     client.on('close', () => this.breaks++)
     client.on('-node', () => this.breaks++)
@@ -122,7 +134,47 @@ export class Connection {
     args: (string | Buffer)[],
     prefix: string = this.prefix
   ): Promise<unknown> {
-    if (this.#client.status !== 'ready') await this.#ready()
+    try {
+      if (this.#refusedRuns.size > 0) await this.#requireMended(script, keys, prefix)
+      return await this.#send(script, keys, args, prefix)
+    } catch (error) {
+      if (error instanceof StoreRefusal && error !== this.#refusal) {
+        const name = this.#nameOfRun(script, keys)
+        if (!this.#refusedRuns.has(name)) this.#refusedRuns.set(name, keys)
+      }
+      throw error
+    }
+  }
+
+  /** Rejects with a `StoreRefusal` unless these scripts could do all their work on these keys. */
+  checkAccess(scripts: Script[], keys: string[], prefix: string = this.prefix): Promise<void> {
+    return requireAccess(scripts, (script, args) => this.#send(script, keys, args, prefix))
+  }
+
+  /** The reply to `INFO` from each master. */
+  async info(): Promise<string[]> {
+    if (!this.#isReady) await this.#ready()
+    const masters = 'nodes' in this.#client ? this.#client.nodes('master') : [this.#client]
+    return Promise.all(masters.map((master) => master.info()))
+  }
+
+  close(): void {
+    this.#closed = true
+    clearInterval(this.#watchdog)
+    this.#client.disconnect()
+  }
+
+  get #isReady(): boolean {
+    return this.#client.status === 'ready' && !this.#refusal
+  }
+
+  async #send(
+    script: Script,
+    keys: string[],
+    args: (string | Buffer)[],
+    prefix: string
+  ): Promise<unknown> {
+    if (!this.#isReady) await this.#ready()
     const command = evalsha(script.sha, prefix, keys, args)
     try {
       return await (this.#client.sendCommand(command) as Promise<unknown>).catch((error: Error) => {
@@ -135,17 +187,31 @@ export class Connection {
     }
   }
 
-  /** The reply to `INFO` from each master. */
-  async info(): Promise<string[]> {
-    if (this.#client.status !== 'ready') await this.#ready()
-    const masters = 'nodes' in this.#client ? this.#client.nodes('master') : [this.#client]
-    return Promise.all(masters.map((master) => master.info()))
+  /**
+   * A denied command stops a script midway, and its earlier writes stay. Each resend would repeat
+   * them, so a script that was refused runs again only once it can finish.
+   */
+  async #requireMended(script: Script, keys: string[], prefix: string): Promise<void> {
+    const name = this.#nameOfRun(script, keys)
+    const refusedKeys = this.#refusedRuns.get(name)
+    if (!refusedKeys) return
+    await this.checkAccess([script], refusedKeys, prefix)
+    this.#refusedRuns.delete(name)
   }
 
-  close(): void {
-    this.#closed = true
-    clearInterval(this.#watchdog)
-    this.#client.disconnect()
+  /** Each node of a cluster has its own ACL. */
+  #nameOfRun({ sha }: Script, [firstKey]: string[]): string {
+    return this.isCluster ? sha + /\{..\}/.exec(firstKey)?.[0] : sha
+  }
+
+  #failed(error: Error): void {
+    const isFromSelect = Reflect.get(error, 'command')?.name === 'select'
+    this.#lastError = withoutSecrets(error)
+    this.#refusal ??= asRefusal(error, this.prefix)
+    if (!isFromSelect) return
+    // ioredis would carry on in database 0.
+    this.#refusal ??= error
+    this.#client.disconnect(true)
   }
 
   /**
@@ -167,7 +233,9 @@ export class Connection {
   }
 
   #classified(error: Error): Error {
-    if (/user_script|CROSSSLOT/.test(error.message) && !TRANSIENT.test(error.message)) {
+    const refusal = this.#refusal ?? asRefusal(withoutSecrets(error), this.prefix)
+    if (refusal) return refusal
+    if (/user_script/.test(error.message) && !TRANSIENT.test(error.message)) {
       return new StoreFault(`Redis could not run the quota script: ${error.message}`, error)
     }
     if (error.name === 'MaxRetriesPerRequestError') error = this.#lost()
@@ -181,20 +249,21 @@ export class Connection {
   }
 
   #lost(): Error {
-    return this.#lastError ?? new Error('The connection to Redis was closed')
+    return this.#refusal ?? this.#lastError ?? new Error('The connection to Redis was closed')
   }
 
   /** Resolves or rejects when the current connection attempt ends. */
   #ready(): Promise<void> {
     const client = this.#client
     // Waiting for the next attempt could send a batch long after its caller gave up.
-    if (this.#closed || client.status === 'reconnecting') return Promise.reject(this.#lost())
+    if (this.#closed || ['reconnecting', 'ready'].includes(client.status))
+      return Promise.reject(this.#lost())
 
     return (this.#connecting ??= new Promise((resolve, reject) => {
       const settle = (): void => {
         client.off('ready', settle).off('close', settle).off('error', settle)
         this.#connecting = undefined
-        if (client.status === 'ready') resolve()
+        if (this.#isReady) resolve()
         else reject(this.#lost())
       }
       client.on('ready', settle).on('close', settle).on('error', settle)

@@ -4,6 +4,7 @@ import { QuotaError, StoreFault } from '../../core/errors.js'
 import { withTimeout } from '../../core/timeout.js'
 import { SQLITE, findDialect, type Dialect } from './dialects.js'
 import { createPool, isInMemory, type Knex, type SqlConfig } from './pool.js'
+import { asRefusal } from './refusals.js'
 import type { Tables } from './schema.js'
 import { Session, type Row } from './session.js'
 
@@ -28,7 +29,7 @@ type RawConnection = {
 }
 
 const MISSING_TABLE = /^42P01|^ER_NO_SUCH_TABLE|no such table/
-const WRONG_SET_UP = /^42\w{3} |^ER_(BAD_FIELD|TABLEACCESS_DENIED)|no such column|has no column/
+const WRONG_SET_UP = /^42\w{3} |^ER_BAD_FIELD|no such column|has no column/
 const BUSY = /SQLITE_BUSY|database is locked/
 
 function findSocket(raw: RawConnection): Socket | undefined {
@@ -102,7 +103,9 @@ export class Database {
   /** A connection that fails is destroyed, which also rolls its transaction back. */
   async #session<T>(work: (session: Session) => Promise<T>): Promise<T> {
     const { client } = this.#knex
-    const connection: RawConnection = await client.acquireConnection()
+    const connection: RawConnection = await client.acquireConnection().catch((error: Error) => {
+      throw asRefusal(error) ?? error
+    })
     const session = new Session(this.#knex, this.dialect, connection, this.#timeout)
 
     try {
@@ -164,6 +167,8 @@ export class Database {
     error.stack = `${error.name}: ${error.message}`
     for (const field of ['sql', 'bindings']) Reflect.deleteProperty(error, field)
 
+    const refusal = asRefusal(error)
+    if (refusal) return refusal
     const text = `${error.code} ${error.message}`
     if (MISSING_TABLE.test(text)) {
       const fix = `run "node ace configure adonisjs-tenant-quotas ${this.#tables.flag}" and "node ace migration:run"`

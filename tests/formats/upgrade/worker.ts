@@ -75,11 +75,10 @@ const idsFile = join(folder, 'ids.json')
 if (task === 'write') writeFileSync(idsFile, JSON.stringify(await write(app, tenants)))
 if (task === 'convert') {
   await watch(app.store)
-  await app.components.upgrade.prepareAll()
   const partitions = Array.from({ length: 12 }, (_, shard) =>
     app.components.client.partitionOf(shard)
   )
-  if (!partitions.every((one) => app.components.upgrade.isReady(one))) process.exitCode = 1
+  await Promise.all(partitions.map((one) => app.components.upgrade.prepare(one)))
 }
 if (task === 'report') {
   const lines: string[] = []

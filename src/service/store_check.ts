@@ -1,0 +1,78 @@
+import { randomBytes } from 'node:crypto'
+import { StoreFault, StoreRefusal } from '../core/errors.js'
+import { SHARD_TAGS, markerKey } from '../core/keys.js'
+import type { RecordOperation } from '../core/operations.js'
+import { withTimeout } from '../core/timeout.js'
+import type { QuotaStore } from '../stores/contract.js'
+import type { DatabaseStore } from '../stores/database/store.js'
+import { listPartitions, partitionFor } from '../stores/partitions.js'
+import type { RedisStore } from '../stores/redis/store.js'
+import type { Components } from './compose.js'
+
+type Parts = Pick<Components, 'client' | 'clock' | 'upgrade' | 'ledger'>
+
+/** A store that takes longer is having an outage, which must not hold up the app's start. */
+const PATIENCE = 2000
+
+const inTime = <T>(work: Promise<T>): Promise<T> => withTimeout(work, PATIENCE, 'The store')
+
+/** Asks a built-in store for the permissions that only some batches need. */
+async function checkPermissions(
+  store: QuotaStore | RedisStore | DatabaseStore,
+  keys: string[],
+  isJournaled: boolean
+): Promise<void> {
+  if (!('builtIn' in store)) return
+  // Loaded on demand, like the stores themselves.
+  if (store.builtIn === 'database') {
+    const { requirePrivileges } = await import('../stores/database/access.js')
+    return inTime(requirePrivileges(store.database, isJournaled))
+  }
+  const { BATCH_SCRIPT, SEGMENTS_SCRIPT } = await import('../stores/redis/scripts.js')
+  const scripts = isJournaled ? [BATCH_SCRIPT, SEGMENTS_SCRIPT] : [BATCH_SCRIPT]
+  return inTime(store.connection.checkAccess(scripts, keys))
+}
+
+async function checkPartition(parts: Parts, partition: number): Promise<void> {
+  const { client, clock, upgrade, ledger } = parts
+  const { store } = client
+  // A read on each shard, because a cluster behind one address objects only to several at once.
+  const operations = [...SHARD_TAGS.keys()]
+    .filter((shard) => partitionFor(store, shard) === partition)
+    .map((shard): RecordOperation => {
+      return { type: 'record', shard, entries: [], key: markerKey(shard, 'record', '') }
+    })
+
+  const keys = operations.map(({ key }) => key)
+  await checkPermissions(store, keys, ledger !== undefined)
+  // A conversion takes as long as it takes, so it is awaited only once the store has answered.
+  await inTime(upgrade.progress(partition))
+  await upgrade.prepare(partition)
+  if (store.applyNow) return
+
+  // Not through the client, which would resend a refused batch and then report an outage.
+  const batch = {
+    producer: randomBytes(9).toString('base64url'),
+    sequence: 1,
+    partition,
+    now: clock.override,
+    operations: operations.slice(0, store.batchSize),
+  }
+  await inTime(store.apply(batch))
+}
+
+/**
+ * Converts old data and runs a batch on each partition. Returns a mistake that this uncovers, a
+ * refusal before a fault. An outage is no mistake, and is left to the first call.
+ */
+export async function findMistake(parts: Parts): Promise<StoreRefusal | StoreFault | undefined> {
+  const errors = await Promise.all(
+    listPartitions(parts.client.store).map((partition) =>
+      checkPartition(parts, partition).catch((error: unknown) => error)
+    )
+  )
+  return (
+    errors.find((error) => error instanceof StoreRefusal) ??
+    errors.find((error) => error instanceof StoreFault)
+  )
+}
