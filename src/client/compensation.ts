@@ -3,7 +3,7 @@ import { chargeOrigin, entryWith } from '../core/entries.js'
 import { leaseKey, markerKey } from '../core/keys.js'
 import type { ChargeOperation, Memo, Outcome, SettleOperation } from '../core/operations.js'
 import { DAY } from '../core/windows/duration.js'
-import type { PendingOperation } from './pending_operation.js'
+import { followedBy, type PendingOperation } from './pending_operation.js'
 
 export type Charged = Pick<Outcome, 'at' | 'readings'>
 
@@ -38,7 +38,7 @@ export function compensation(charge: ChargeOperation, { at, readings }: Charged)
  * Gives up a replay. If no other caller relies on the first call, that undoes the first call's
  * charge on this operation's shard. A replay has the same entries, though maybe in another order.
  */
-export function replayCompensation(charge: ChargeOperation, replay: Outcome): PendingOperation {
+function replayCompensation(charge: ChargeOperation, replay: Outcome): PendingOperation {
   const { shard, entries, lease, idempotency } = charge
   const [owner, firstEntries, shared] = JSON.parse(replay.text) as Memo
   const { at, readings } = idempotency ? replay : shared!
@@ -63,4 +63,27 @@ export function compensationsFor(
   if (outcome?.verdict === 'replayed') return [replayCompensation(charge, outcome)]
   const wrote = outcome?.verdict === 'applied' && charge.enforcement !== 'check'
   return wrote ? [compensation(charge, outcome)] : []
+}
+
+/**
+ * A charge that was not answered, and whose caller was turned away. If it is the keyed second step
+ * of two, `shared` is the first step, with what is due to undo that.
+ */
+export type Cancellation = {
+  operation: ChargeOperation
+  shared?: { operation: ChargeOperation; due: PendingOperation[] }
+}
+
+/** What is left to undo once the charge's outcome is known. */
+export function compensationsAfter(
+  { operation, shared }: Cancellation,
+  outcome: Outcome | null
+): PendingOperation[] {
+  const own = compensationsFor(operation, outcome)
+  if (!shared) return own
+  // If the tenant's step ran, a retry may be answered from it, and then needs the shared step too.
+  const [[undo], { due }] = [own, shared]
+  if (!undo) return due
+  if (outcome!.verdict === 'applied') return [followedBy(undo, 'applied', due[0])]
+  return [...due, followedBy(undo, 'applied', replayCompensation(shared.operation, outcome!))]
 }

@@ -3,7 +3,7 @@ import { SHARED_SHARD, onShard } from '../core/keys.js'
 import type { ChargeOperation, Entry, Operation, Outcome, Reading } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
 import type { MaybePromise } from '../core/types.js'
-import { compensation, compensationsFor, replayCompensation, type Charged } from './compensation.js'
+import { compensation, compensationsFor, type Charged } from './compensation.js'
 import type { OutageLog } from './outage_log.js'
 import { followedBy, toPending, type PendingOperation } from './pending_operation.js'
 import type { StoreClient } from './store_client.js'
@@ -245,17 +245,11 @@ export class Coordinator {
     const due: PendingOperation[] = []
     for (const { operation, reply } of keyed ? [shared] : steps) {
       if (!(reply instanceof Unanswered)) due.push(...compensationsFor(operation, reply))
-      else this.#log.cancel(operation, reply, (outcome) => compensationsFor(operation, outcome))
+      else this.#log.cancel({ operation }, reply)
     }
     if (!keyed) return due.forEach((pending) => this.#log.add(pending))
-
-    // If the tenant's step ran, a retry may be answered from it, and then needs the shared step too.
-    this.#log.cancel(own.operation, keyed, (outcome) => {
-      const [undo] = compensationsFor(own.operation, outcome)
-      if (!undo) return due
-      if (outcome!.verdict === 'applied') return [followedBy(undo, 'applied', due[0])]
-      return [...due, followedBy(undo, 'applied', replayCompensation(shared.operation, outcome!))]
-    })
+    const first = { operation: shared.operation, due }
+    this.#log.cancel({ operation: own.operation, shared: first }, keyed)
   }
 
   /** Takes back the shared step before the caller hears that the tenant's did not go through. */

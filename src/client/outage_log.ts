@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { entryWith, moveToTime, pastTime } from '../core/entries.js'
 import { DependencyRecovered } from '../core/events.js'
-import type { ChargeOperation, Entry, Operation, Outcome } from '../core/operations.js'
+import type { Entry, Operation, Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import type { CircuitBreaker } from './circuit_breaker.js'
+import { compensationsAfter, type Cancellation } from './compensation.js'
 import { DeferredRefunds } from './deferred_refunds.js'
 import { OutageBuffer } from './outage_buffer.js'
 import {
@@ -88,18 +89,15 @@ export class OutageLog {
     })
   }
 
-  /** The caller was turned away. `compensate` gets the outcome, or `null` if it never ran. */
-  cancel(
-    operation: ChargeOperation,
-    reply: Unanswered,
-    compensate: (outcome: Outcome | null) => PendingOperation[]
-  ): void {
+  /** The caller was turned away, so the charge is undone if it ran. */
+  cancel(cancellation: Cancellation, reply: Unanswered): void {
+    const { operation } = cancellation
     const now = this.#client.clock.now()
     // These are what a shutdown logs, if it comes while the charge is still in doubt.
     const charged = operation.enforcement === 'check' ? [] : operation.entries
     const entries = charged.map((entry) => entryWith(entry, -entry.amount, 0, now))
     this.#whenKnown({ operation: { ...operation, entries } }, reply, (outcome) => {
-      for (const pending of compensate(outcome)) this.add(pending, true)
+      for (const pending of compensationsAfter(cancellation, outcome)) this.add(pending, true)
     })
   }
 
