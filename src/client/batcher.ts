@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { moveToTime } from '../core/entries.js'
-import { QuotaError } from '../core/errors.js'
+import { QuotaError, StoreFault } from '../core/errors.js'
 import type { Operation } from '../core/operations.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
 import { Deadlines } from './deadlines.js'
@@ -18,6 +18,10 @@ const TOO_SLOW = Object.assign(
   new Error('The store takes longer to answer than the window lasts'),
   { code: 'ETIMEDOUT' }
 )
+
+function damagedKey(key: string): StoreFault {
+  return new StoreFault(`The store's key ${key} has a damaged value: delete it`)
+}
 
 /** What has to be done to a partition before its first batch. */
 export type Preparation = {
@@ -195,7 +199,8 @@ export class Batcher {
     for (let index = 0; index < items.length; index++) {
       const item = items[index]
       const outcome = outcomes[index]
-      if (outcome.verdict !== 'again') item.resolve(outcome)
+      if (outcome.verdict === 'damaged') item.reject(damagedKey(outcome.text))
+      else if (outcome.verdict !== 'again') item.resolve(outcome)
       else if (!outcome.text && ++item.timesLate > MOST_TIMES_LATE) {
         item.resolve(new Unanswered(TOO_SLOW, 'queued'))
       } else {

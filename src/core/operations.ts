@@ -77,7 +77,15 @@ type Base<E> = {
   entries: E[]
   /** For each entry, a description of the change, which is journaled if it is applied. */
   audit?: string[]
+  slot?: Slot
 }
+
+/**
+ * Lets any process send a pending operation, and only the first apply it. The marker's text has a
+ * digit for each slot that was used: the position of its verdict in `VERDICTS`. A later attempt is
+ * skipped, with that digit as its text.
+ */
+export type Slot = { key: string; index: number }
 
 export type Lease = { key: string; duration: number }
 
@@ -125,8 +133,13 @@ export type SettleOperation<E = Entry> = Base<E> &
     type: 'settle'
     /** Skipped unless this lease is unsettled. Its holds are dropped. */
     lease?: string
-    /** Nobody else can have settled the lease. If it is missing, the store lost it: go ahead. */
+    /** Goes ahead whatever has become of the lease. */
     unsettled?: boolean
+    /**
+     * Others can settle the lease too. Until then a settled lease leaves a marker, so one that is
+     * missing was lost by the store: go ahead.
+     */
+    sharedUntil?: number
     /** Skipped if this marker exists. Otherwise it is written, and lasts `until` then. */
     once?: { key: string; until: number }
     /** An idempotency key to free, if `owner` still has it. */
@@ -199,6 +212,7 @@ export type Reading = {
 /**
  * Only `applied` changed any usage. `again` asks the client to send the operation once more, with
  * its windows computed for the outcome's time. With a `text`, the store only needed more keys.
+ * `damaged` has the key whose value could not be read as its `text`.
  */
 export const VERDICTS = [
   'applied',
@@ -209,6 +223,7 @@ export const VERDICTS = [
   'overflow',
   'full',
   'again',
+  'damaged',
 ] as const
 
 export type Outcome = {

@@ -115,7 +115,9 @@ export function operationsFor(seed: number, tenant: string) {
         })
       })
       const timing = { reservedAt: outcome.at, limitsAt: pick([undefined, outcome.at]) }
-      return { type: 'settle', lease: operation.lease.key, entries, ...timing }
+      const sharedUntil = pick([undefined, outcome.at + DAY])
+      const lease = random(8) ? operation.lease.key : key('lease')
+      return { type: 'settle', lease, sharedUntil, entries, ...timing }
     },
     extend() {
       const { operation } = pick(leased) ?? {}
@@ -174,7 +176,9 @@ export function operationsFor(seed: number, tenant: string) {
       now += pick(isPlain ? [...STEPS.slice(0, 8), ...STEPS] : STEPS)
       const operations = Array.from({ length: 1 + random(5) }, () => {
         if (!random(isPlain ? 30 : 8)) changeTerms()
-        return KINDS[pick(kinds)]()
+        const operation = KINDS[pick(kinds)]()
+        const slot = { key: key('once', `slots${random(3)}`), index: random(6) }
+        return operation && !isPlain && !random(8) ? { ...operation, slot } : operation
       })
       return { now, operations: operations.filter(Boolean).map((one) => ({ ...one, shard })) }
     },

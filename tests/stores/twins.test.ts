@@ -1,7 +1,8 @@
 // The counting rules stand twice. Here the same operations go to the TypeScript and to the Lua.
 import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { applyOperation, keysOf } from '../../src/core/counters/apply_operation.js'
+import { applyOperation } from '../../src/core/counters/apply_operation.js'
+import { keysOf } from '../../src/core/counters/keys_of.js'
 import { SETTLING_TIME } from '../../src/core/counters/credits.js'
 import { keptUntil } from '../../src/core/counters/periods.js'
 import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'

@@ -1,6 +1,7 @@
 import { backupLine, changeLine } from '../journal_records.js'
 import {
   NEVER,
+  VERDICTS,
   type ChargeOperation,
   type CreditOperation,
   type ExtendOperation,
@@ -8,12 +9,20 @@ import {
   type Outcome,
   type RecordOperation,
   type SettleOperation,
+  type Slot,
   type Timing,
 } from '../operations.js'
 import { DAY } from '../windows/duration.js'
 import { lower, refund, reset, setUsage } from './corrections.js'
 import { Counter } from './counter.js'
-import { MOST_GRANTS, addCredits, isOpen, openCredits, revokeCredits } from './credits.js'
+import {
+  MOST_GRANTS,
+  SETTLING_TIME,
+  addCredits,
+  isOpen,
+  openCredits,
+  revokeCredits,
+} from './credits.js'
 import { addHold, dropHold } from './holds.js'
 import type { Marker, Records } from './state.js'
 import * as charges from './charges.js'
@@ -97,7 +106,8 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
       charges.journal(counter, now, charges.NOTHING, true)
     }
   }
-  if (lease) startLease(context, lease.key, now + lease.duration)
+  // A lease that the store lost may have been settled before it is sent again.
+  if (lease && !readMarker(context, lease.key)) startLease(context, lease.key, now + lease.duration)
 
   const outcome = withReadings('applied', context)
   if (idempotency && !first) {
@@ -116,7 +126,7 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
 
 function settle(operation: SettleOperation, context: Context): Outcome {
   const { records, counters, now } = context
-  const { frees, once, origins } = operation
+  const { frees, once, origins, sharedUntil = 0 } = operation
 
   const marker = frees && readMarker(context, frees.key)
   const owned = marker?.owner === frees?.owner ? marker : undefined
@@ -131,9 +141,11 @@ function settle(operation: SettleOperation, context: Context): Outcome {
   }
   if (operation.lease) {
     const lease = readMarker(context, operation.lease)
-    if (!lease && !operation.unsettled) return noReadings('skipped', now)
-    records.delete(operation.lease)
-    if (lease) dropHolds(context, operation.lease, lease)
+    const isUnsettled = lease ? lease.time! > 0 : now < sharedUntil
+    if (!isUnsettled && !operation.unsettled) return noReadings('skipped', now)
+    if (now < sharedUntil) records.set(operation.lease, { time: 0, expiresAt: sharedUntil })
+    else records.delete(operation.lease)
+    if (lease?.time) dropHolds(context, operation.lease, lease)
   }
   if (once) {
     if (readMarker(context, once.key)) return noReadings('skipped', now)
@@ -158,7 +170,7 @@ function adjust(context: Context, change: (counter: Counter, amount: number) => 
 function extend({ lease: { key, duration }, revive }: ExtendOperation, context: Context): Outcome {
   const lease = readMarker(context, key)
   const lapsed = !lease || lease.time! <= context.now
-  if (!lease || (lapsed && !revive)) return noReadings('skipped', context.now)
+  if (!lease?.time || (lapsed && !revive)) return noReadings('skipped', context.now)
   const verdict = lapsed ? judge(context.counters, 'enforce') : 'applied'
   if (verdict !== 'applied') return withReadings(verdict, context)
   dropHolds(context, key, lease)
@@ -185,7 +197,7 @@ function credit({ type, key, id, expiresAt }: CreditOperation, context: Context)
       return noReadings('overflow', now)
     records.set(key, { expiresAt: NEVER })
     if (entry.rule.ledger) records.journal(backupLine(key))
-    counter.editBalance(true, (own) => addCredits(own, [id, entry.amount, expiresAt, now]))
+    counter.editBalance(true, (own) => addCredits(own, [id, entry.amount, expiresAt, counter.at]))
     counter.moved = entry.amount
   }
   charges.learnTerms(counter)
@@ -222,6 +234,16 @@ function run(operation: Operation, context: Context): Outcome {
   }
 }
 
+function runOnce(operation: Operation, { key, index }: Slot, context: Context): Outcome {
+  const { records, now } = context
+  const used = (readMarker(context, key)?.text ?? '').padEnd(index + 1)
+  if (used[index] !== ' ') return noReadings('skipped', now, used[index])
+  const outcome = run(operation, context)
+  const text = used.slice(0, index) + VERDICTS.indexOf(outcome.verdict) + used.slice(index + 1)
+  records.set(key, { expiresAt: now + SETTLING_TIME, text })
+  return outcome
+}
+
 /** Applies one operation to a store's records. `lua/apply_operation.lua` is the twin of this file. */
 export function applyOperation(records: Records, operation: Operation, now: number): Outcome {
   const timing = operation as Operation & Timing
@@ -232,40 +254,13 @@ export function applyOperation(records: Records, operation: Operation, now: numb
   }
 
   const counters = operation.entries.map((entry) => new Counter(records, entry, now, timing))
-  const outcome = run(operation, { records, now, counters })
+  const context = { records, now, counters }
+  const { slot } = operation
+  const outcome = slot ? runOnce(operation, slot, context) : run(operation, context)
   if (operation.audit && outcome.verdict === 'applied') {
     operation.audit.forEach((audit, index) =>
       records.journal(changeLine(audit, now, counters[index].moved))
     )
   }
   return outcome
-}
-
-/** Every key that the operation may read or write. */
-export function keysOf(operation: Operation): string[] {
-  const keys = markerKeys(operation)
-  for (const { namespace, name, balanceNamespace, group } of operation.entries) {
-    keys.push(namespace + name, balanceNamespace + name)
-    if (group !== undefined) keys.push(namespace + group)
-  }
-  return keys
-}
-
-function markerKeys(operation: Operation): string[] {
-  switch (operation.type) {
-    case 'charge':
-      return [operation.lease?.key, operation.idempotency?.key].filter((key) => key !== undefined)
-    case 'settle':
-      return [operation.lease, operation.once?.key, operation.frees?.key].filter(
-        (key) => key !== undefined
-      )
-    case 'extend':
-      return [operation.lease.key]
-    case 'set':
-    case 'reset':
-    case 'refresh':
-      return []
-    default:
-      return [operation.key]
-  }
 }

@@ -76,7 +76,7 @@ export type Balance = {
 /** What is stored for an idempotency key, a lease, a refund, a grant or a plain record. */
 export type Marker = {
   expiresAt: number
-  /** When a lease lapses, or when an idempotent call was first answered. */
+  /** When a lease lapses (0 if it is settled), or when an idempotent call was first answered. */
   time?: number
   /** An idempotent call's fingerprint, or a plain record's version. */
   tag?: string

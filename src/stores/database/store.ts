@@ -1,4 +1,5 @@
-import { applyOperation, keysOf } from '../../core/counters/apply_operation.js'
+import { applyOperation } from '../../core/counters/apply_operation.js'
+import { keysOf } from '../../core/counters/keys_of.js'
 import type { Records } from '../../core/counters/state.js'
 import { StoreFault } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'

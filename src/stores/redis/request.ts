@@ -28,8 +28,8 @@ const DESCRIBED = 32
 /** Any operation's fields. */
 type Fields = Partial<
   Timing &
-    Pick<ChargeOperation, 'idempotency' | 'audit'> &
-    Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled'> &
+    Pick<ChargeOperation, 'idempotency' | 'audit' | 'slot'> &
+    Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled' | 'sharedUntil'> &
     Pick<ExtendOperation, 'revive'> &
     Pick<CreditOperation, 'key' | 'id' | 'expiresAt'> &
     Pick<RecordOperation, 'write'> & { lease: Lease | string }
@@ -99,7 +99,8 @@ export class ScriptRequest {
   }
 
   #writeOperation(operation: Operation): void {
-    const { at, limitsAt, reservedAt, lease, idempotency, audit }: Fields = operation
+    const { at, limitsAt, reservedAt, lease, sharedUntil, idempotency, audit, slot }: Fields =
+      operation
     const { type, entries } = operation
     const described =
       type !== 'charge' ||
@@ -107,6 +108,7 @@ export class ScriptRequest {
       reservedAt !== undefined ||
       !!lease ||
       !!audit ||
+      !!slot ||
       entries.some(({ held }) => held > 0)
     const action = ACTIONS.indexOf(type === 'charge' ? operation.enforcement : type) + 1
     this.#out
@@ -133,7 +135,7 @@ export class ScriptRequest {
       .number(limitsAt ?? -1)
       .number(reservedAt ?? -1)
       .index(this.#keys.indexOf(typeof lease === 'string' ? lease : lease?.key))
-      .number(typeof lease === 'object' ? lease.duration : 0)
+      .number(typeof lease === 'object' ? lease.duration : (sharedUntil ?? 0))
       .text(this.#rareFields(operation))
     for (const { held, guaranteed = 0, unchecked = 0 } of entries) {
       this.#out.number(held).number(guaranteed).number(unchecked)
@@ -158,8 +160,8 @@ export class ScriptRequest {
 
   /** As JSON, with indexes in place of keys. */
   #rareFields(fields: Fields): string {
-    const { key, once, frees, origins, audit, revive } = fields
-    if (!(key || once || frees || origins || audit || revive)) {
+    const { key, once, frees, origins, audit, revive, slot } = fields
+    if (!(key || once || frees || origins || audit || revive || slot)) {
       return fields.unsettled ? '{"unsettled":true}' : ''
     }
     const { id, expiresAt, write, unsettled } = fields
@@ -167,6 +169,7 @@ export class ScriptRequest {
       key: this.#keys.indexOf(key),
       once: once && { ...once, key: this.#keys.indexOf(once.key) },
       frees: frees && { ...frees, key: this.#keys.indexOf(frees.key) },
+      slot: slot && { ...slot, key: this.#keys.indexOf(slot.key) },
       ...{ id, expiresAt, write, origins, audit, revive, unsettled },
     })
   }

@@ -6,12 +6,12 @@
 --
 -- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, DAY), request (now, prefix_length), storage (write_marker),
 --   journal (new_line), records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
---   credits (MOST_GRANTS, position_of, open_credits, add_credits, revoke_credits), counter (op, edit_balance,
---   result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
+--   credits (MOST_GRANTS, SETTLING_TIME, position_of, open_credits, add_credits, revoke_credits), counter (op,
+--   edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
 --   corrections (refund, lower, set_usage, reset)
--- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, entries, operations, bare
+-- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
 
-local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN = 0, 1, 2, 3, 4, 5, 6, 7
+local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8
 local LATE_COMMIT = DAY
 
 local entries, operations = {}, {}
@@ -76,7 +76,7 @@ function operations.charge(count)
     else learn_terms(entry) end
     if entry.held > 0 and entry.rule.billed and entry.rule.kind ~= 'period' then journal(entry, now, 0, 0, 0, true) end
   end
-  if op.lease then start_lease(count, op.lease, now + op.duration) end
+  if op.lease and not marker_time(op.lease) then start_lease(count, op.lease, now + op.duration) end
 
   if keyed and not first then
     local readings = {}
@@ -99,10 +99,10 @@ function operations.settle(count)
     if overflows(entries[i], entries[i].amount - entries[i].held) then return bare(OVERFLOW) end
   end
   if op.lease then
-    local lapses_at = marker_time(op.lease)
-    if not lapses_at and not op.rare.unsettled then return bare(SKIPPED) end
-    delete_marker(op.lease)
-    if lapses_at then drop_holds(count, op.lease, lapses_at) end
+    local lapses_at, is_shared = marker_time(op.lease), now < op.shared_until
+    if (lapses_at == 0 or not (lapses_at or is_shared)) and not op.rare.unsettled then return bare(SKIPPED) end
+    if is_shared then write_marker(op.lease, op.shared_until, 0) else delete_marker(op.lease) end
+    if lapses_at and lapses_at > 0 then drop_holds(count, op.lease, lapses_at) end
   end
   if once then
     if marker_time(once.key) then return bare(SKIPPED) end
@@ -130,7 +130,7 @@ operations.reset, operations.refresh = operations.set, operations.set
 
 function operations.extend(count)
   local lapses_at = marker_time(op.lease)
-  if not lapses_at or (lapses_at <= now and not op.rare.revive) then return bare(SKIPPED) end
+  if not lapses_at or lapses_at == 0 or (lapses_at <= now and not op.rare.revive) then return bare(SKIPPED) end
   local verdict = lapses_at <= now and judge(count, 'enforce') or APPLIED
   if verdict ~= APPLIED then return verdict end
   drop_holds(count, op.lease, lapses_at)
@@ -152,7 +152,7 @@ function operations.grant()
     if entry.amount > NEVER - credits then return bare(OVERFLOW) end
     write_marker(op.rare.key, NEVER, 0)
     if entry.rule.ledger then new_line('b\t' .. sub(KEYS[op.rare.key], prefix_length + 1)) end
-    add_credits(edit_balance(entry, true), id, entry.amount, op.rare.expiresAt, now)
+    add_credits(edit_balance(entry, true), id, entry.amount, op.rare.expiresAt, op.at)
     result_of(entry).moved = entry.amount
   end
   learn_terms(entry)
@@ -161,12 +161,25 @@ end
 
 operations.revoke = operations.grant
 
+local function write_text(index, expires_at, tag, text)
+  write_marker(index, expires_at, 0, pack('<I4c0I4I4c0', #tag, tag, 0, #text, text))
+end
+
 function operations.record()
   local current, change = read_marker(op.rare.key), op.rare.write
   if not change or change.expect ~= (current and current.tag or '') then
     return bare(SKIPPED, now, current and current.text)
   end
-  local claim = pack('<I4c0I4I4c0', #change.version, change.version, 0, #change.text, change.text)
-  write_marker(op.rare.key, now + change.ttl, 0, claim)
+  write_text(op.rare.key, now + change.ttl, change.version, change.text)
   return bare(APPLIED)
+end
+
+local function run_once(count, slot)
+  local marker, place = read_marker(slot.key), slot.index + 1
+  local used = marker and marker.text or ''
+  used = used .. string.rep(' ', place - #used)
+  if sub(used, place, place) ~= ' ' then return bare(SKIPPED, now, sub(used, place, place)) end
+  local verdict, outcome = operations[op.type](count)
+  write_text(slot.key, now + SETTLING_TIME, '', sub(used, 1, place - 1) .. verdict .. sub(used, place + 1))
+  return verdict, outcome
 end

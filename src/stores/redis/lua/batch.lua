@@ -14,22 +14,37 @@
 --#include full_rules
 --#include shortcut
 
-while true do
-  local action, count, index, rule, amount, related = unpack_struct(HEAD_AND_ENTRY, request, position)
-  local after
-  if action <= CHECK then
-    if action == 0 then break end
-    after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, amount, related)
-      and position + HEAD_SIZE + count * ENTRY_SIZE
-  elseif action > KEYED and action < KEYED + CHECK then
-    after = count > 0 and keyed_shortcut(count, index, rule, amount, related)
-  end
+local in_shortcut
 
-  if after then
-    position, size = after, size + 2 * count
-  else
-    (full or load_full_rules()).run(action, count)
+local function run_all()
+  while true do
+    local action, count, index, rule, amount, related = unpack_struct(HEAD_AND_ENTRY, request, position)
+    local after
+    if action <= CHECK then
+      if action == 0 then return end
+      after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, amount, related)
+        and position + HEAD_SIZE + count * ENTRY_SIZE
+    elseif action > KEYED and action < KEYED + CHECK then
+      after = count > 0 and keyed_shortcut(count, index, rule, amount, related)
+    end
+
+    if after then
+      position, size = after, size + 2 * count
+    else
+      in_shortcut = false;
+      (full or load_full_rules()).run(action, count)
+      in_shortcut = true
+    end
   end
+end
+
+-- The shortcut fails on a damaged value before it changes anything. The full rules then find the key.
+while true do
+  in_shortcut = true
+  local is_done, failure = pcall(run_all)
+  if is_done then break end
+  if not in_shortcut then error(failure, 0) end
+  (full or load_full_rules()).run(unpack_struct(HEAD_AND_ENTRY, request, position))
 end
 
 --#include commit

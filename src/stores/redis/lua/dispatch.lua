@@ -3,8 +3,9 @@
 -- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED),
 --   request (request, rules, now, position), reply (parts, size, pack_numbers), storage (decoded),
 --   journal (new_line), algorithms (algorithms), counter (op, counter_at, save_counter, result_of, open_balance,
---   open_counter, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN, entries, operations, bare)
--- Gives: run, plain_counter, add
+--   open_counter, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare,
+--   run_once), damage (damaged_key)
+-- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate and block time.
 local function open_rule(rule)
@@ -20,14 +21,17 @@ local TYPES =
   { 'charge', 'charge', 'charge', 'settle', 'set', 'reset', 'refresh', 'extend', 'grant', 'revoke', 'record' }
 local ENFORCEMENTS, NO_RARE_FIELDS = { 'enforce', 'force', 'check' }, {}
 
--- The fields of a DESCRIBED operation: three times (-1 for none), the lease's key and duration, and the
--- rarely used fields as JSON. Three doubles follow for each entry: held, guaranteed and unchecked.
-local FIELDS = '<dddHdI4c0'
+-- The fields of a DESCRIBED operation: three times (-1 for none), the lease's key, its duration or
+-- until when it is shared, and the rarely used fields as JSON. ENTRY_FIELDS follow for each entry: held, guaranteed
+-- and unchecked.
+local FIELDS, ENTRY_FIELDS, ENTRY_FIELDS_SIZE = '<dddHdI4c0', '<ddd', 24
 
 local parsed = { [''] = NO_RARE_FIELDS }
 
--- Returns whether the operation is DESCRIBED.
-local function read_operation(action)
+-- Moves `position` to the next operation. Returns where the entries start, and their ENTRY_FIELDS if it has those.
+local function read_operation(action, count)
+  local offset = position + HEAD_SIZE
+  position = offset + count * ENTRY_SIZE
   local described = action > DESCRIBED
   action = action % DESCRIBED
   op.type, op.enforcement = TYPES[action % KEYED], ENFORCEMENTS[action % KEYED]
@@ -36,7 +40,7 @@ local function read_operation(action)
   if action > KEYED then
     op.keyed, op.ttl, op.free_replays, op.claim, position = unpack_struct(KEY_FIELDS, request, position)
   end
-  if not described then return end
+  if not described then return offset end
 
   local at, limits_at, reserved_at, lease, rare
   at, limits_at, reserved_at, lease, op.duration, rare, position = unpack_struct(FIELDS, request, position)
@@ -44,12 +48,14 @@ local function read_operation(action)
   op.lease, op.rare, op.is_late, op.is_present = lease > 0 and lease, parsed[rare], at >= 0, at < 0 and limits_at < 0
   op.at = at >= 0 and min(now, at) or now
   op.limits_at = limits_at >= 0 and min(op.at, limits_at) or op.at
-  op.reserved_at = reserved_at >= 0 and min(op.at, reserved_at) or op.at
-  return true
+  op.reserved_at, op.shared_until = reserved_at >= 0 and min(op.at, reserved_at) or op.at, op.duration
+  local fields = position
+  position = position + count * ENTRY_FIELDS_SIZE
+  return offset, fields
 end
 
 -- Returns the reason, which may be empty, if the operation has to be sent again.
-local function open_entries(count, offset, described)
+local function open_entries(count, offset, fields)
   local missing, group, rule
   for i = 1, count do
     -- Reusing the tables saves garbage collection.
@@ -57,8 +63,8 @@ local function open_entries(count, offset, described)
     entry.index, rule, entry.amount, group, entry.balance_index, entry.holds, offset =
       unpack_struct(ENTRY, request, offset)
     entry.held, entry.guaranteed, entry.unchecked = 0, 0, 0
-    if described then
-      entry.held, entry.guaranteed, entry.unchecked, position = unpack_struct('<ddd', request, position)
+    if fields then
+      entry.held, entry.guaranteed, entry.unchecked, fields = unpack_struct(ENTRY_FIELDS, request, fields)
     end
     rule = open_rule(rules[rule])
     entries[i], entry.rule = entry, rule
@@ -76,25 +82,52 @@ end
 local NOT_PLAIN = pack('<d', -1)
 local OUTCOME_HEADS = { [APPLIED] = NOT_PLAIN .. '\0', [REFUSED] = NOT_PLAIN .. '\1', [OVERFLOW] = NOT_PLAIN .. '\5' }
 
-local function run(action, count)
-  -- Reading the fields after the entries advances `position` to the next operation.
-  local offset = position + HEAD_SIZE
-  position = offset + count * ENTRY_SIZE
-  local described = read_operation(action)
-  local missing = open_entries(count, offset, described)
+local function apply(count)
   local verdict, outcome
-  if missing then verdict, outcome = bare(AGAIN, now, missing) else verdict, outcome = operations[op.type](count) end
+  if op.rare.slot then verdict, outcome = run_once(count, op.rare.slot)
+  else verdict, outcome = operations[op.type](count) end
+  if outcome then return outcome end
 
-  if size > 0 then pack_numbers() end
-  local slot = #parts + 1
-  parts[slot] = outcome or OUTCOME_HEADS[verdict]
-  if outcome then return end
+  local pieces = { OUTCOME_HEADS[verdict] }
   for i = 1, count do
-    parts[slot + i] = reading(entries[i])
+    pieces[i + 1] = reading(entries[i])
     if op.rare.audit and verdict == APPLIED then
       new_line('c\t' .. op.rare.audit[i] .. format('\t%d\t%d', now, result_of(entries[i]).moved))
     end
   end
+  return count == 1 and pieces[1] .. pieces[2] or table.concat(pieces)
+end
+
+local function decide(count, offset, fields)
+  local missing = open_entries(count, offset, fields)
+  return missing and select(2, bare(AGAIN, now, missing)) or apply(count)
+end
+
+local function run(action, count)
+  local is_done, outcome = pcall(decide, count, read_operation(action, count))
+  if not is_done then outcome = select(2, bare(DAMAGED, now, damaged_key(count, outcome))) end
+  if size > 0 then pack_numbers() end
+  parts[#parts + 1] = outcome
+end
+
+-- Its caller went ahead at `at`, so the operation is now late usage, which nothing refuses.
+local function apply_late(at, count, offset, fields)
+  op.at, op.is_late, op.is_present = min(op.at, at), true, false
+  op.limits_at, op.reserved_at = min(op.limits_at, at), min(op.reserved_at, at)
+  open_entries(count, offset, fields)
+  if op.enforcement == 'enforce' then
+    op.enforcement = 'force'
+    for i = 1, count do entries[i].unchecked = entries[i].amount end
+  end
+  apply(count)
+end
+
+-- For a batch that Redis has lost: applies the operation again if it was applied then, at `at`.
+local function redo(action, count, at)
+  local offset, fields = read_operation(action, count)
+  if not at then return end
+  local is_done, failure = pcall(apply_late, at, count, offset, fields)
+  if not is_done then damaged_key(count, failure) end
 end
 
 -- For the shortcut: the decoded counter, if its algorithm alone can decide a charge.

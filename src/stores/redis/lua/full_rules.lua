@@ -1,7 +1,7 @@
 -- Loads the full rules on first use. Redis builds every closure and table again on each run of a script, so
 -- a batch that stays on the shortcut should not pay for them.
 --
--- Takes: counter (write_changed), dispatch (run, plain_counter, add)
+-- Takes: counter (write_changed), dispatch (run, redo, plain_counter, add)
 -- Gives: full, load_full_rules
 
 local full
@@ -18,7 +18,8 @@ local function load_full_rules()
   --#include charges
   --#include corrections
   --#include apply_operation
+  --#include damage
   --#include dispatch
-  full = { run = run, plain_counter = plain_counter, add = add, write_changed = write_changed }
+  full = { run = run, redo = redo, plain_counter = plain_counter, add = add, write_changed = write_changed }
   return full
 end
