@@ -1,157 +1,117 @@
-import { fork } from 'node:child_process'
-import { once } from 'node:events'
+import { mkdirSync, readdirSync, rmSync } from 'node:fs'
+import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { eventually, startPostgres } from '../helpers/servers.js'
+import pg from 'pg'
 import { migrate } from '../helpers/migrate.js'
-import { TOPOLOGIES } from './topologies.js'
-import { addUnits, GRANT, quotasFor, seeded, type Tally } from './workload.js'
+import { startProxy } from '../helpers/proxy.js'
+import { eventually, scratch, startPostgres } from '../helpers/servers.js'
+import type { Scene } from './faults/scene.js'
+import { startFleet, type Fleet } from './fleet.js'
+import { reconcile } from './reconcile.js'
+import type { Run } from './runs.js'
+import { total } from './tally.js'
+import { startTimeline } from './timeline.js'
+import { seeded } from './workload.js'
 
-export type Options = {
-  topology: keyof typeof TOPOLOGIES
+export type Options = Run & {
   seed: number
-  /** How many the store has to answer. Degraded calls and 503s come on top. */
-  decisions: number
-  faults: number
   processes?: number
   /** Takes the ids off the batches, to show that the check can fail. */
   unprotected?: boolean
 }
 
-function startWorker(settings: object) {
-  const child = fork(new URL('worker.ts', import.meta.url), [JSON.stringify(settings)], {
-    execArgv: ['--import=@poppinss/ts-exec'],
-  })
-  const exit = once(child, 'exit')
-  const crash = exit.then(([code]) => Promise.reject(new Error(`A process exited with ${code}`)))
-  const reply = async () => (await Promise.race([once(child, 'message'), crash]))[0]
-  return {
-    child,
-    exit,
-    /** AdonisJS tells the parent when the app is ready. */
-    started: reply(),
-    ask(request: string) {
-      child.send(request, () => {})
-      return reply()
-    },
+/** How many decisions Redis must answer after a fault, to have something to lose in the next. */
+const AT_STAKE = 500
+
+const UNDEFINED_TABLE = '42P01'
+
+/** The faults are spread evenly over the decisions, and each kind has its turn. */
+async function injectFaults(scene: Scene, { kinds, faults, decisions, forgets }: Run) {
+  const { fleet, random, note } = scene
+  const injected: Record<string, number> = {}
+  let turns: string[] = []
+  for (let done = 0; ; done++) {
+    const least = forgets ? (await fleet.answered()) + AT_STAKE : 0
+    const due = Math.max(least, (decisions * (done + 1)) / (faults + 1))
+    // A process that has crashed ends the run at once, which it would not in `eventually`.
+    for (const until = Date.now() + 120_000; (await fleet.answered()) < due; await sleep(25)) {
+      if (Date.now() > until) throw new Error('The store has stopped answering')
+    }
+    if (done === faults) return injected
+
+    if (turns.length === 0) turns = Object.keys(kinds)
+    const [kind] = turns.splice(random(turns.length), 1)
+    injected[kind] = (injected[kind] ?? 0) + 1
+    note(`Fault ${done + 1}: ${kind}`)
+    await kinds[kind](scene)
+    note('Healed')
+    await sleep(random(400))
   }
 }
 
-/** Compares what the clients were told with what Redis and the ledger hold. */
-function reconcile(tallies: Tally[], stored: Record<string, any>, decisions: number) {
-  const expected: Tally['units'] = {}
-  for (const [counter, amount] of tallies.flatMap(({ units }) => Object.entries(units))) {
-    expected[counter] = (expected[counter] ?? 0) + amount
+async function countPendingRows(connection: pg.ClientConfig) {
+  const client = new pg.Client(connection)
+  await client.connect()
+  try {
+    return (await client.query('select 1 from quota_pending')).rows.length
+  } catch (error: any) {
+    if (error.code === UNDEFINED_TABLE) return 0
+    throw error
+  } finally {
+    await client.end()
   }
-  const keyed: Tally['keyed'] = Object.assign({}, ...tallies.map((tally) => tally.keyed))
-  for (const job of Object.values(keyed)) addUnits(expected, job)
+}
 
-  const grants = Object.values<number>(Object.assign({}, ...tallies.map((tally) => tally.grants)))
+/** Ends the load, and waits until no usage is pending in any process, file or table. */
+async function settle(fleet: Fleet, tmp: string, connection: pg.ClientConfig) {
+  await fleet.drain()
+  await eventually(async () => {
+    const entries = readdirSync(tmp, { recursive: true, withFileTypes: true })
+    const files = entries.filter((entry) => !entry.isDirectory()).length
+    const rows = await countPendingRows(connection)
+    if (files + rows > 0) throw new Error(`Usage is still pending in ${files} files, ${rows} rows`)
+  }, 90_000)
 
-  const total = (name: keyof Tally) => tallies.reduce((sum, one) => sum + Number(one[name]), 0)
-  const quotas: Record<string, { limit: number; onOutage: string }> = quotasFor(decisions)
-  const counts = {
-    decisions: total('decisions'),
-    refused: total('refused'),
-    degraded: total('degraded'),
-    unavailable: total('unavailable'),
-    units: 0,
-    atLimit: 0,
-    credits: 0,
-    overage: 0,
+  // Only grants that were never confirmed are repeated, so a lost one stays lost.
+  const { asked, granted } = total(fleet.lives().flatMap(({ deltas }) => deltas))
+  for (const [id, tenant] of Object.entries(asked)) {
+    if (!(id in granted)) await fleet.grant(id, tenant)
   }
-  const errors = {
-    storeOff: 0,
-    ledgerOff: 0,
-    creditsOff: 0,
-    overageOff: 0,
-    held: 0,
-    overLimit: total('overLimit'),
-    lost: total('lost'),
-  }
-  const wrong: string[] = []
-
-  for (const counter of new Set([...Object.keys(expected), ...Object.keys(stored)])) {
-    const tally = expected[counter] ?? 0
-    // The ledger is for tenants' usage, and has no total for a global counter.
-    const { used = 0, held = 0, recorded = tally, row, ...status } = stored[counter] ?? {}
-    const [quota, tenant] = counter.split(' ')
-    const { limit, onOutage } = quotas[quota]
-
-    // Each credit is spent or left. What the highest plan and credits do not pay for is overage, and
-    // the other quotas have a hard limit, so nothing that an outage let through is.
-    const { usage = 0, credits = 0, overage = 0 } = row ?? {}
-    const isMetered = quota === 'metered'
-    const granted = isMetered ? GRANT * grants.filter((id) => `${id}` === tenant).length : 0
-    const owed = isMetered ? Math.max(0, tally - (granted - status.credits) - limit) : 0
-    const creditsOff = Math.abs(granted - credits - (status.credits ?? 0))
-    const overageOff = tenant ? Math.abs(overage - owed) + Math.abs(status.overage - owed) : 0
-    counts.credits += credits
-    counts.overage += overage
-    errors.creditsOff += creditsOff
-    errors.overageOff += overageOff
-    if (creditsOff + overageOff > 0) {
-      wrong.push(
-        `${counter}: owed ${owed}, billed ${overage}, status ${status.overage}; granted ${granted}, spent ${credits}, left ${status.credits}`
-      )
-    }
-
-    counts.units += tally
-    errors.storeOff += Math.abs(used - tally)
-    errors.ledgerOff += Math.max(Math.abs(recorded - tally), tenant ? Math.abs(usage - tally) : 0)
-    errors.held += held
-    if (onOutage === 'fail-closed' && Math.max(used, tally) > limit) errors.overLimit++
-    if (onOutage === 'fail-closed' && used === limit) counts.atLimit++
-    if (used !== tally || recorded !== tally || held > 0) {
-      wrong.push(`${counter}: tally ${tally}, store ${used}, ledger ${recorded}, held ${held}`)
-    }
-  }
-  return { counts, errors, wrong }
+  // A process may still be charging what it took from a file or the table.
+  await fleet.drain()
 }
 
 export async function runChaos(options: Options) {
   const { seed, decisions, unprotected, processes = 3 } = options
-  const [postgres, topology] = await Promise.all([
-    startPostgres(),
-    TOPOLOGIES[options.topology](processes),
-  ])
+  const [postgres, topology] = await Promise.all([startPostgres(), options.start(processes)])
   await migrate(postgres.config)
+  const sql = await startProxy(postgres.port)
+  const { connection } = postgres.config
+  const database = { ...postgres.config, connection: { ...connection, ...sql.config } }
 
-  const workers = topology.configs.map((redis, index) =>
-    startWorker({
-      redis,
-      database: postgres.config,
-      seed: 100 * seed + index,
-      decisions,
-      unprotected,
-    })
-  )
-  const askAll = (request: string) => Promise.all(workers.map(({ ask }) => ask(request)))
-  const answered = async () => (await askAll('progress')).reduce((sum, count) => sum + count)
+  const folder = scratch()
+  const tmp = join(folder, 'tmp')
+  mkdirSync(tmp)
+  const { note, print } = startTimeline()
+  const app = { database, tmp, decisions, unprotected }
+  const fleet = startFleet({ configs: topology.configs, folder, seed, app, note })
 
   try {
-    await Promise.all(workers.map(({ started }) => started))
-    const random = seeded(seed)
-    const faults: Record<string, number> = {}
-    let kinds: string[] = []
-    for (let done = 0; done <= options.faults; done++) {
-      // The faults are spread evenly over the decisions, and each kind has its turn.
-      const due = (decisions * (done + 1)) / (options.faults + 1)
-      await eventually(async () => (await answered()) >= due, 120_000)
-      if (done === options.faults) break
-      if (kinds.length === 0) kinds = Object.keys(topology.faults)
-      const [kind] = kinds.splice(random(kinds.length), 1)
-      faults[kind] = (faults[kind] ?? 0) + 1
-      await topology.faults[kind](random)
-      await sleep(random(400))
-    }
-
-    const tallies = await askAll('drain')
-    const stored = await workers[0].ask('read')
-    for (const { child } of workers) child.disconnect()
-    await Promise.all(workers.map(({ exit }) => exit))
-    return { faults, ...reconcile(tallies, stored, decisions) }
+    await fleet.started()
+    const scene = { ...topology, sql, fleet, note, random: seeded(seed) }
+    const faults = await injectFaults(scene, options)
+    note('The load ends')
+    await settle(fleet, tmp, connection)
+    note('Nothing is pending')
+    const stored = await fleet.read()
+    await fleet.stopAll()
+    const lives = fleet.lives()
+    return { faults, ...reconcile(lives, stored, options), timeline: print(lives) }
+  } catch (cause) {
+    throw new Error(`The run did not finish:\n${print(fleet.lives())}`, { cause })
   } finally {
-    for (const { child } of workers) child.kill('SIGKILL')
-    await Promise.all([topology.stop(), postgres.stop()])
+    await fleet.killAll()
+    await Promise.all([topology.stop(), sql.stop(), postgres.stop()])
+    rmSync(folder, { recursive: true, force: true })
   }
 }

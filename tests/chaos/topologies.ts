@@ -1,91 +1,87 @@
-import { setTimeout as sleep } from 'node:timers/promises'
-import { SHARD_TAGS } from '../../src/core/keys.js'
+// The ways in which Redis is deployed.
 import { startProxy, type Proxy } from '../helpers/proxy.js'
-import { startSentinel } from '../helpers/sentinel.js'
-import { eventually, startRedis } from '../helpers/servers.js'
+import { QUICK_SYNC, startSentinel } from '../helpers/sentinel.js'
+import {
+  eventually,
+  startCluster,
+  startClusterNode,
+  startRedis,
+  type RedisServer,
+} from '../helpers/servers.js'
 import { startProxiedCluster } from '../outages/cluster.js'
-
-type Random = (bound: number) => number
-type Node = Awaited<ReturnType<typeof startRedis>>
 
 export type Topology = {
   /** The connection of each process. */
   configs: object[]
-  /** Each resolves once it has been healed. */
-  faults: Record<string, (random: Random) => Promise<unknown>>
+  nodes: RedisServer[]
+  /** Between the processes and Redis. There are none with replicas. */
+  proxies: Proxy[]
+  /** Moves a shard to another node. */
+  move?(shard: number, halfway: () => Promise<unknown>): Promise<void>
+  replication?: {
+    /** A master and its replica, in either order. */
+    pairs: RedisServer[][]
+    /** Whether those who elect a master know of every replica, and take no node for dead. */
+    canElect(): Promise<boolean>
+  }
   stop(): Promise<unknown>
 }
 
-const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'always']
+export const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'always']
 
-/** From well within the deadline to past the point at which a silent socket is given up. */
-const aWhile = (random: Random) => sleep([50, 300, 600, 700, 1300][random(5)])
-
-function faultsOf(nodes: Node[], proxies: Proxy[]): Topology['faults'] {
-  const onLink = (harm: (proxy: Proxy) => unknown) => async (random: Random) => {
-    const chosen = random(3) ? [proxies[random(proxies.length)]] : proxies
-    chosen.forEach(harm)
-    await aWhile(random)
-    chosen.forEach((proxy) => proxy.heal())
-  }
-  const onNode = (harm: (node: Node, random: Random) => Promise<unknown>) => (random: Random) =>
-    harm(nodes[random(nodes.length)], random)
-
-  return {
-    'lost reply': onLink((proxy) => proxy.dropNextReply(/evalsha/)),
-    'stalled replies': onLink((proxy) => proxy.stall('replies')),
-    'stalled requests': onLink((proxy) => proxy.stall()),
-    'cut': onLink((proxy) => proxy.cut()),
-    'black hole': onLink((proxy) => proxy.blackHole()),
-    'script flush': onNode((node) => node.call('script', 'flush')),
-    'frozen server': onNode(async ({ child }, random) => {
-      child.kill('SIGSTOP')
-      await aWhile(random)
-      child.kill('SIGCONT')
-    }),
-    'restart': onNode(async (node, random) => {
-      await node.kill()
-      await aWhile(random)
-      await node.start()
-    }),
-  }
-}
-
-export const TOPOLOGIES = {
-  async standalone(processes: number): Promise<Topology> {
-    const redis = await startRedis(DURABLE)
+export const standalone =
+  (args: string[] = []) =>
+  async (processes: number): Promise<Topology> => {
+    const redis = await startRedis(args)
     const proxies = await Promise.all(
       Array.from({ length: processes }, () => startProxy(redis.port))
     )
     return {
       configs: proxies.map(({ config }) => config),
-      faults: faultsOf([redis], proxies),
+      nodes: [redis],
+      proxies,
       stop: () => Promise.all([redis, ...proxies].map((one) => one.stop())),
     }
-  },
+  }
 
-  async cluster(processes: number): Promise<Topology> {
-    const { config, nodes, proxies, move, stop } = await startProxiedCluster(DURABLE)
-    // A node that has just restarted takes no keys until it has found the others.
-    const resharding = async (random: Random) => {
-      const shard = random(4) ? random(SHARD_TAGS.length) : 0
-      const pause = random(900)
-      for (const node of nodes) {
-        await eventually(async () => /state:ok/.test(await node.call('cluster', 'info')))
-      }
-      await move(shard, () => sleep(pause))
-    }
-    const faults = { ...faultsOf(nodes, proxies), resharding }
-    return { configs: Array(processes).fill(config), faults, stop }
-  },
+export async function cluster(processes: number): Promise<Topology> {
+  const { config, ...rest } = await startProxiedCluster(DURABLE)
+  return { configs: Array(processes).fill(config), ...rest }
+}
 
-  async sentinel(processes: number): Promise<Topology> {
-    const { config, master, promoted, stop } = await startSentinel()
-    const failover = async () => {
-      await master.kill()
-      await promoted()
-      await sleep(2000)
-    }
-    return { configs: Array(processes).fill(config), faults: { failover }, stop }
-  },
+export async function sentinel(processes: number): Promise<Topology> {
+  const { config, master, replica, knowsReplica, stop } = await startSentinel()
+  const nodes = [master, replica]
+  const replication = { pairs: [nodes], canElect: knowsReplica }
+  return { configs: Array(processes).fill(config), nodes, proxies: [], replication, stop }
+}
+
+export async function replicatedCluster(processes: number): Promise<Topology> {
+  const args = [
+    ...['--cluster-node-timeout', '1000', ...QUICK_SYNC],
+    // A replica stays with its master, and takes over however far behind it is.
+    ...['--cluster-allow-replica-migration', 'no', '--cluster-replica-validity-factor', '0'],
+  ]
+  const pairs: RedisServer[][] = []
+  for (const master of (await startCluster(args)).nodes) {
+    const replica = await startClusterNode(args)
+    await replica.join(master)
+    const id = await master.call('cluster', 'myid')
+    await eventually(() => replica.call('cluster', 'replicate', id))
+    pairs.push([master, replica])
+  }
+
+  const nodes = pairs.flat()
+  async function canElect() {
+    const views: string[] = await Promise.all(nodes.map((node) => node.call('cluster', 'nodes')))
+    return views.every((view) => view.match(/slave/g)?.length === 3 && !view.includes('fail'))
+  }
+  await eventually(canElect)
+  return {
+    configs: Array(processes).fill({ clusters: nodes.map(({ config }) => config) }),
+    nodes,
+    proxies: [],
+    replication: { pairs, canElect },
+    stop: () => Promise.all(nodes.map((node) => node.stop())),
+  }
 }

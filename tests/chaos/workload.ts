@@ -1,5 +1,8 @@
 export const TENANTS = 200
 
+/** A process that is about to be killed serves this many new tenants, and no others. */
+export const OWN_TENANTS = 4
+
 /** Each policy has a tenant's quota and a global one, which a cluster keeps in different slots. */
 export const POLICIES = {
   'fail-open': { own: 'open', shared: 'allOpen' },
@@ -38,27 +41,13 @@ export function seeded(seed: number) {
 
 export type Job = { tenant: number; charges: Record<string, number> }
 
-/** What one process was told. */
-export type Tally = {
-  /** Units by counter, from calls with no idempotency key. */
-  units: Record<string, number>
-  /** Admitted jobs by key. Processes share keys, and each counts once. */
-  keyed: Record<string, Job>
-  /** The tenant of each grant, by its id. Processes share these too. */
-  grants: Record<string, number>
-  decisions: number
-  refused: number
-  degraded: number
-  unavailable: number
-  /** Answers in which a fail-closed quota was past its limit. */
-  overLimit: number
-  /** Log lines about usage that was not recorded. */
-  lost: number
-}
+/** By counter: a global quota's name, or a quota's name and a tenant's id. */
+export type Units = Record<string, number>
 
-export function addUnits(units: Tally['units'], { tenant, charges }: Job) {
+export function unitsOf({ tenant, charges }: Job, sign = 1): Units {
+  const units: Units = {}
   for (const [quota, amount] of Object.entries(charges)) {
-    const counter = quota.startsWith('all') ? quota : `${quota} ${tenant}`
-    units[counter] = (units[counter] ?? 0) + amount
+    units[quota.startsWith('all') ? quota : `${quota} ${tenant}`] = sign * amount
   }
+  return units
 }

@@ -5,10 +5,14 @@ import { eventually, freePort, HOST, redisCall, Server, startRedis } from './ser
 
 const NAME = 'quotas'
 
+export const QUICK_SYNC = ['--repl-diskless-sync-delay', '0']
+
 /** A master, its replica, and a Sentinel that is quick to fail over. */
 export async function startSentinel() {
-  const master = await startRedis(['--repl-diskless-sync-delay', '0'])
-  const replica = await startRedis(['--replicaof', HOST, `${master.port}`])
+  const master = await startRedis(QUICK_SYNC)
+  const replica = await startRedis([...QUICK_SYNC, '--replicaof', HOST, `${master.port}`])
+  // Whichever is restarted comes back as the other's replica. Sentinel would take 8 s to see to it.
+  master.command.push('--replicaof', HOST, `${replica.port}`)
   await eventually(async () => /state=online/.test(await master.call('info', 'replication')))
 
   const [port, dir] = [await freePort(), mkdtempSync(join(tmpdir(), 'quotas-'))]
@@ -20,8 +24,10 @@ export async function startSentinel() {
     `sentinel failover-timeout ${NAME} 3000`,
   ]
   writeFileSync(join(dir, 'sentinel.conf'), settings.join('\n'))
-  const knowsReplica = async () =>
-    (await redisCall(port, 'sentinel', 'replicas', NAME)).flat().includes('ok')
+  const knowsReplica = async () => {
+    const fields: string[] = (await redisCall(port, 'sentinel', 'replicas', NAME)).flat()
+    return fields.includes('ok') && fields[fields.indexOf('flags') + 1] === 'slave'
+  }
   const command = ['redis-server', 'sentinel.conf', '--sentinel']
   const sentinel = await new Server(port, dir, command, knowsReplica).start()
 
@@ -29,6 +35,8 @@ export async function startSentinel() {
     master,
     replica,
     config: { name: NAME, sentinels: [{ host: HOST, port }] },
+    /** Whether Sentinel has a replica that it could promote. */
+    knowsReplica,
     /** Promotes the replica while the master is still up. */
     switchOver: () => eventually(() => redisCall(port, 'sentinel', 'failover', NAME)),
     promoted: () =>

@@ -102,7 +102,7 @@ export class Server {
   }
 }
 
-function scratch() {
+export function scratch() {
   const dir = mkdtempSync(join(tmpdir(), 'quotas-'))
   chmodSync(dir, 0o777)
   return dir
@@ -129,18 +129,27 @@ export async function startRedis(args: string[] = [], program = 'redis-server') 
   })
 }
 
+export type RedisServer = Awaited<ReturnType<typeof startRedis>>
+
+export async function startClusterNode(args: string[]) {
+  const bus = await freePort()
+  const node = await startRedis([
+    ...['--cluster-enabled', 'yes', '--cluster-port', `${bus}`],
+    ...['--cluster-require-full-coverage', 'no', ...args],
+  ])
+  return Object.assign(node, {
+    join: (known: RedisServer) => known.call('cluster', 'meet', HOST, node.port, bus),
+  })
+}
+
 export async function startCluster(args: string[] = []) {
-  const nodes = []
+  const nodes: RedisServer[] = []
   for (let index = 0; index < 3; index++) {
-    const bus = await freePort()
-    const node = await startRedis([
-      ...['--cluster-enabled', 'yes', '--cluster-port', `${bus}`],
-      ...['--cluster-require-full-coverage', 'no', ...args],
-    ])
+    const node = await startClusterNode(args)
     const slots = [index, index + 1].map((part) => Math.round((part * 16_384) / 3))
     await node.call('cluster', 'addslotsrange', slots[0], slots[1] - 1)
     await node.call('cluster', 'set-config-epoch', index + 1)
-    await nodes[0]?.call('cluster', 'meet', HOST, node.port, bus)
+    if (index > 0) await node.join(nodes[0])
     nodes.push(node)
   }
   for (const node of nodes) {
