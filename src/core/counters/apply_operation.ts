@@ -56,7 +56,8 @@ function startLease({ records, counters }: Context, key: string, lapsesAt: numbe
 function dropHolds({ counters }: Context, key: string, lease: Marker): void {
   for (const counter of counters) {
     if (counter.balance.held === 0) continue
-    counter.editBalance(false, (balance) => dropHold(balance, lease.time!, key))
+    const { held } = counter.entry
+    counter.editBalance(false, (balance) => dropHold(balance, [lease.time!, key, held]))
   }
 }
 

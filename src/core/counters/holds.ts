@@ -17,11 +17,20 @@ export function addHold(balance: Balance, hold: Hold): void {
   balance.held += hold[2]
 }
 
-/** False if the lease holds nothing, as when it has lapsed. */
-export function dropHold(balance: Balance, lapsesAt: number, lease: string): boolean {
-  const index = findHold(balance.holds, lapsesAt, lease)
-  if (balance.holds[index]?.[1] !== lease) return false
-  balance.held -= balance.holds.splice(index, 1)[0][2]
+/**
+ * False if the lease holds nothing, as when it has lapsed. A store may leave a hold's lease blank,
+ * since holds with the same time and amount can stand for one another.
+ */
+export function dropHold(balance: Balance, [lapsesAt, lease, amount]: Hold): boolean {
+  const { holds } = balance
+  let index = findHold(holds, lapsesAt, lease)
+  if (holds[index]?.[1] !== lease) {
+    const isBlank = (hold?: Hold): boolean => hold?.[0] === lapsesAt && hold[1] === ''
+    index = findHold(holds, lapsesAt, '')
+    while (isBlank(holds[index]) && holds[index][2] !== amount) index++
+    if (!isBlank(holds[index])) return false
+  }
+  balance.held -= holds.splice(index, 1)[0][2]
   return true
 }
 
