@@ -4,6 +4,23 @@ import type { Reply } from './unanswered.js'
 /** A batch takes fewer operations if they have more entries than this on average. */
 const ENTRIES_PER_OPERATION = 3
 
+/** Long ids count as an entry for each time this many characters of them go to the store. */
+const CHARACTERS_PER_ENTRY = 1000
+
+/** How many slow counters a batch takes at first, and how that grows with each batch that is full. */
+const FEWEST_SLOW = 4
+const SLOW_GROWTH = 0.25
+const MOST_REMEMBERED = 10_000
+
+/** Keys have only a digest of a long id, but a memo, an audit or a label has all of it. */
+function weightOf(operation: Operation): number {
+  const { entries, audit } = operation
+  let characters = (entries[0]?.rule.ledger?.length ?? 0) + (audit?.[0]?.length ?? 0)
+  characters *= entries.length
+  if (operation.type === 'charge') characters += operation.idempotency?.memo.length ?? 0
+  return entries.length + Math.floor(characters / CHARACTERS_PER_ENTRY)
+}
+
 export class QueuedOperation {
   readonly operation: Operation
   readonly resolve: (reply: Reply) => void
@@ -28,6 +45,13 @@ export class OperationQueue {
   #producers: number
   #items: QueuedOperation[] = []
   #head = 0
+  /**
+   * The names of counters whose operations the store has put back, as Redis does when large values
+   * have used up a batch's time. Merely reading those takes long, so a batch gets only a few. That
+   * number grows for as long as nothing is put back, and in the end the names are forgotten.
+   */
+  #slow = new Set<string>()
+  #mostSlow = FEWEST_SLOW
 
   constructor(producers: string[]) {
     this.idleProducers = producers
@@ -48,14 +72,22 @@ export class OperationQueue {
 
   addFirst(items: QueuedOperation[]): void {
     this.#items.splice(this.#head, 0, ...items)
+    if (this.#slow.size > MOST_REMEMBERED) this.#slow.clear()
+    for (const { operation, timesLate } of items) {
+      if (timesLate > 0) continue
+      for (const { name } of operation.entries) this.#slow.add(name)
+      this.#mostSlow = FEWEST_SLOW
+    }
   }
 
   /** Removes the oldest: that many, or fewer if they are large. */
   take(most: number): QueuedOperation[] {
-    const last = Math.min(this.#items.length, this.#head + most)
+    let last = Math.min(this.#items.length, this.#head + most)
+    if (this.#slow.size > 0 && most < Infinity) last = this.#endOfSlow(last, most)
     let end = this.#head
-    for (let entries = 0; end < last && entries < most * ENTRIES_PER_OPERATION; end++) {
-      entries += this.#items[end].operation.entries.length
+    for (let room = most * ENTRIES_PER_OPERATION; end < last; end++) {
+      room -= weightOf(this.#items[end].operation)
+      if (room < 0 && end > this.#head) break
     }
     const taken = this.#items.slice(this.#head, end)
     this.#head = end
@@ -64,5 +96,20 @@ export class OperationQueue {
       this.#head = 0
     }
     return taken
+  }
+
+  /** Where a batch has to end, at `last` or before, so as not to have too many slow counters. */
+  #endOfSlow(last: number, most: number): number {
+    const taken = new Set<string>()
+    for (let end = this.#head; end < last; end++) {
+      for (const { name } of this.#items[end].operation.entries) {
+        if (this.#slow.has(name)) taken.add(name)
+      }
+      if (taken.size <= this.#mostSlow || end === this.#head) continue
+      this.#mostSlow += SLOW_GROWTH
+      if (this.#mostSlow >= most) this.#slow.clear()
+      return end
+    }
+    return last
   }
 }

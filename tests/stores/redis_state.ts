@@ -1,5 +1,6 @@
 // Reads Redis's values back into the form that the TypeScript rules keep.
-import { decode } from '@msgpack/msgpack'
+import { deepEqual } from 'node:assert/strict'
+import { decode, decodeMulti, encode } from '@msgpack/msgpack'
 import { emptyPeriod } from '../../src/core/counters/periods.js'
 import { emptyCounter, emptyTally } from '../../src/core/counters/state.js'
 import { NEVER } from '../../src/core/operations.js'
@@ -9,9 +10,46 @@ import { readBuckets } from '../../src/stores/redis/values.js'
 const numbers = (reader: ByteReader, ...names: string[]) =>
   Object.fromEntries(names.map((name) => [name, reader.number()]))
 
-function readPeriod(fields: any[]) {
-  const [id, length, used, limit, firstAt, changedAt, overage = 0, payments = [], ...rare] = fields
-  const [start = 0, aliases = [], lastResetAt = 0, generation = 0, cleared = 0, paid = []] = rare
+const sumOf = (items: any[][]) => items.reduce((sum, item) => sum + Math.max(0, item[1]), 0)
+
+/** The items of a paged list. Its head has to agree with them. */
+function readList(reader: ByteReader, readPage: (page: ByteReader) => any[][]) {
+  const [size, count, sum, at] = [3, 3, 0, 0].map((n) => (n ? reader.integer(n) : reader.number()))
+  const pages = new ByteReader(reader.raw(size))
+  const items: any[][] = []
+  while (pages.left > 0) items.push(...readPage(pages))
+  deepEqual([count, sum], [items.length, sumOf(items)])
+  return { items, at }
+}
+
+function readCredits(reader: ByteReader) {
+  return readList(reader, (page) => {
+    const [size, ...head] = [2, 1, 1, 0, 0, 0, 0].map((n) => (n ? page.integer(n) : page.number()))
+    const items = decode(page.raw(size)) as any[][]
+    const [open, last] = [items.filter((item) => item[1] > 0), items.at(-1)!]
+    deepEqual(head, [items.length, open.length, sumOf(items), items[0][2], last[2], last[3]])
+    return items
+  }).items
+}
+
+function readRun(page: ByteReader) {
+  const [last, at, first, sum, count, size] = [0, 6, 6, 0, 2, 2].map((n) =>
+    n ? page.integer(n) : page.number()
+  )
+  const buckets = readBuckets({ last, at, first, sum }, page.raw(size))
+  const pairs = buckets.flatMap((time, index) => (index % 2 ? [] : [[time, buckets[index + 1]]]))
+  deepEqual([count + 1, sum + last], [pairs.length, sumOf(pairs)])
+  return pairs
+}
+
+function readPeriod(bytes: Buffer, reader: ByteReader) {
+  const fields = decodeMulti(bytes.subarray(-reader.left)).next().value as any[]
+  reader.raw(encode(fields).length)
+  const [id, length, used, limit, firstAt, changedAt, overage = 0, hasPaid, ...rare] = fields
+  const [start = 0, aliases = [], lastResetAt = 0, generation = 0, cleared = 0, hasCleared] = rare
+  const [payments, paid] = [hasPaid, hasCleared].map((is) =>
+    is ? readCredits(reader).reverse() : []
+  )
   return {
     ...emptyPeriod(id, id + length, limit, id + changedAt),
     ...{
@@ -34,10 +72,12 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
   const [last, at, expiresAt] = [reader.number(), reader.integer(6), reader.number()]
   const isLong = reader.left > 0
   const [first, sum] = isLong ? [reader.number(), reader.number()] : [0, 0]
-  const [extra, packed] = [0, 1].map(
-    () => new ByteReader(reader.raw(isLong ? reader.integer(3) : 0))
-  )
-  if (isLong) reader.integer(3)
+  const extra = new ByteReader(reader.raw(isLong ? reader.integer(3) : 0))
+  const [size, , isPaged] = [3, 2, 1].map((length) => (isLong ? reader.integer(length) : 0))
+  const packed = reader.raw(size)
+  const paged = isPaged ? readList(reader, readRun) : { items: [], at: first }
+  const own = readBuckets({ last, at, first: paged.at, sum }, reader.raw(reader.left))
+  if (isPaged) deepEqual(first, paged.items[0][0])
 
   const state: any = { ...emptyCounter(), expiresAt }
   state.plan = {
@@ -46,7 +86,7 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
     bucket: { used: last, at, emptyAt: first, spare: sum },
     fixed: { buckets: [first, sum, at, last] },
     weighted: { at, buckets: [first, sum, at - (at % step), last] },
-    trailing: { buckets: readBuckets({ last, at, first, sum }, reader.raw(reader.left)) },
+    trailing: { buckets: [...paged.items.flat(), ...own] },
   }[kind]
   state.plan = { ...emptyTally(), ...state.plan }
 
@@ -56,9 +96,9 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
     const paid = extra.raw(extra.integer(3))
     if (paid.length > 0) state.paid = readCounter(paid, kind, step).plan
   }
-  if (packed.left > 0) {
-    packed.raw(9)
-    state.periods = (decode(packed.raw(packed.left)) as any[]).map(readPeriod)
+  if (packed.length > 0) {
+    const periods = new ByteReader(packed.subarray(9))
+    for (state.periods = []; periods.left > 0;) state.periods.unshift(readPeriod(packed, periods))
     if (kind === 'period') state.periods.at(-1).used = last
   }
   return state
@@ -72,7 +112,7 @@ export function readBalance(bytes: Buffer, members: string[]) {
     index % 2 ? [] : [[Number(members[index + 1]), '', Number.parseInt(member)]]
   )
   const holds = reader.integer(1) === 1 ? [[next, '', held]] : listed
-  const grants = reader.left > 0 ? decode(reader.raw(reader.left)) : []
+  const grants = reader.left > 0 ? readCredits(reader) : []
   return { expiresAt, held, holds: held > 0 ? holds : [], grants }
 }
 

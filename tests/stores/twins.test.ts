@@ -3,15 +3,16 @@ import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
 import { applyOperation } from '../../src/core/counters/apply_operation.js'
 import { keysOf } from '../../src/core/counters/keys_of.js'
-import { SETTLING_TIME } from '../../src/core/counters/credits.js'
+import { MOST_GRANTS, SETTLING_TIME } from '../../src/core/counters/credits.js'
 import { keptUntil } from '../../src/core/counters/periods.js'
 import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'
-import type { Rule } from '../../src/core/operations.js'
+import type { Outcome, Rule } from '../../src/core/operations.js'
 import { Aggregator } from '../../src/ledger/aggregator.js'
 import { toRows } from '../../src/ledger/rows.js'
 import { LoadedRecords } from '../../src/stores/database/records.js'
 import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
+import { largeOperationsFor } from './large_operations.js'
 import { operationsFor } from './raw_operations.js'
 import { readBalance, readCounter, readMarker } from './redis_state.js'
 
@@ -43,7 +44,10 @@ function liveCounter(state: any = emptyCounter(), rule: Rule, now: number) {
 function liveBalance({ holds, grants }: any = emptyBalance(), now: number) {
   return {
     holds: holds.flatMap(([at, , amount]: any) => (at > now ? [`${at} ${amount}`] : [])).sort(),
-    grants: grants.filter((grant: any) => grant[2] + SETTLING_TIME > now),
+    expired: grants
+      .filter((grant: any) => grant[2] <= now && grant[2] + SETTLING_TIME > now)
+      .slice(-MOST_GRANTS),
+    grants: grants.filter((grant: any) => grant[2] > now),
   }
 }
 
@@ -75,7 +79,13 @@ function booked(lines: string[]) {
   }
 }
 
-async function compare(backend: Backend, takesShortcut: boolean) {
+/** Returns the verdicts that came up. */
+async function compare(
+  backend: Backend,
+  takesShortcut: boolean,
+  sourceFor = operationsFor,
+  runs = RUNS
+) {
   const store: any = await backend.create()
   const redis = new Redis(backend.server.config)
   onTestFinished(() => (redis.disconnect(), store.close()))
@@ -84,12 +94,19 @@ async function compare(backend: Backend, takesShortcut: boolean) {
 
   let sequence = 0
   const verdicts = new Set<string>()
-  for (let seed = 1; seed <= RUNS; seed++) {
-    const source = operationsFor(seed, `t${seed}`)
+  for (let seed = 1; seed <= runs; seed++) {
+    const source = sourceFor(seed, `t${seed}`)
     const rows = new Map<string, string>()
     for (let turn = 0; turn < 30; turn++) {
-      const { now, operations } = source.nextBatch()
+      const { now, operations: offered } = source.nextBatch()
       const where = `seed ${seed}, batch ${turn}`
+      // Any call that says when it was reserved takes the full rules, and "now" changes nothing.
+      const sent = takesShortcut ? offered : offered.map((one) => ({ reservedAt: now, ...one }))
+      const batch = { producer: 'lane', sequence: ++sequence, partition: 0, now, operations: sent }
+      const answers: Outcome[] = (await store.apply(batch)).outcomes
+      const wasRun = (_: unknown, index: number) => !/^(busy|holds)$/.test(answers[index].text)
+      const operations = offered.filter(wasRun)
+
       const records = new LoadedRecords(Array.from(rows, ([id, content]) => ({ id, content })))
       const outcomes = operations.map((operation) => applyOperation(records, operation, now))
       for (const [key, value] of records.changes) {
@@ -97,14 +114,7 @@ async function compare(backend: Backend, takesShortcut: boolean) {
         else rows.delete(key)
       }
 
-      // Any call that says when it was reserved takes the full rules, and "now" changes nothing.
-      const sent = takesShortcut
-        ? operations
-        : operations.map((one) => ({ reservedAt: now, ...one }))
-      const batch = { producer: 'lane', sequence: ++sequence, partition: 0, now, operations: sent }
-      expect((await store.apply(batch)).outcomes, where).toEqual(
-        JSON.parse(JSON.stringify(outcomes))
-      )
+      expect(answers.filter(wasRun), where).toEqual(JSON.parse(JSON.stringify(outcomes)))
 
       const entries = (await redis.lpop(`${PREFIX}j:lines`, 10)) ?? []
       expect(booked(entries.flatMap((one) => one.split('\n'))), where).toEqual(
@@ -153,10 +163,20 @@ async function compare(backend: Backend, takesShortcut: boolean) {
       })
     }
   }
-  expect([...verdicts].sort()).toEqual(['applied', 'conflict', 'refused', 'replayed', 'skipped'])
+  return [...verdicts].sort()
 }
 
 onStores(['redis'], (backend) => {
-  test('Lua and TypeScript agree, through the shortcut', () => compare(backend, true))
-  test('Lua and TypeScript agree, around the shortcut', () => compare(backend, false))
+  const verdicts = ['applied', 'conflict', 'refused', 'replayed', 'skipped']
+  test('Lua and TypeScript agree, through the shortcut', async () => {
+    expect(await compare(backend, true)).toEqual(verdicts)
+  })
+
+  test('Lua and TypeScript agree, around the shortcut', async () => {
+    expect(await compare(backend, false)).toEqual(verdicts)
+  })
+
+  test('Lua and TypeScript agree on values that are stored in pages', async () => {
+    expect(await compare(backend, true, largeOperationsFor, RUNS / 25)).toContain('refused')
+  })
 })

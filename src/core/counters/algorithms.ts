@@ -89,17 +89,28 @@ const weighted: Algorithm = {
   idleAt: (_tally, { step }, now) => floorTo(now, step) + 2 * step,
 }
 
+/** The index of the first bucket that starts at `time` or later. */
+function indexFrom(buckets: number[], time: number): number {
+  let [low, high] = [0, buckets.length / 2]
+  while (low < high) {
+    const middle = (low + high) >>> 1
+    if (buckets[2 * middle] < time) low = middle + 1
+    else high = middle
+  }
+  return 2 * low
+}
+
 /** Takes from the charge's time bucket, then from later ones that it may have been merged into. */
 function takeFrom(tally: Tally, time: number, amount: number): number {
-  const kept: number[] = []
-  let taken = 0
-  for (let index = 0; index < tally.buckets.length; index += 2) {
-    const [start, units] = [tally.buckets[index], tally.buckets[index + 1]]
-    const part = start >= time ? Math.min(units, amount - taken) : 0
-    if (units > part) kept.push(start, units - part)
+  const { buckets } = tally
+  const from = indexFrom(buckets, time)
+  let [end, taken] = [from, 0]
+  for (; end < buckets.length && taken < amount; end += 2) {
+    const part = Math.min(buckets[end + 1], amount - taken)
     taken += part
+    if ((buckets[end + 1] -= part) > 0) break
   }
-  tally.buckets = kept
+  buckets.splice(from, end - from)
   tally.used -= taken
   return taken
 }
@@ -135,7 +146,7 @@ const trailing: Algorithm = {
     }
     let index = buckets.length
     if (at >= now && index > 0) time = Math.max(time, buckets[index - 2])
-    while (index > 0 && buckets[index - 2] > time) index -= 2
+    if (index > 0 && buckets[index - 2] > time) index = indexFrom(buckets, time + 1)
     if (index > 0 && buckets[index - 2] === time) buckets[index - 1] += amount
     else buckets.splice(index, 0, time, amount)
     tally.used += amount
@@ -147,6 +158,13 @@ const trailing: Algorithm = {
   },
   fallsTo(tally, rule, now, target) {
     const { buckets } = tally
+    // A log can be long, so it is searched from the nearer end.
+    if (target < tally.used / 2) {
+      for (let index = buckets.length - 2, newer = 0; index >= 0; index -= 2) {
+        newer += buckets[index + 1]
+        if (newer > target) return buckets[index] + rule.life
+      }
+    }
     for (let index = 0, { used } = tally; index < buckets.length; index += 2) {
       used -= buckets[index + 1]
       if (used <= target) return buckets[index] + rule.life

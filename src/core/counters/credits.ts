@@ -25,10 +25,13 @@ export function openCredits({ grants }: Balance, now: number): number {
   return credits
 }
 
+/** Of the expired grants, which serve only late usage, no more than `MOST_GRANTS` are kept. */
 export function dropDeadGrants(balance: Balance, now: number): void {
-  balance.grants = balance.grants.filter(
-    ([, left, expiresAt]) => left !== 0 && expiresAt + SETTLING_TIME > now
-  )
+  const isDead = (grant: Credits): boolean => grant[1] === 0 || grant[2] + SETTLING_TIME <= now
+  if (balance.grants.some(isDead)) balance.grants = balance.grants.filter((one) => !isDead(one))
+  const { grants } = balance
+  if (grants.length <= MOST_GRANTS || grants[MOST_GRANTS][2] > now) return
+  grants.splice(0, grants.findLastIndex((grant) => grant[2] <= now) + 1 - MOST_GRANTS)
 }
 
 /** Adds to a grant unless it was revoked. Among equal expiries, the older is spent first. */
@@ -65,6 +68,7 @@ export function spendCredits(
     amount -= part
     reserved -= part
     paid.push([id, part, expiresAt, grantedAt])
+    if (amount === 0) break
   }
   return paid
 }
@@ -81,7 +85,7 @@ export function revokeCredits(balance: Balance, id: string, now: number): number
 /** Keeps one payment for each grant, with the one that paid last at the end. */
 export function addPayments(payments: Credits[], more: Credits[]): void {
   for (const [id, amount, expiresAt, grantedAt] of more) {
-    const index = payments.findIndex((payment) => payment[0] === id)
+    const index = payments.findLastIndex((payment) => payment[0] === id)
     const before = index < 0 ? 0 : payments.splice(index, 1)[0][1]
     payments.push([id, before + amount, expiresAt, grantedAt])
   }
@@ -91,7 +95,8 @@ export function addPayments(payments: Credits[], more: Credits[]): void {
 export function takePayments(payments: Credits[], amount: number, own: Credits[]): Credits[] {
   const taken: Credits[] = []
   for (const [id, most] of [...payments, ...own].reverse()) {
-    const payment = payments.find((one) => one[0] === id)
+    if (amount <= 0) break
+    const payment = payments.findLast((one) => one[0] === id)
     const part = Math.min(amount, most, payment?.[1] ?? 0)
     if (part <= 0) continue
     payment![1] -= part

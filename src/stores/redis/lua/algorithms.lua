@@ -1,7 +1,19 @@
 -- How usage falls with time. The twin of core/counters/algorithms.ts, which describes the functions.
 --
--- Takes: names (floor, ceil, max, min, NEVER, HOUR), request (now), windows (carried_over, trailing_reset_at)
--- Gives: clear_tally, algorithms, amount_since
+-- Takes: names (floor, ceil, max, min, NEVER), request (now), windows (carried_over, trailing_reset_at),
+--   work (batch_work), pages (paged_list), buckets (buckets)
+-- Gives: work, pages, clear_tally, amount_since, algorithms
+
+-- A function can have only 200 locals, so the block lets go of these files' own.
+local work, pages, log
+do
+  --#include work
+  --#include pages
+  --#include buckets
+  work, pages, log = batch_work, paged_list, buckets
+end
+
+local clear_tally, amount_since = log.clear, log.since
 
 -- `newest` is the start of the tally's newest window.
 local function amount_in(tally, newest, start)
@@ -24,10 +36,6 @@ local function add_to_window(tally, newest, start, amount)
     tally.first, tally.sum = start, amount
   end
   return amount
-end
-
-local function clear_tally(tally)
-  tally.last, tally.at, tally.first, tally.sum, tally.older, tally.count = 0, 0, 0, 0, '', 0
 end
 
 local algorithms = {}
@@ -86,137 +94,46 @@ function algorithms.weighted(rule)
   }
 end
 
--- An older bucket is stored as its amount and the gap to the next one, in MessagePack. The two common cases,
--- a gap of one hour and an amount of 1, take a single number.
-local function encode_bucket(amount, gap)
-  if gap == HOUR then return cmsgpack.pack(-amount) end
-  if amount == 1 and gap > 0 then return cmsgpack.pack(gap) end
-  return cmsgpack.pack(0, amount, gap % HOUR == 0 and -gap / HOUR or gap)
-end
-
-local function read_bucket(tally, offset, time)
-  local after, number = cmsgpack.unpack_one(tally.older, offset)
-  if number < 0 then return after, -number, time + HOUR end
-  if number > 0 then return after, 1, time + number end
-  local next_offset, amount, gap = cmsgpack.unpack_limit(tally.older, 2, after)
-  return next_offset, amount, time + (gap < 0 and -gap * HOUR or gap)
-end
-
-local function push_bucket(tally, time, amount)
-  if tally.last > 0 then
-    if tally.count == 0 then tally.first = tally.at end
-    tally.older = tally.older .. encode_bucket(tally.last, time - tally.at)
-    tally.sum, tally.count = tally.sum + tally.last, tally.count + 1
-  end
-  tally.at, tally.last = time, amount
-end
-
--- Changes a past bucket, for a refund or a charge delayed by an outage. Rewrites only those from `time` on.
-local function rewrite_buckets(tally, time, amount)
-  local offset, at, kept, kept_sum = 0, tally.first, 0, 0
-  local before = { offset = 0 }
-  while kept < tally.count and at < time do
-    before.offset, before.at = offset, at
-    offset, before.amount, at = read_bucket(tally, offset, at)
-    kept, kept_sum = kept + 1, kept_sum + before.amount
-  end
-  local later = {}
-  for _ = kept + 1, tally.count do
-    local bucket = { at }
-    offset, bucket[2], at = read_bucket(tally, offset, at)
-    later[#later + 1] = bucket
-  end
-  later[#later + 1] = { tally.at, tally.last }
-
-  tally.older, tally.count = tally.older:sub(1, before.offset), max(0, kept - 1)
-  tally.at, tally.last = before.at or 0, before.amount or 0
-  tally.sum = kept_sum - tally.last
-  if tally.count == 0 then tally.first = 0 end
-
-  local left = amount
-  for _, bucket in ipairs(later) do
-    if left > 0 and bucket[1] > time then
-      push_bucket(tally, time, left)
-      left = 0
-    elseif bucket[1] >= time then
-      local part = max(left, -bucket[2])
-      bucket[2], left = bucket[2] + part, left - part
-    end
-    if bucket[2] > 0 then push_bucket(tally, bucket[1], bucket[2]) end
-  end
-  return amount - left
-end
-
--- The total of a trailing window's buckets from `time` on.
-local function amount_since(tally, time)
-  if tally.at < time then return 0 end
-  local since, offset, at = tally.last + tally.sum, 0, tally.first
-  for _ = 1, tally.count do
-    if at >= time then break end
-    local amount
-    offset, amount, at = read_bucket(tally, offset, at)
-    since = since - amount
-  end
-  return since
-end
-
 function algorithms.trailing(rule)
   local step, life = rule.step, rule.life
   local capacity = min(max(rule.ceiling, 1000), 100000)
 
-  local function falls_to(tally, target)
-    local used, offset, time = tally.last + tally.sum, 0, tally.first
-    for _ = 1, tally.count do
-      local amount, next_time
-      offset, amount, next_time = read_bucket(tally, offset, time)
-      used = used - amount
-      if used <= target then return time + life end
-      time = next_time
-    end
-    return tally.at + life
-  end
-
   return {
     usage = function(tally, clock)
       local oldest = clock - life
-      if tally.at <= oldest then
-        if tally.last + tally.sum > 0 then clear_tally(tally) end
-      elseif tally.count > 0 and tally.first <= oldest then
-        local offset = 0
-        while tally.count > 0 and tally.first <= oldest do
-          local amount
-          offset, amount, tally.first = read_bucket(tally, offset, tally.first)
-          tally.sum, tally.count = tally.sum - amount, tally.count - 1
-        end
-        if tally.count > 0 then tally.older = tally.older:sub(offset + 1)
-        else tally.first, tally.sum, tally.older = 0, 0, '' end
+      if tally.pages or (tally.count > 0 and tally.first or tally.at) <= oldest and tally.last + tally.sum > 0 then
+        log.expire(tally, oldest)
+        if tally.pages then return tally.last + tally.sum + tally.pages.sum end
       end
       return tally.last + tally.sum
     end,
     counts = function(at, clock) return at - at % step > clock - life end,
     add = function(tally, at, amount)
-      local time = at - at % step
+      local time, count = at - at % step, tally.pages and tally.pages.count + tally.count or tally.count
       if amount <= 0 then
-        if time ~= tally.at or tally.last <= -amount then return rewrite_buckets(tally, time, amount) end
-      elseif tally.count >= capacity then
+        if time ~= tally.at or tally.last <= -amount then return log.rewrite(tally, time, amount) end
+      elseif count >= capacity then
         local grid = ceil(life / 1000)
         time = ceil(time / grid) * grid
       end
       if time > tally.at then
-        push_bucket(tally, time, amount)
+        log.push(tally, time, amount)
       elseif time == tally.at or at >= now then
         tally.last = tally.last + amount
       else
-        rewrite_buckets(tally, time, amount)
+        log.rewrite(tally, time, amount)
       end
       return amount
     end,
     lower_by = function(tally, amount)
-      local last = falls_to(tally, amount) - life
-      rewrite_buckets(tally, last, -amount - rewrite_buckets(tally, last + step, -amount))
+      local last = log.leaving(tally, amount)
+      log.rewrite(tally, last, -amount - log.rewrite(tally, last + step, -amount))
     end,
-    falls_to = falls_to,
-    reset_at = function(tally) return trailing_reset_at(rule, tally.last, tally.at, tally.first, tally.count > 0) end,
+    falls_to = function(tally, target) return log.leaving(tally, target) + life end,
+    reset_at = function(tally)
+      if tally.pages then return tally.pages.first + life end
+      return trailing_reset_at(rule, tally.last, tally.at, tally.first, tally.count > 0)
+    end,
     idle_at = function() return rule.idle end,
   }
 end

@@ -6,7 +6,7 @@
 --
 -- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, DAY), request (now, prefix_length), storage (write_marker),
 --   journal (new_line), records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
---   credits (MOST_GRANTS, SETTLING_TIME, position_of, open_credits, add_credits, revoke_credits), counter (op,
+--   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits), counter (op,
 --   edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
 --   corrections (refund, lower, set_usage, reset)
 -- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
@@ -140,14 +140,14 @@ end
 
 function operations.grant()
   local entry, id = entries[1], op.rare.id
-  local granted = marker_time(op.rare.key) or position_of(entry.balance.grants, id)
+  local granted = marker_time(op.rare.key) or has_grant(entry.balance, id)
   if op.type == 'revoke' then
     local left = granted and revoke_credits(edit_balance(entry, true), id) or -1
     if left < 0 then return bare(SKIPPED) end
     result_of(entry).moved = -left
   else
     if granted then return bare(SKIPPED) end
-    local credits, open = open_credits(entry.balance)
+    local credits, open = open_credits(entry.balance, true)
     if open >= MOST_GRANTS then return bare(FULL) end
     if entry.amount > NEVER - credits then return bare(OVERFLOW) end
     write_marker(op.rare.key, NEVER, 0)

@@ -55,7 +55,7 @@ local function split_charge(entry, amount, limit, counts)
   if amount <= limit - used then return 0, 0 end
   local rule, allowed, credits = entry.rule, max(0, limit - used), 0
 
-  if entry.balance.grants[1] then
+  if entry.balance.grants.count > 0 then
     local balance = edit_balance(entry, true)
     local paid = spend_credits(balance, amount - allowed, op.at, op.reserved_at, entry.guaranteed - allowed)
     result_of(entry).paid, credits = paid, sum_credits(paid)

@@ -1,8 +1,8 @@
 -- Refunds, corrections and resets. The twin of core/counters/corrections.ts.
 --
 -- Takes: names (floor, max, min, unpack, DAY), request (now), algorithms (amount_since), credits (sum_credits,
---   add_credits, take_payments), periods (find_period), counter (NO_EXTRA, op, save, edit_balance, result_of, clear,
---   reset_counter, paid_usage, plan_usage), charges (journal, learn_terms, charge)
+--   drop_dead_grants, add_credits, take_payments), periods (find_period), counter (NO_EXTRA, op, save, edit_balance,
+--   result_of, clear, reset_counter, paid_usage, plan_usage), charges (journal, learn_terms, charge)
 -- Gives: refund, lower, set_usage, reset
 
 -- Reverses the billing of `amount` units. Returns the credits given back and the overage removed.
@@ -17,6 +17,7 @@ local function unbill(entry, period, amount, most_credits, own, cleared)
   if freed[1] then
     local balance = edit_balance(entry, true)
     for _, credits in ipairs(freed) do add_credits(balance, unpack(credits)) end
+    drop_dead_grants(balance)
   end
   return sum_credits(freed), overage
 end

@@ -4,17 +4,18 @@
 -- holds. Opening it adds counter, balance, algorithm, period and clock. It gets a `result` only if there is
 -- more to report than its usage.
 --
--- Takes: names (KEYS, pack, unpack_struct, max, min, sub, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now,
---   prefix_length, values), storage (decoded, lasts, timed, write), journal (new_line), algorithms (amount_since,
---   clear_tally), records (extra_of, decode_counter, encode_counter, decode_balance, encode_balance), holds
---   (HOLD_MARGIN, hold_at, drop_lapsed_holds), credits (SETTLING_TIME, sum_credits, open_credits, drop_dead_grants,
---   add_payments), periods (periods_of, find_period, pack_periods)
--- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, open_balance,
---   open_counter, paid_usage, plan_usage, included_room, forgivable, fits, overflows, refuse, reading, write_changed
+-- Takes: names (KEYS, pack, max, min, sub, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now, prefix_length,
+--   values), storage (decoded, lasts, timed, write), journal (new_line), algorithms (work, pages, amount_since,
+--   clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, encode_balance), holds
+--   (HOLD_MARGIN, drop_lapsed_holds), credits (SETTLING_TIME, open_credits, drop_dead_grants, add_payments,
+--   all_payments), periods (all_periods, periods_of, find_period, pack_periods), retry_time (fits_at)
+-- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, must_wait,
+--   open_balance, open_counter, paid_usage, plan_usage, included_room, forgivable, fits, overflows, refuse, reading,
+--   write_changed
 
-local MOST_HOLDS_WALKED = 100
+--#include retry_time
 
-local NO_EXTRA, NO_BALANCE = extra_of({}), decode_balance()
+local NO_EXTRA, NO_BALANCE = extra_of({}), balance_from()
 local NO_RESULT = { retry_at = 0, moved = 0, paid = {} }
 
 -- The current operation. dispatch.lua refills this table for each one.
@@ -42,8 +43,11 @@ end
 -- Returns the balance and marks it as changed. Pass `backs_up` if its credits change.
 local function edit_balance(entry, backs_up)
   local index = entry.balance_index
-  local balance = decoded[index] or decode_balance()
-  if not balance.is_changed then changed_balances[#changed_balances + 1] = index end
+  local balance = decoded[index] or balance_from()
+  if not balance.is_changed then
+    changed_balances[#changed_balances + 1] = index
+    if work.is_large(values[index]) then work.add_rewrite(values[index]) end
+  end
   decoded[index], entry.balance, balance.is_changed = balance, balance, true
   if backs_up and entry.rule.ledger then new_line('b\t' .. sub(KEYS[index], prefix_length + 1)) end
   return balance
@@ -65,52 +69,57 @@ local function reset_counter(counter, at, periods)
   local x = counter.extra
   x.resets, x.blocked_until = x.resets + 1, 0
   for _, period in ipairs(periods) do
-    add_payments(period.cleared_payments, period.payments)
-    period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, {}
+    add_payments(period.cleared_payments, all_payments(period.payments))
+    period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, pages.new()
     period.last_reset_at, period.generation = at, x.generation
   end
 end
 
-local function follow_group(counter, index)
+local function follow_group(counter, rule, index)
   local group = (decoded[index] or counter_at(index)).extra
   if not group or group.generation + group.last_reset_at <= extra_of(counter).seen then return end
   local running = {}
-  for _, period in ipairs(counter.periods or running) do
+  for _, period in ipairs(counter.periods and all_periods(counter.periods, rule) or running) do
     if period.finish > group.last_reset_at then running[#running + 1] = period end
   end
   counter.extra.seen = group.generation + group.last_reset_at
   reset_counter(counter, group.last_reset_at, running)
 end
 
+-- Whether costly work has to go to a later batch. Late usage never does: its refund may be on its way already.
+local function must_wait()
+  return work.is_over() and (not op.is_late or op.rare.origins)
+end
+
 -- Returns false if the operation has to be sent again.
 local function open_balance(entry)
   local index = entry.balance_index
-  local balance = decoded[index] or values[index] and decode_balance(values[index])
+  local balance = decoded[index] or values[index] and balance_from(values[index])
   entry.balance = balance or NO_BALANCE
   if not balance then return true end
   decoded[index] = balance
-  if balance.grants[1] then drop_dead_grants(balance) end
+  if balance.grants.count > 0 then drop_dead_grants(balance) end
   if balance.held == 0 then return true end
   if entry.holds == 0 and not balance.lone then return false end
   if balance.next_lapse > now then return true end
   edit_balance(entry)
-  return drop_lapsed_holds(entry)
+  return drop_lapsed_holds(entry, must_wait())
 end
 
 local function open_counter(entry, group)
   local rule, counter = entry.rule, decoded[entry.index] or counter_at(entry.index)
   entry.counter, entry.algorithm, entry.clock, entry.result = counter, rule.algorithm, now, false
-  entry.period = (counter.periods or counter.packed ~= '')
+  entry.period = (counter.periods or counter.packed)
     and find_period(periods_of(counter, rule), rule, op.at, op.limits_at, op.type == 'refresh')
   if op.at < now and rule.billed and entry.amount > 0 then
     local paid = counter.extra and counter.extra.paid
     entry.clock = min(now, max(op.at, counter.at, paid and paid.at or 0))
   end
-  if group > 0 and (values[group] or decoded[group]) then follow_group(counter, group) end
+  if group > 0 and (values[group] or decoded[group]) then follow_group(counter, rule, group) end
 end
 
 local function paid_usage(entry)
-  if entry.rule.kind == 'period' then return entry.period and sum_credits(entry.period.payments) or 0 end
+  if entry.rule.kind == 'period' then return entry.period and entry.period.payments.sum or 0 end
   local x = entry.counter.extra
   return x and x.paid and entry.algorithm.usage(x.paid, entry.clock) or 0
 end
@@ -152,31 +161,6 @@ local function overflows(entry, amount)
   return amount > NEVER - plan_usage(entry) - paid_usage(entry) - entry.balance.held
 end
 
-local function fits_at(entry, amount)
-  local used, held, grants = plan_usage(entry), entry.balance.held, entry.balance.grants
-  local credits, from, hold, grant = open_credits(entry.balance), now, 0, 1
-  while grants[grant] and grants[grant][3] <= now do grant = grant + 1 end
-  while true do
-    local lapse, freed
-    if held > 0 then lapse, freed = hold_at(entry, hold < MOST_HOLDS_WALKED and hold or -1) end
-    local expiring = grants[grant]
-    local till = min(lapse or NEVER, expiring and expiring[3] or NEVER)
-    local target = entry.rule.ceiling - held - amount + credits
-    if credits - held >= amount or used <= target then return from end
-    if target >= 0 then
-      local time = max(from, joined_end(entry) or entry.algorithm.falls_to(entry.counter, target))
-      if time < till then return time end
-    end
-    if till == NEVER then return NEVER end
-    from = till
-    if till == lapse then
-      held, hold = hold < MOST_HOLDS_WALKED and held - freed or 0, hold + 1
-    else
-      credits, grant = credits - max(0, expiring[2]), grant + 1
-    end
-  end
-end
-
 local function refuse(entry, amount, writes)
   local blocked_until = block_of(entry)
   if entry.rule.block_for > 0 and blocked_until <= now then
@@ -187,7 +171,8 @@ local function refuse(entry, amount, writes)
       save(entry)
     end
   end
-  result_of(entry).retry_at = max(blocked_until, amount > 0 and fits_at(entry, amount) or 0, now + 1)
+  local time = amount > 0 and fits_at(entry, amount, plan_usage(entry), joined_end(entry)) or 0
+  result_of(entry).retry_at = max(blocked_until, time, now + 1)
 end
 
 -- A flag byte, the usage and the reset time. The other fields of a reading follow if the flag is 1.
@@ -195,16 +180,18 @@ local function reading(entry)
   local counter, balance, covered = entry.counter, entry.balance, paid_usage(entry)
   local used, reset_at = plan_usage(entry) + covered, joined_end(entry) or entry.algorithm.reset_at(counter)
   local overage = entry.period and entry.period.overage - forgivable(entry) or 0
-  if covered + overage + balance.held == 0 and not (counter.extra or entry.result or balance.grants[1]) then
+  if covered + overage + balance.held + balance.grants.count == 0 and not (counter.extra or entry.result) then
     return pack(PLAIN_READING, used, reset_at)
   end
 
   local x, result = counter.extra or NO_EXTRA, entry.result or NO_RESULT
-  local credits = balance.grants[1] and open_credits(balance) or 0
+  local credits = open_credits(balance)
   local text = pack('<BddddddddddH', 1, used, reset_at, covered, balance.held, credits, overage,
     x.generation, x.resets, result.retry_at, result.moved, #result.paid)
-  for i = 1, #result.paid do text = text .. pack('<Bc0ddd', #result.paid[i][1], unpack(result.paid[i])) end
-  return text
+  if not result.paid[1] then return text end
+  local out = { text }
+  for i, payment in ipairs(result.paid) do out[i + 1] = pack('<Bc0ddd', #payment[1], unpack(payment)) end
+  return table.concat(out)
 end
 
 local function write_changed()
@@ -214,16 +201,16 @@ local function write_changed()
     local needs_full_rules = counter.periods and pack_periods(counter, rule)
     local expires_at = rule.algorithm.idle_at(counter)
     if rule.kind ~= 'level' or (x and x.generation > 0) then expires_at = expires_at + rule.keep end
-    if counter.packed ~= '' then expires_at = max(expires_at, (unpack_struct('<d', counter.packed))) end
+    if counter.packed then expires_at = max(expires_at, counter.packed.kept_until) end
     if x then expires_at = max(expires_at, x.blocked_until) end
     if expires_at > NEVER then expires_at = NEVER end
     write(index, encode_counter(counter, expires_at, needs_full_rules), expires_at)
   end
   for _, index in ipairs(changed_balances) do
     local balance = decoded[index]
-    if balance.grants[1] then drop_dead_grants(balance) end
-    local last, expires_at = balance.grants[#balance.grants], balance.held > 0 and balance.last_lapse + HOLD_MARGIN or 0
-    if last then expires_at = max(expires_at, min(NEVER, last[3] + SETTLING_TIME)) end
-    write(index, expires_at > 0 and encode_balance(balance, expires_at), expires_at)
+    local grants, expires_at = balance.grants, balance.held > 0 and balance.last_lapse + HOLD_MARGIN or 0
+    local last_expiry = grants.count > 0 and (grants.unread and grants.at or grants[#grants].at)
+    if last_expiry then expires_at = max(expires_at, min(NEVER, last_expiry + SETTLING_TIME)) end
+    write(index, expires_at > 0 and encode_balance(balance, expires_at, last_expiry), expires_at)
   end
 end

@@ -1,10 +1,10 @@
 -- Reads one operation from the request, runs it under the full rules, and adds its outcome to the reply.
 --
 -- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED),
---   request (request, rules, now, position), reply (parts, size, pack_numbers), storage (decoded),
---   journal (new_line), algorithms (algorithms), counter (op, counter_at, save_counter, result_of, open_balance,
---   open_counter, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare,
---   run_once), damage (damaged_key)
+--   request (request, rules, now, position, values), reply (parts, size, pack_numbers), storage (decoded),
+--   journal (new_line), algorithms (work, algorithms), counter (op, counter_at, save_counter, result_of, must_wait,
+--   open_balance, open_counter, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries,
+--   operations, bare, run_once), damage (damaged_key)
 -- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate and block time.
@@ -98,8 +98,16 @@ local function apply(count)
   return count == 1 and pieces[1] .. pieces[2] or table.concat(pieces)
 end
 
+-- Whether the operation has a large counter or balance.
+local function has_large_value(count, offset)
+  for nth = 0, count - 1 do
+    local index, _, _, _, balance = unpack_struct(ENTRY, request, offset + nth * ENTRY_SIZE)
+    if work.is_large(values[index]) or work.is_large(values[balance]) then return true end
+  end
+end
+
 local function decide(count, offset, fields)
-  local missing = open_entries(count, offset, fields)
+  local missing = must_wait() and has_large_value(count, offset) and 'busy' or open_entries(count, offset, fields)
   return missing and select(2, bare(AGAIN, now, missing)) or apply(count)
 end
 
@@ -133,6 +141,8 @@ end
 -- For the shortcut: the decoded counter, if its algorithm alone can decide a charge.
 local function plain_counter(index, rule)
   if rule.kind == 'period' or rule.kind == 'fixed' and not rule.current then return end
+  local value = values[index]
+  if value and #value > work.LARGE_VALUE and work.is_over() then return end
   local counter = decoded[index] or counter_at(index)
   if counter.extra or counter.periods then return end
   open_rule(rule)

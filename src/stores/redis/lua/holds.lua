@@ -4,8 +4,8 @@
 -- Those three numbers fully describe a single (`lone`) hold, so it needs no set. When a second hold moves it
 -- into the set, its lease is unknown, so it is named "<amount> <time>".
 --
--- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now, value_count)
--- Gives: HOLD_MARGIN, hold_at, add_hold, drop_hold, drop_lapsed_holds
+-- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now, value_count), algorithms (work)
+-- Gives: HOLD_MARGIN, holds_between, add_hold, drop_hold, drop_lapsed_holds
 
 local MOST_DROPPED = 500
 
@@ -29,11 +29,13 @@ local function lone_hold_name(held, lapses_at)
   return integer_text(held) .. ' ' .. integer_text(lapses_at)
 end
 
-local function hold_at(entry, rank)
+-- The names and times of the holds with these ranks, alternating. The times may be text.
+local function holds_between(entry, first, last)
   local balance = entry.balance
-  if balance.lone then return balance.next_lapse, balance.held end
-  local found = call('ZRANGE', KEYS[value_count + entry.holds], rank, rank, 'WITHSCORES')
-  if found[1] then return tonumber(found[2]), tonumber(found[1]:match('^%d+')) end
+  if balance.lone then return first == 0 and { lone_hold_name(balance.held, 0), balance.next_lapse } or {} end
+  local found = call('ZRANGE', KEYS[value_count + entry.holds], first, last, 'WITHSCORES')
+  work.add(#found / 2)
+  return found
 end
 
 local function add_hold(entry, lease, lapses_at)
@@ -67,18 +69,20 @@ local function drop_hold(entry, lease, lapses_at)
   return true
 end
 
--- Returns false if more holds have lapsed than one operation may clear.
-local function drop_lapsed_holds(entry)
+-- Returns false if more holds have lapsed than one operation may clear, or than the batch has time for.
+local function drop_lapsed_holds(entry, is_out_of_time)
   local balance, key = entry.balance, KEYS[value_count + entry.holds]
   if balance.last_lapse <= now then
     if not balance.lone then call('UNLINK', key) end
     balance.held = 0
     return true
   end
+  if is_out_of_time then return false end
   local lapsed = call('ZRANGEBYSCORE', key, '-inf', integer_text(now), 'LIMIT', 0, MOST_DROPPED)
   for i = 1, #lapsed do balance.held = balance.held - tonumber(lapsed[i]:match('^%d+')) end
+  work.add(#lapsed)
   if #lapsed > 0 then call('ZREMRANGEBYRANK', key, 0, #lapsed - 1) end
-  balance.next_lapse = hold_at(entry, 0) or NEVER
+  balance.next_lapse = tonumber(holds_between(entry, 0, 0)[2] or NEVER)
   if balance.next_lapse == NEVER then balance.held = 0 end
   return balance.next_lapse > now
 end

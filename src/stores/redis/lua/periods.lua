@@ -1,27 +1,40 @@
 -- Finds the period that an operation belongs to. The twin of core/counters/periods.ts.
 --
--- Takes: names (max, min, NEVER, HOUR, DAY), request (now), algorithms (clear_tally),
---   records (decode_periods, encode_periods), credits (SETTLING_TIME)
--- Gives: RENEWAL_GAP, periods_of, find_period, period_around, add_period, move_window, pack_periods
+-- Takes: names (max, min, NEVER, HOUR, DAY), request (now), algorithms (pages, clear_tally),
+--   records (decode_period), credits (SETTLING_TIME)
+-- Gives: RENEWAL_GAP, all_periods, periods_of, find_period, period_around, add_period, move_window, pack_periods
 
 local MOST_PERIODS, MOST_ALIASES, RENEWAL_GAP = 100, 8, 1000
 
 local function kept_until(period, rule)
   local is_long = rule.kind == 'period'
-  local settles = period.payments[1] or period.cleared_payments[1] or rule.ledger and not is_long
+  local settles = period.payments.count + period.cleared_payments.count > 0 or rule.ledger and not is_long
   return period.finish + max(settles and SETTLING_TIME or 0, is_long and rule.keep or 0)
 end
 
-local function periods_of(counter, rule)
-  local periods = counter.periods or decode_periods(counter)
+-- Decodes the earlier periods too, and drops those that are no longer kept.
+local function all_periods(periods, rule)
+  while periods.unread do decode_period(periods) end
   local i = 1
   while periods[i] do
     if kept_until(periods[i], rule) <= now then table.remove(periods, i)
     elseif rule.kind == 'period' then break
     else i = i + 1 end
   end
-  counter.periods = periods
   return periods
+end
+
+-- Decodes at least the latest period.
+local function periods_of(counter, rule)
+  local periods = counter.periods or counter.packed or {}
+  if periods.unread and not periods[1] then
+    decode_period(periods)
+    -- The shortcut updates only the counter's `last`, so that is the latest period's true usage.
+    if periods.is_long then periods[1].used = counter.last end
+  end
+  counter.periods = periods
+  if periods.unread and kept_until(periods[1], rule) > now then return periods end
+  return all_periods(periods, rule)
 end
 
 local function is_known_by(period, start)
@@ -44,12 +57,20 @@ local function is_in_other_zone(period, rule, at)
     and at - rule.start >= DAY
 end
 
+-- Whether the answer of `find_period` cannot be a period before this one.
+local function hides_earlier(period, rule, at)
+  return period.id <= at and (rule.kind ~= 'period' or period.start <= at and is_known_by(period, rule.start))
+end
+
 local function find_period(periods, rule, at, limits_at, insists)
+  if periods.unread and not hides_earlier(periods[#periods], rule, at) then all_periods(periods, rule) end
   local is_long, known = rule.kind == 'period', false
   for i = #periods, 1, -1 do
     local period = periods[i]
-    if is_known_by(period, is_long and rule.start or at - at % DAY)
-      and (not known or known.id > at and period.id <= at) then known = period end
+    if is_known_by(period, is_long and rule.start or at - at % DAY) and (not known or period.id <= at) then
+      known = period
+      if period.id <= at then break end
+    end
   end
   local running = is_long and periods[started_by(periods, at)]
   if not running or at >= running.finish then return known end
@@ -68,10 +89,10 @@ local function add_period(counter, rule, at, limits_at)
   local start, finish = period_around(rule, at)
   local period = {
     id = start, start = start, finish = finish, aliases = {}, first_at = NEVER, limit = min(rule.limit, NEVER),
-    changed_at = limits_at, used = 0, overage = 0, payments = {}, last_reset_at = 0, generation = 0, cleared = 0,
-    cleared_payments = {},
+    changed_at = limits_at, used = 0, overage = 0, payments = pages.new(), last_reset_at = 0, generation = 0,
+    cleared = 0, cleared_payments = pages.new(),
   }
-  local x, periods = counter.extra, periods_of(counter, rule)
+  local x, periods = counter.extra, all_periods(periods_of(counter, rule), rule)
   if x and x.last_reset_at >= start and x.last_reset_at < finish then
     period.last_reset_at, period.generation = x.last_reset_at, x.generation
   end
@@ -97,18 +118,16 @@ local function move_window(period, rule, at, insists)
   return period.start ~= start or period.finish ~= finish
 end
 
--- Encodes the counter's periods. Returns true if its next charge needs the full rules.
+-- Prepares the counter's periods for encoding. Returns true if its next charge needs the full rules.
 local function pack_periods(counter, rule)
-  local periods, is_long, till = counter.periods, rule.kind == 'period', 0
-  local last = periods[#periods]
+  local periods, is_long = counter.periods, rule.kind == 'period'
+  local last, till = periods[#periods], periods.unread and periods.kept_until or 0
   if is_long then clear_tally(counter) end
-  if not last then
-    counter.packed = ''
-    return false
-  end
+  counter.packed = last and periods or false
+  if not last then return false end
   for _, period in ipairs(periods) do till = max(till, kept_until(period, rule)) end
-  counter.packed = encode_periods(periods, till, is_long)
+  periods.kept_until, periods.is_long = till, is_long
   if not is_long then return last.finish > now end
   counter.last, counter.at, counter.first, counter.sum = last.used, last.start, last.finish, last.limit
-  return last.overage > 0 or #last.payments > 0 or last.id ~= last.start or last.first_at > now
+  return last.overage > 0 or last.payments.count > 0 or last.id ~= last.start or last.first_at > now
 end

@@ -2,35 +2,63 @@
 -- writes the same ones.
 --
 -- A tally has its newest bucket (last, at), the total and first time of the older ones (sum, first) and, in a
--- trailing window, those buckets themselves (older, count). A counter is a tally plus an optional `extra` and
--- its periods, which stay `packed` until they are needed.
+-- trailing window, those buckets themselves (older, count, and the `pages` of buckets.lua). A counter is a tally
+-- plus an optional `extra` and its periods, which stay `packed` until they are needed.
 --
--- Takes: names (pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT), request (now, values), storage (write)
--- Gives: new_tally, extra_of, decode_counter, decode_periods, encode_periods, encode_counter, decode_balance,
---   encode_balance, marker_time, read_marker, add_replays, delete_marker
+-- Takes: names (pack, unpack_struct, sub, SHORT, SHORT_SIZE, FRONT), request (now, values), storage (write),
+--   algorithms (work, pages), credit_lists (credit_pages), period_records (period_records)
+-- Gives: credit_list, new_tally, extra_of, decode_counter, decode_period, decode_periods, encode_counter, balance_from,
+--   decode_balance, encode_balance, marker_time, read_marker, add_replays, delete_marker
 
-local LONG, EXTRA, PERIODS_HEAD = FRONT .. 'c0I3c0I3', '<ddddddI3c0', '<dB'
+local credit_list, decode_period, put_periods, find_periods
+do
+  --#include credit_lists
+  --#include period_records
+  credit_list, decode_period = credit_pages, period_records.decode_next
+  find_periods, put_periods = period_records.read, period_records.put
+end
+
+local LONG, EXTRA, LARGE_VALUE = FRONT .. 'c0I3HB', '<ddddddI3c0', work.LARGE_VALUE
 
 local function new_tally(value)
-  local last, at, first, sum, extra, packed, count, older = 0, 0, 0, 0, '', '', 0, ''
+  local last, at, first, sum, extra, size, count, is_paged, offset = 0, 0, 0, 0, '', 0, 0, 0, 0
   if value and #value == SHORT_SIZE then
     last, at = unpack_struct(SHORT, value)
   elseif value then
-    local _, offset
-    last, at, _, first, sum, extra, packed, count, offset = unpack_struct(LONG, value)
-    if count > 0 then older = sub(value, offset) end
+    local _
+    last, at, _, first, sum, extra, size, count, is_paged, offset = unpack_struct(LONG, value)
+    if #value > LARGE_VALUE then work.add_rewrite(value) end
   end
-  return {
-    last = last, at = at, first = first, sum = sum, count = count, older = older,
-    extra = extra ~= '' and extra, packed = packed,
+  local tally = {
+    last = last, at = at, first = first, sum = sum, count = count, older = '',
+    extra = extra ~= '' and extra, packed = size > 0 and find_periods(value, offset, size),
   }
+  offset = offset + size
+  if is_paged > 0 then
+    -- The shortcut needs `first` and `sum` of the whole log, so those are what is stored.
+    tally.pages, offset = pages.read(value, offset)
+    tally.pages.first, tally.first, tally.sum = first, tally.pages.at, sum - tally.pages.sum
+  end
+  if count > 0 then tally.older = sub(value, offset) end
+  return tally
 end
 
-local function encode_tally(t, expires_at, extra, packed)
-  if t.first == 0 and t.sum == 0 and extra == '' and packed == '' then
-    return pack(SHORT, t.last, t.at, expires_at)
+local function encode_tally(t, expires_at, extra)
+  local list, first, sum = t.pages, t.first, t.sum
+  if not (list or t.packed) then
+    if first == 0 and sum == 0 and extra == '' then return pack(SHORT, t.last, t.at, expires_at) end
+    return pack(LONG, t.last, t.at, expires_at, first, sum, #extra, extra, 0, t.count, 0) .. t.older
   end
-  return pack(LONG, t.last, t.at, expires_at, t.first, t.sum, #extra, extra, #packed, packed, t.count) .. t.older
+  local out = { '' }
+  if t.packed then put_periods(out, t.packed) end
+  local size = pages.size(out, 1)
+  if list then
+    pages.put(out, list, first)
+    first, sum = list.first, sum + list.sum
+  end
+  out[1] = pack(LONG, t.last, t.at, expires_at, first, sum, #extra, extra, size, t.count, list and 1 or 0)
+  out[#out + 1] = t.older
+  return pages.join(out)
 end
 
 local function new_extra(generation, resets, last_reset_at, seen, blocked_until, blocked_ceiling, paid)
@@ -51,65 +79,53 @@ local function decode_counter(value)
   return counter
 end
 
-local function decode_periods(counter)
-  local periods = {}
-  if counter.packed == '' then return periods end
-  local _, is_long, offset = unpack_struct(PERIODS_HEAD, counter.packed)
-  for i, p in ipairs(cmsgpack.unpack(sub(counter.packed, offset))) do
-    local id = p[1]
-    periods[i] = {
-      id = id, finish = id + p[2], used = p[3], limit = p[4], first_at = p[5] and id + p[5] or NEVER,
-      changed_at = id + p[6], overage = p[7] or 0, payments = p[8] or {}, start = id + (p[9] or 0),
-      aliases = p[10] or {}, last_reset_at = p[11] or 0, generation = p[12] or 0, cleared = p[13] or 0,
-      cleared_payments = p[14] or {},
-    }
-  end
-  -- The shortcut updates only the counter's `last`, so that is the latest period's true usage.
-  if is_long == 1 then periods[#periods].used = counter.last end
-  return periods
+local function decode_credits(list)
+  for credits in credit_list.walk(list) do assert(#credits[1] + credits[2] + credits[3] + credits[4]) end
 end
 
-local function encode_periods(periods, kept_until, is_long)
-  local list = {}
-  for i, p in ipairs(periods) do
-    local id = p.id
-    local fields = { id, p.finish - id, p.used, p.limit, p.first_at < NEVER and p.first_at - id, p.changed_at - id }
-    local is_rare = p.start ~= id or p.aliases[1] or p.generation > 0
-    if is_rare or p.overage > 0 or p.payments[1] then fields[7], fields[8] = p.overage, p.payments end
-    if is_rare then
-      fields[9], fields[10], fields[11], fields[12] = p.start - id, p.aliases, p.last_reset_at, p.generation
-      fields[13], fields[14] = p.cleared, p.cleared_payments
-    end
-    list[i] = fields
+-- This and decode_balance leave nothing for later, so they fail on any damage.
+local function decode_periods(counter)
+  local periods = counter.packed or {}
+  while periods.unread do
+    decode_period(periods)
+    decode_credits(periods[1].payments)
+    decode_credits(periods[1].cleared_payments)
   end
-  return pack(PERIODS_HEAD, kept_until, is_long and 1 or 0) .. cmsgpack.pack(list)
 end
 
 -- The shortcut skips counters that have an `extra`, so `needs_full_rules` writes one even if it is blank.
 local function encode_counter(counter, expires_at, needs_full_rules)
   local x, extra = needs_full_rules and extra_of(counter) or counter.extra, ''
   if needs_full_rules or x and (x.paid or x.generation > 0 or x.blocked_until > now) then
-    local paid = x.paid and encode_tally(x.paid, 0, '', '') or ''
+    local paid = x.paid and encode_tally(x.paid, 0, '') or ''
     extra =
       pack(EXTRA, x.generation, x.resets, x.last_reset_at, x.seen, x.blocked_until, x.blocked_ceiling, #paid, paid)
   end
-  return encode_tally(counter, expires_at, extra, counter.packed)
+  return encode_tally(counter, expires_at, extra)
 end
 
 local BALANCE, BALANCE_SIZE = '<ddddB', 33
 
-local function decode_balance(value)
-  if not value then return { held = 0, next_lapse = 0, last_lapse = 0, lone = false, grants = {} } end
+local function balance_from(value)
+  if not value then return { held = 0, next_lapse = 0, last_lapse = 0, lone = false, grants = pages.new() } end
   local held, _, next_lapse, last_lapse, lone = unpack_struct(BALANCE, value)
+  if #value > LARGE_VALUE then work.add_reads() end
   return {
     held = held, next_lapse = next_lapse, last_lapse = last_lapse, lone = lone == 1,
-    grants = #value > BALANCE_SIZE and cmsgpack.unpack(sub(value, BALANCE_SIZE + 1)) or {},
+    grants = #value > BALANCE_SIZE and pages.read(value, BALANCE_SIZE + 1) or pages.new(),
   }
 end
 
-local function encode_balance(b, expires_at)
+local function decode_balance(value)
+  decode_credits(balance_from(value).grants)
+end
+
+local function encode_balance(b, expires_at, last_expiry)
   local value = pack(BALANCE, b.held, expires_at, b.next_lapse, b.last_lapse, b.lone and 1 or 0)
-  return b.grants[1] and value .. cmsgpack.pack(b.grants) or value
+  if b.grants.count == 0 then return value end
+  local out = { value }
+  pages.put(out, b.grants, last_expiry)
+  return pages.join(out)
 end
 
 -- The marker's time, or false if there is no marker.

@@ -1,0 +1,66 @@
+-- A long list inside a value, stored as pages, so that an operation decodes only the pages that it needs. The
+-- others are copied as bytes. buckets.lua and credit_lists.lua each have their own kind of page.
+--
+-- A list has the `count` and `sum` of all its items, a time `at`, and the pages that have been read so far. A
+-- page that has changed has a function to `write` it. Any other has its place in the list's `source`.
+--
+-- Takes: names (pack, unpack_struct, sub)
+-- Gives: paged_list
+
+local paged_list = {}
+
+local LIST_HEAD = '<I3I3dd'
+
+function paged_list.new()
+  return { count = 0, sum = 0 }
+end
+
+-- Returns the list and the position after it.
+function paged_list.read(source, offset)
+  local size, count, sum, at, from = unpack_struct(LIST_HEAD, source, offset)
+  assert(size > 0 and from + size <= #source + 1, 'a list is cut short')
+  return { count = count, sum = sum, at = at, source = source, unread = from, stop = from + size }, from + size
+end
+
+-- The page at `place`, which must be at most one past those that have been read.
+function paged_list.page(list, place, read_page)
+  local from = list.unread
+  if list[place] or not from then return list[place] end
+  local page, after = read_page(list.source, from)
+  assert(after <= list.stop, 'a page is cut short')
+  page.from, page.to = from, after
+  list[place], list.unread = page, after < list.stop and after
+  return page
+end
+
+function paged_list.last(list, read_page)
+  while list.unread do paged_list.page(list, #list + 1, read_page) end
+  return list[#list]
+end
+
+-- The length of the pieces in `out` after the first `skipped`.
+function paged_list.size(out, skipped)
+  local size = 0
+  for i = skipped + 1, #out do size = size + #out[i] end
+  return size
+end
+
+-- Adds the list's bytes to `out`, with each stretch of unchanged pages as one piece.
+function paged_list.put(out, list, at)
+  local head, from, to = #out + 1, false, false
+  out[head] = ''
+  for place = 1, #list + 1 do
+    local page = list[place] or { from = list.unread or list.stop, to = list.stop }
+    if from and (page.write or page.from ~= to) then out[#out + 1], from = sub(list.source, from, to - 1), false end
+    if page.write then out[#out + 1] = page.write(page) else from, to = from or page.from, page.to end
+  end
+  if from and from < to then out[#out + 1] = sub(list.source, from, to - 1) end
+  out[head] = pack(LIST_HEAD, paged_list.size(out, head), list.count, list.sum, at)
+end
+
+-- table.concat goes over a large piece several times, and one expression only once.
+function paged_list.join(out)
+  if out[11] then return table.concat(out) end
+  for i = #out + 1, 10 do out[i] = '' end
+  return out[1] .. out[2] .. out[3] .. out[4] .. out[5] .. out[6] .. out[7] .. out[8] .. out[9] .. out[10]
+end

@@ -1,0 +1,171 @@
+// Counting stays exact at the limits of size. The benchmark has what those sizes cost.
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { OperationQueue, QueuedOperation } from '../../src/client/operation_queue.js'
+import { emptyPeriod } from '../../src/core/counters/periods.js'
+import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'
+import { NEVER, type Credits } from '../../src/core/operations.js'
+import { HOUR, MINUTE } from '../../src/core/windows/duration.js'
+import { writeValue } from '../../src/stores/redis/values.js'
+import { onStores, type Backend } from '../helpers/stores.js'
+import { newTenants, openScene, range, type Tenant } from './large_scene.js'
+import { readBalance, readCounter } from './redis_state.js'
+
+async function start(backend: Backend, api: object) {
+  const scene = openScene(await backend.create(() => 0), { api })
+  onTestFinished(() => scene.components.close())
+  const { quotas } = scene
+  const status = async (tenant: Tenant) => (await quotas.check(tenant, { api: 0 })).statuses[0]
+  const grantMany = (tenant: Tenant, name: string, options = {}) =>
+    Promise.all(
+      range(1000).map((n) => quotas.grant(tenant, 'api', 2, { id: name + n, ...options }))
+    )
+  return { ...scene, status, grantMany, tenant: newTenants(1)[0] }
+}
+
+onStores(['memory', 'redis'], (backend) => {
+  test('a log of 99,000 entries is exact to the millisecond', async () => {
+    const log = { mode: 'sliding-log', window: 'hour', limit: 99_000 }
+    const { quotas, clock, chargeAt, tenant, status } = await start(backend, log)
+    const startedAt = clock.time
+    const decisions = []
+    while (decisions.length < 33) {
+      decisions.push(await quotas.attempt(tenant, { api: 1 }))
+      const times = range(2999).map(() => (clock.time += 10))
+      await chargeAt(tenant, 'api', times)
+      clock.time += 10
+    }
+    const fitsAt = async (api: number) =>
+      clock.time + 1000 * (await quotas.check(tenant, { api })).retryAfter! - startedAt - HOUR
+    expect([await fitsAt(1), await fitsAt(50_001), await fitsAt(50_002)]).toEqual([
+      0, 500_000, 501_000,
+    ])
+
+    await Promise.all(decisions.map((decision) => quotas.refund(decision)))
+    expect(await status(tenant)).toMatchObject({
+      used: 99_000 - 33,
+      resetAt: new Date(startedAt + 10 + HOUR),
+    })
+    await chargeAt(tenant, 'api', [startedAt + 15, startedAt + 500_005])
+    await quotas.setUsage(tenant, 'api', 60_000)
+    // By then 50,001 entries have left, less 17 refunds, and with one late charge.
+    clock.time = startedAt + HOUR + 500_004
+    expect(await quotas.getUsage(tenant, 'api')).toBe(60_000 - 49_985)
+    clock.time++
+    expect(await quotas.getUsage(tenant, 'api')).toBe(60_000 - 49_986)
+  })
+
+  test('one charge spends 1,000 grants, and its refund returns all but the revoked', async () => {
+    const scene = await start(backend, { mode: 'billing-period', limit: 0 })
+    const { quotas, tenant, status } = scene
+    await scene.grantMany(tenant, 'g')
+    const decision = await quotas.attempt(tenant, { api: 1999 })
+    expect(await status(tenant)).toMatchObject({ used: 1999, credits: 1, overage: 0 })
+    await quotas.revoke(tenant, 'api', 'g500')
+    await quotas.refund(decision)
+    expect(await status(tenant)).toMatchObject({ used: 0, credits: 1998 })
+  })
+
+  test('tenants with 1,000 grants each get every call counted once', async () => {
+    const { quotas, status, grantMany } = await start(backend, { mode: 'billing-period', limit: 1 })
+    const tenants = newTenants(24)
+    for (const tenant of tenants) await grantMany(tenant, 'g'.repeat(90))
+    const calls = range(10).flatMap(() => tenants.map((one) => quotas.consume(one, 'api')))
+    expect((await Promise.all(calls)).reduce((sum, used) => sum + used)).toBe(24 * 55)
+    for (const tenant of tenants) expect((await status(tenant)).credits).toBe(1991)
+  })
+
+  test('only the last 1,000 grants to expire still pay for late usage', async () => {
+    const scene = await start(backend, { mode: 'billing-period', limit: 0 })
+    const { clock, tenant } = scene
+    const times = []
+    for (const name of ['old', 'new']) {
+      times.push(clock.time)
+      await scene.grantMany(tenant, name, { expiresAt: new Date(clock.time + MINUTE) })
+      clock.time += HOUR
+    }
+    await scene.chargeAt(tenant, 'api', [times[0], times[1], times[1]])
+    expect(await scene.status(tenant)).toMatchObject({ used: 3, overage: 1 })
+  })
+
+  test('credits stay exact when expired ones take their total past the safe range', async () => {
+    const { quotas, clock, tenant, status } = await start(backend, { limit: 0 })
+    await quotas.grant(tenant, 'api', NEVER, { id: 'a', expiresAt: new Date(clock.time + 1) })
+    clock.time++
+    await quotas.grant(tenant, 'api', 1002, { id: 'b' })
+    await quotas.consume(tenant, 'api', 2)
+    clock.time += 900 * HOUR
+    expect((await status(tenant)).credits).toBe(1000)
+  })
+})
+
+onStores(['memory', 'redis', 'postgres', 'mysql', 'sqlite'], (backend) => {
+  test('each of 10,000 holds ends once, whether it is settled or lapses', async () => {
+    const { quotas, clock, tenant, status } = await start(backend, { limit: 1e9 })
+    const [short, long] = await Promise.all(
+      [MINUTE, HOUR].map((lease) =>
+        Promise.all(range(5000).map((n) => quotas.reserve(tenant, { api: 1 + (n % 2) }, { lease })))
+      )
+    )
+    await Promise.all([short[1].commit(), short[2].release(), short[3].extend(HOUR)])
+    expect(await status(tenant)).toMatchObject({ used: 2, held: 15_000 - 3 })
+    clock.time += MINUTE
+    await Promise.all([short[5].commit(), long[1].release(), long[1].release()])
+    expect(await status(tenant)).toMatchObject({ used: 4, held: 7500 })
+  })
+})
+
+test.each([1024, 1025, 1121])('a converted log of %i entries keeps them all', (count) => {
+  const state = emptyCounter()
+  state.plan.buckets = range(count).flatMap((n) => [1e12 + 7 * n, 1 + (n % 2)])
+  state.plan.used = count + Math.floor(count / 2)
+  const { plan } = readCounter(writeValue(state, 'trailing'), 'trailing', 1)
+  expect(plan.buckets).toEqual(state.plan.buckets)
+})
+
+test('converted grants and payments keep their order', () => {
+  const grants = range(1000).map((n): Credits => [`g${n}`, n % 7 || -1, 2e12 + n, 0])
+  expect(readBalance(writeValue({ ...emptyBalance(), grants }), []).grants).toEqual(grants)
+  const periods = [1e12, 2e12].map((at) => ({
+    ...emptyPeriod(at, at + 1, 5, at),
+    payments: grants,
+  }))
+  const stored = writeValue({ ...emptyCounter(), periods }, 'period')
+  expect(readCounter(stored, 'period', 0).periods).toEqual(periods)
+})
+
+describe('a batch', () => {
+  const queued = (names: unknown[], more = {}) => {
+    const entries = names.map((name) => ({ name: `${name}`, rule: {} }))
+    return new QueuedOperation({ type: 'charge', entries, ...more } as never, Boolean, Boolean)
+  }
+  function sizesOf(items: QueuedOperation[], queue = new OperationQueue([])) {
+    for (const item of items) queue.add(item)
+    const sizes = []
+    while (queue.length > 0) sizes.push(queue.take(128).length)
+    return sizes
+  }
+
+  test('has fewer operations if they have many quotas or long ids', () => {
+    expect(sizesOf([queued([1]), queued(range(500)), queued([1])])).toEqual([1, 1, 1])
+    const idempotency = { memo: 'x'.repeat(65_536) }
+    expect(sizesOf(range(12).map((n) => queued([n], { idempotency })))).toEqual([5, 5, 2])
+  })
+
+  test('has few counters that were put back, until that no longer happens', () => {
+    const queue = new OperationQueue([])
+    const slow = () => range(128).map((n) => queued([n]))
+    queue.addFirst(slow())
+    expect(sizesOf([], queue).slice(0, 5)).toEqual([4, 4, 4, 4, 5])
+    expect(
+      sizesOf(
+        range(128).map((n) => queued([`other${n}`])),
+        queue
+      )
+    ).toEqual([128])
+    expect(
+      range(500)
+        .map(() => sizesOf(slow(), queue))
+        .at(-1)
+    ).toEqual([128])
+  })
+})
