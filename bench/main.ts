@@ -7,6 +7,7 @@ import { startCluster, startPostgres, startRedis } from '../tests/helpers/server
 import { spawn } from './child.js'
 import { compareRoutes, compareServices } from './compare.js'
 import { EXTRAS } from './extras.js'
+import { LIMITS, printLimits } from './limits.js'
 import { ROUTES, ROWS, type Row } from './rows.js'
 
 const checkout = process.env.BENCH_AGAINST
@@ -100,6 +101,9 @@ for (const { name, target, against, ...route } of ROUTES.filter(wanted)) {
   )
   await stop()
 }
+
+// Filling the store takes minutes, so these run only when asked for.
+if (filters.length > 0) await printLimits(LIMITS.filter(wanted))
 
 for (const extra of EXTRAS.filter((one) => wanted(one) && (filters.length > 0 || !one.slow))) {
   console.log(`\n${extra.name}: ${await extra.measure()}`)
