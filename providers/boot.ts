@@ -17,7 +17,6 @@ async function openLedger(
   const config = findConnectionConfig(app, connection, 'ledger')
   return {
     database: new Database(config, ledgerTablesV2, STATEMENT_TIMEOUT),
-    flushesWhenIdle: app.getEnvironment() !== 'console',
     hasMigration: () => new HostApp(app).hasMigration('ledgerTablesV2'),
   }
 }
@@ -31,6 +30,8 @@ export async function composeFor(app: ApplicationService): Promise<Components> {
     store,
     reporter: new Reporter(await container.make('logger'), await container.make('emitter')),
     signer: findSigner(await container.make('encryption')),
+    folder: app.tmpPath('quotas'),
+    mayBeUnused: app.getEnvironment() === 'console',
     ledger: settings.ledger && (await openLedger(app, settings.ledger)),
   })
 }

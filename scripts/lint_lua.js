@@ -79,7 +79,9 @@ for (const root of files.values()) {
   for (const file of script) {
     const others = script.filter((other) => other !== file)
     const foreignNames = others.flatMap(({ locals }) => locals)
-    const taken = others.flatMap(({ takes }) => takes.map(({ name }) => name))
+    const taken = [...files.values()].flatMap(({ takes }) =>
+      takes.filter(({ from }) => from === file.name).map(({ name }) => name)
+    )
     for (const name of file.locals) {
       if (foreignNames.includes(name)) fail(file, `another file also defines '${name}'`)
     }

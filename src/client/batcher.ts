@@ -5,7 +5,7 @@ import type { Operation } from '../core/operations.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
 import { Deadlines } from './deadlines.js'
 import { QueuedOperation, type OperationQueue } from './operation_queue.js'
-import { Queues } from './queues.js'
+import { Queues, newProducerId } from './queues.js'
 import type { StoreClock } from './store_clock.js'
 import { Unanswered, type Reply } from './unanswered.js'
 
@@ -92,13 +92,14 @@ export class Batcher {
     const inDoubt = this.#inFlight.running.map((inFlight): InDoubtBatch => {
       this.#inFlight.stop(inFlight)
       const { batch, queue, items } = inFlight
-      const replies = items.map(() => new Unanswered(error, 'sent'))
+      const replies = items.map((_, index) => new Unanswered(error, { batch, index }))
       items.forEach((item, index) => item.resolve(replies[index]))
       return {
         batch,
         resolve(result) {
           replies.forEach((reply, index) => reply.resolve(result?.outcomes[index] ?? null))
-          queue.idleProducers.push(batch.producer)
+          // The old id is retired, so that the store can go on telling what became of its batch.
+          queue.idleProducers.push(newProducerId())
         },
       }
     })

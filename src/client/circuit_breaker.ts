@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
-import { QuotaError } from '../core/errors.js'
-import { markerKey } from '../core/keys.js'
+import { blankRead } from '../core/entries.js'
+import { QuotaError, StoreRefusal } from '../core/errors.js'
 import type { Operation } from '../core/operations.js'
 import { Batcher, RESEND_AFTER, type InDoubtBatch, type StoreLink } from './batcher.js'
 import { Unanswered, type Reply } from './unanswered.js'
@@ -12,7 +12,8 @@ const CATCHING_UP = Object.assign(new Error('The outage buffer is being charged'
 })
 
 export type BreakerListener = {
-  opened(error: Error): void
+  /** Called again if the store goes on to refuse the app. */
+  opened(breaker: CircuitBreaker): void
   /** Called once no batch is in doubt any more, before any new operation is sent. */
   closed(breaker: CircuitBreaker): void
 }
@@ -29,24 +30,24 @@ function unlessOutage(error: unknown): null {
  */
 export class CircuitBreaker {
   readonly batcher: Batcher
+  readonly partition: number
+  /** Any shard of the partition. */
+  readonly shard: number
   /** Set while it is open. */
   failure: Error | undefined
   /** Set while a backlog is sent that is too long for new operations to wait behind. */
   catchingUp = false
 
   #link: StoreLink
-  #partition: number
-  #shard: number
   #listener: BreakerListener
   #inDoubt: InDoubtBatch[] = []
   #stopped = false
 
-  /** `shard` is any shard of the partition. */
   constructor(link: StoreLink, partition: number, shard: number, listener: BreakerListener) {
     this.batcher = new Batcher(link, partition, (error) => this.#open(error))
     this.#link = link
-    this.#partition = partition
-    this.#shard = shard
+    this.partition = partition
+    this.shard = shard
     this.#listener = listener
   }
 
@@ -70,14 +71,14 @@ export class CircuitBreaker {
   #open(error: Error): void {
     const opens = !this.failure && !this.#stopped
     this.failure = error
-    if (opens) this.#listener.opened(error)
+    if (opens) this.#listener.opened(this)
     this.#inDoubt.push(...this.batcher.abort(error))
     if (opens) void this.#recover()
   }
 
   async #recover(): Promise<void> {
     await sleep(RESEND_AFTER)
-    while (!this.#stopped && !(await this.#probe().catch(() => false))) {
+    while (!this.#stopped && !(await this.#probe().catch((error) => this.#stillOpen(error)))) {
       await sleep(PROBE_EVERY, undefined, { ref: false })
     }
     if (this.#stopped) return
@@ -85,11 +86,19 @@ export class CircuitBreaker {
     this.#listener.closed(this)
   }
 
+  #stillOpen(error: Error): false {
+    const isNews = error instanceof StoreRefusal && !(this.failure instanceof StoreRefusal)
+    if (!isNews || this.#stopped) return false
+    this.failure = error
+    this.#listener.opened(this)
+    return false
+  }
+
   /** Cancels the batches in doubt. That shows the store is back, and whether each of them ran. */
   async #probe(): Promise<boolean> {
     const { store, clock, preparation } = this.#link
     // No batch is sent to a partition that is not prepared, so then none of them ran.
-    const isReady = (await preparation.prepare(this.#partition).catch(unlessOutage)) !== null
+    const isReady = (await preparation.prepare(this.partition).catch(unlessOutage)) !== null
     while (this.#inDoubt.length > 0) {
       const [{ batch, resolve }] = this.#inDoubt
       const result = isReady ? await store.cancel(batch).catch(unlessOutage) : null
@@ -104,9 +113,7 @@ export class CircuitBreaker {
   /** A process that started during the outage has timed its buffer by its own clock. */
   async #readClock(): Promise<void> {
     const { store, clock } = this.#link
-    const [shard, sentAt] = [this.#shard, Date.now()]
-    const key = markerKey(shard, 'record', '')
-    const batch = this.batcher.createBatch([{ type: 'record', shard, entries: [], key }])
+    const [batch, sentAt] = [this.batcher.createBatch([blankRead(this.shard)]), Date.now()]
     const result = await store.apply(batch).catch(unlessOutage)
     if (result) clock.learn(result.now, sentAt)
   }

@@ -3,7 +3,7 @@ import { chargeOrigin, entryWith } from '../core/entries.js'
 import { leaseKey, markerKey } from '../core/keys.js'
 import type { ChargeOperation, Memo, Outcome, SettleOperation } from '../core/operations.js'
 import { DAY } from '../core/windows/duration.js'
-import { followedBy, type PendingOperation } from './pending_operation.js'
+import { followedBy, type Cancellation, type PendingOperation } from './pending_operation.js'
 
 export type Charged = Pick<Outcome, 'at' | 'readings'>
 
@@ -63,15 +63,6 @@ export function compensationsFor(
   if (outcome?.verdict === 'replayed') return [replayCompensation(charge, outcome)]
   const wrote = outcome?.verdict === 'applied' && charge.enforcement !== 'check'
   return wrote ? [compensation(charge, outcome)] : []
-}
-
-/**
- * A charge that was not answered, and whose caller was turned away. If it is the keyed second step
- * of two, `shared` is the first step, with what is due to undo that.
- */
-export type Cancellation = {
-  operation: ChargeOperation
-  shared?: { operation: ChargeOperation; due: PendingOperation[] }
 }
 
 /** What is left to undo once the charge's outcome is known. */

@@ -1,18 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { Bundler } from './bundle.js'
 import type { PendingOperation } from './pending_operation.js'
+import type { Spool } from './spool.js'
 import { Unanswered } from './unanswered.js'
 
+/** Not counting any time in which the store is unreachable. */
+export const LONGEST_DEFERRAL = 30_000
 const ASK_EVERY = 250
-/** Half a minute, not counting any time in which the store is unreachable. */
-const MOST_ASKS = 120
 const MOST_WAITING = 1000
 
-/** Holds back refunds whose charge may still be in the outage buffer of another process. */
+/** Holds back refunds whose charge another process may have yet to send. */
 export class DeferredRefunds {
-  #waiting = new Set<PendingOperation>()
-  #release: (refund: PendingOperation) => void
+  #waiting = new Map<string, { refund: PendingOperation; isSaved: Promise<boolean> }>()
+  #bundler: Bundler
+  #spool: Spool
+  #release: (refund: PendingOperation) => Promise<unknown>
 
-  constructor(release: (refund: PendingOperation) => void) {
+  /** `release` resolves once the refund has been sent or saved. */
+  constructor(
+    bundler: Bundler,
+    spool: Spool,
+    release: (refund: PendingOperation) => Promise<unknown>
+  ) {
+    this.#bundler = bundler
+    this.#spool = spool
     this.#release = release
   }
 
@@ -20,19 +31,40 @@ export class DeferredRefunds {
     return this.#waiting.size
   }
 
+  has(id: string): boolean {
+    return this.#waiting.has(id)
+  }
+
+  /** It is saved meanwhile. A refund leaves a marker, so it does no harm if two processes send it. */
   async add(refund: PendingOperation, isDue: () => Promise<boolean | Unanswered>): Promise<void> {
-    this.#waiting.add(refund)
-    let asks = this.size > MOST_WAITING ? 0 : MOST_ASKS
-    while (asks > 0 && this.#waiting.has(refund)) {
+    const bundle = this.#bundler.create(refund.operation.shard, 'deferred', { items: [refund] })
+    const isSaved = this.#spool.save(bundle).then(
+      () => true,
+      () => false
+    )
+    this.#waiting.set(bundle.id, { refund, isSaved })
+    let asks = this.size > MOST_WAITING ? 0 : LONGEST_DEFERRAL / ASK_EVERY
+    while (asks > 0 && this.has(bundle.id)) {
       await sleep(ASK_EVERY, undefined, { ref: false })
       const due = await isDue().catch(() => true)
       if (!(due instanceof Unanswered)) asks = due ? 0 : asks - 1
     }
-    if (this.#waiting.delete(refund)) this.#release(refund)
+    await this.#end(bundle.id)
   }
 
-  releaseAll(): void {
-    for (const refund of this.#waiting) this.#release(refund)
-    this.#waiting.clear()
+  /** For a shutdown. Those that are saved are left to a later process, and the rest are sent. */
+  async handOver(): Promise<void> {
+    const ends = Array.from(this.#waiting, async ([id, { isSaved }]) =>
+      (await isSaved) ? this.#waiting.delete(id) : this.#end(id)
+    )
+    await Promise.all(ends)
+  }
+
+  async #end(id: string): Promise<void> {
+    const refund = this.#waiting.get(id)?.refund
+    if (!refund) return
+    this.#waiting.delete(id)
+    await this.#release(refund)
+    await this.#spool.remove(id)
   }
 }

@@ -1,45 +1,17 @@
-import { ALGORITHMS } from '../core/counters/algorithms.js'
-import { counterKey, entryWith, ruleAt } from '../core/entries.js'
+import { counterKey, entryWith } from '../core/entries.js'
 import type { Entry } from '../core/operations.js'
-import { HOUR, floorTo } from '../core/windows/duration.js'
-import { correctSkew, type PendingOperation } from './pending_operation.js'
+import { floorTo } from '../core/windows/duration.js'
+import type { PendingOperation } from './pending_operation.js'
 
-/** Points kept beyond one for each hour, so that a reset or a window's end can fall between two. */
-const SPARE_POINTS = 7
+/** Plain charges to one counter are summed within this time. Windows start on multiples of it. */
+const SUMMED_WITHIN = 250
 
-/** Rough bytes of heap. */
-const BYTES = { operation: 1280, sum: 512, point: 16 }
+type Sum = { entry: Entry; amount: number; at: number }
 
-/** Plain charges to one counter in one period. `points` alternates times and amounts. */
-type Sum = { entry: Entry; points: number[] }
-
-/** If the sum has too many points, the one that can best be added to the next of the same hour. */
-function pointToMerge({ entry, points }: Sum): number | undefined {
-  const now = points.at(-2)!
-  const rule = ruleAt(entry.rule, now)
-  const counts = (time: number): boolean => ALGORITHMS[rule.kind].counts(rule, now, time)
-  let spare = 0
-  let best = 0
-  let least = Infinity
-  for (let index = 0; index < points.length - 2; index += 2) {
-    if (points[index] < floorTo(points[index + 2], HOUR)) continue
-    spare++
-    // An amount moves to the later time, so it must not move from a past window into this one.
-    // The oldest point stays put, or it would carry everything along and never age.
-    let cost = index > 0 ? points[index + 2] - points[index - 2] : Number.MAX_VALUE
-    if (!counts(points[index])) cost = counts(points[index + 2]) ? Infinity : -1
-    // In an hour that is over, only the total is worth the memory.
-    else if (points[index] < now - HOUR) cost = 0
-    if (cost < least) [best, least] = [index, cost]
-  }
-  return spare > SPARE_POINTS ? best : undefined
-}
-
-/** Billed usage is summed only with charges that the store will judge the same way. */
-function sumKey(entry: Entry, unchecked: boolean): string {
-  const [key, { rule }] = [counterKey(entry), entry]
-  if (rule.billed) return [key, rule.start, rule.limit, rule.ceiling, unchecked].join(' ')
-  return rule.kind === 'period' ? [key, rule.start].join(' ') : key
+/** Usage is summed only with charges that the store will judge the same way. */
+function sumKey(entry: Entry, at: number, unchecked: boolean): string {
+  const { start, limit, ceiling } = entry.rule
+  return `${counterKey(entry)} ${floorTo(at, SUMMED_WITHIN)} ${start} ${limit} ${ceiling} ${unchecked}`
 }
 
 /** A commit above its hold was only partly admitted unchecked, which a sum could not tell. */
@@ -47,29 +19,30 @@ function isMixed({ amount, unchecked }: Entry): boolean {
   return !!unchecked && unchecked < amount
 }
 
-/** One partition's pending operations. Plain charges are summed, and the rest are kept whole. */
+/** One partition's newest pending operations. Plain charges are summed, and the rest kept whole. */
 export class OutageBuffer {
-  #oldest: PendingOperation[] = []
+  /** These were in flight when the outage began, and so are older than the rest. */
+  #inDoubt: PendingOperation[] = []
   #sums = new Map<string, Sum>()
-  #points = 0
   #whole: PendingOperation[] = []
 
   get size(): number {
-    return this.#oldest.length + this.#sums.size + this.#whole.length
+    return this.#inDoubt.length + this.#sums.size + this.#whole.length
   }
 
-  get points(): number {
-    return this.#points
-  }
-
-  get bytes(): number {
-    const operations = this.#oldest.length + this.#whole.length
-    return operations * BYTES.operation + this.#sums.size * BYTES.sum + this.#points * BYTES.point
+  get hasDoubts(): boolean {
+    return this.#inDoubt.length > 0
   }
 
   add(pending: PendingOperation): void {
     const { operation } = pending
-    if (operation.type !== 'charge' || operation.idempotency || operation.entries.some(isMixed)) {
+    if (pending.doubt) this.#inDoubt.push(pending)
+    else if (
+      operation.type !== 'charge' ||
+      operation.idempotency ||
+      operation.slot ||
+      operation.entries.some(isMixed)
+    ) {
       this.#whole.push(pending)
     } else {
       for (const entry of operation.entries)
@@ -77,78 +50,34 @@ export class OutageBuffer {
     }
   }
 
-  /** For an operation that was in flight when the outage began, and so is older than the rest. */
-  addOldest(pending: PendingOperation): void {
-    this.#oldest.push(pending)
-  }
-
   /** Takes back a plain charge that was made at `at`. False if it is no longer here. */
   withdraw(entry: Entry, at: number): boolean {
-    for (const unchecked of [true, false]) {
-      const points = this.#sums.get(sumKey(entry, unchecked))?.points ?? []
-      for (let index = 0; points[index] < floorTo(at, HOUR) + HOUR; index += 2) {
-        if (points[index] < at || points[index + 1] < entry.amount) continue
-        points[index + 1] -= entry.amount
-        return true
-      }
-    }
-    return false
+    const sum = [true, false]
+      .map((unchecked) => this.#sums.get(sumKey(entry, at, unchecked)))
+      .find((one) => one && one.amount >= entry.amount)
+    if (sum) sum.amount -= entry.amount
+    return !!sum
   }
 
-  correctSkew(skew: number): void {
-    for (const pending of [...this.#oldest, ...this.#whole]) correctSkew(pending, skew)
-    for (const { points } of this.#sums.values()) {
-      for (let index = 0; index < points.length; index += 2) points[index] += skew
+  /** Empties it. Sums come before other calls, so that a refund finds its charge in the store. */
+  take(): PendingOperation[] {
+    const taken = this.#inDoubt.splice(0)
+    for (const { entry, amount, at } of this.#sums.values()) {
+      if (amount === 0) continue
+      const entries = [entryWith(entry, amount, 0, at)]
+      if (entry.unchecked) entries[0].unchecked = amount
+      taken.push({
+        operation: { type: 'charge', enforcement: 'force', shard: entry.shard, at, entries },
+      })
     }
-  }
-
-  /** Removes the oldest, with sums first so that a refund finds its charge in the store. */
-  take(most: number = Infinity): PendingOperation[] {
-    const taken = this.#oldest.splice(0).concat(this.takeSums(most))
-    return taken.concat(this.#whole.splice(0, Math.max(0, most - taken.length)))
-  }
-
-  /** Removes whole sums, as a charge for each point, until there are this many charges. */
-  takeSums(most: number): PendingOperation[] {
-    const taken: PendingOperation[] = []
-    for (const [key, { entry, points }] of this.#sums) {
-      if (taken.length >= most) break
-      this.#sums.delete(key)
-      this.#points -= points.length / 2
-      for (let index = 0; index < points.length; index += 2) {
-        const [at, amount] = [points[index], points[index + 1]]
-        if (amount === 0) continue
-        const entries = [entryWith(entry, amount, 0, at)]
-        if (entry.unchecked) entries[0].unchecked = amount
-        taken.push({
-          operation: { type: 'charge', enforcement: 'force', shard: entry.shard, at, entries },
-        })
-      }
-    }
-    return taken
+    this.#sums.clear()
+    return taken.concat(this.#whole.splice(0))
   }
 
   #addToSum(entry: Entry, at: number): void {
-    const key = sumKey(entry, !!entry.unchecked)
-    let sum = this.#sums.get(key)
-    if (!sum) this.#sums.set(key, (sum = { entry, points: [] }))
-    // The latest limit decides whether credits are spent.
-    if (sum.entry.rule !== entry.rule) sum.entry = entry
-
-    let index = sum.points.length
-    while (index > 0 && sum.points[index - 2] > at) index -= 2
-    if (sum.points[index - 2] === at) {
-      sum.points[index - 1] += entry.amount
-      return
-    }
-
-    // A copy takes less memory than an array that has grown.
-    const points = (sum.points = sum.points.toSpliced(index, 0, at, entry.amount))
-    const merged = pointToMerge(sum)
-    if (merged === undefined) this.#points++
-    else {
-      points[merged + 3] += points[merged + 1]
-      points.splice(merged, 2)
-    }
+    const key = sumKey(entry, at, !!entry.unchecked)
+    const sum = this.#sums.get(key)
+    if (!sum) this.#sums.set(key, { entry, amount: entry.amount, at })
+    else [sum.amount, sum.at] = [sum.amount + entry.amount, Math.max(sum.at, at)]
   }
 }

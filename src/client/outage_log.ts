@@ -1,78 +1,102 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { entryWith, moveToTime, pastTime } from '../core/entries.js'
+import { StoreRefusal } from '../core/errors.js'
 import { DependencyRecovered } from '../core/events.js'
 import type { Entry, Operation, Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
+import { Adoption } from './adoption.js'
+import { Backlog, type BacklogParts } from './backlog.js'
+import { Bundler } from './bundle.js'
 import type { CircuitBreaker } from './circuit_breaker.js'
-import { compensationsAfter, type Cancellation } from './compensation.js'
+import { compensationsAfter } from './compensation.js'
 import { DeferredRefunds } from './deferred_refunds.js'
-import { OutageBuffer } from './outage_buffer.js'
-import {
-  LOGGED_AT_ONCE,
-  correctSkew,
-  logLost,
-  sumUnits,
-  type PendingOperation,
-} from './pending_operation.js'
+import { Delivery, hasCounted } from './delivery.js'
+import { logLost, sumUnits, type Cancellation, type PendingOperation } from './pending_operation.js'
+import type { Spool } from './spool.js'
 import type { StoreClient } from './store_client.js'
-import { Unanswered } from './unanswered.js'
+import type { Unanswered } from './unanswered.js'
 
-/** Over all partitions. */
-const MOST_BYTES = 64 * 2 ** 20
+/** What is kept in memory, compressed, for a spool that cannot be written. */
+const MOST_UNSAVED_BYTES = 64 * 2 ** 20
+/** A buffer of this size is saved at once, so that no one save holds up the app for long. */
+const MOST_BUFFERED = 10_000
 
 /** How long a shutdown waits for an unreachable store, and for calls that keep coming. */
 const LAST_CHANCE = 3000
 const LONGEST_SHUTDOWN = 15_000
 
-/** The most summed charges that are sent at once, and that a new call waits behind. */
-const PAGE = 20_000
-
-const NOT_COUNTED: Outcome['verdict'][] = ['refused', 'conflict', 'again']
-
 type Outage = { since: number; replayed: number; amount: number; dropped: number }
 
-/** Keeps the operations that the store did not answer, and sends them once when it is back. */
+type Parts = {
+  client: StoreClient
+  spool: Spool
+  reporter: Reporter
+  /** Is told of usage that reached the store late. */
+  onDelivered(entries: Entry[], outcome: Outcome): void
+}
+
+/** Keeps and saves the operations that the store did not answer, and sends them when it is back. */
 export class OutageLog {
-  readonly deferredRefunds = new DeferredRefunds((refund) => this.add(refund))
+  readonly deferredRefunds: DeferredRefunds
+  readonly adoption: Adoption
 
-  #client: StoreClient
-  #reporter: Reporter
-  #onDelivered: (entries: Entry[], outcome: Outcome) => void
-  #buffers = new Map<CircuitBreaker, OutageBuffer>()
-  #inDoubt = new Set<PendingOperation>()
+  #parts: Parts
+  #backlogParts: BacklogParts
+  #backlogs = new Map<CircuitBreaker, Backlog>()
   #outage: Outage | undefined
+  #isClosed = false
 
-  /** `onDelivered` is told of usage that reached the store late. */
-  constructor(
-    client: StoreClient,
-    reporter: Reporter,
-    onDelivered: (entries: Entry[], outcome: Outcome) => void
-  ) {
-    this.#client = client
-    this.#reporter = reporter
-    this.#onDelivered = onDelivered
-    client.listener = {
-      opened: (error) => this.#startOutage(error),
-      closed: (breaker) => void this.#catchUp(breaker),
+  constructor(parts: Parts) {
+    const { client, spool, reporter } = (this.#parts = parts)
+    const bundler = new Bundler()
+    const delivery = new Delivery(client, {
+      delivered: (pending, verdict, outcome) => this.#delivered(pending, verdict, outcome),
+      follows: (pending) => this.add(pending),
+    })
+    this.#backlogParts = {
+      ...{ bundler, spool, delivery, clock: client.clock },
+      onSaveFailed: (error) =>
+        spool.hasPlaces && reporter.failureOnce('Pending quota usage cannot be saved', error),
+      onFaults: (faults, isSaved) => {
+        for (const [pending, error] of faults) {
+          if (isSaved) reporter.failureOnce(`Quota usage has to wait: ${error.message}`, error)
+          else this.#logLost([pending], error.message)
+        }
+      },
     }
-    client.clock.onSkewKnown = (skew) => {
-      for (const buffer of this.#buffers.values()) buffer.correctSkew(skew)
-      for (const pending of this.#inDoubt) correctSkew(pending, skew)
+    this.deferredRefunds = new DeferredRefunds(bundler, spool, (refund) => {
+      this.add(refund)
+      const backlog = this.#backlog(refund.operation.shard)
+      return backlog.drain().then(() => backlog.save())
+    })
+    const isOwn = (id: string): boolean =>
+      this.deferredRefunds.has(id) || this.#all.some((backlog) => backlog.has(id))
+    this.adoption = new Adoption({ client, spool, delivery, reporter, isOwn })
+    client.listener = {
+      opened: (breaker) => this.#opened(breaker),
+      closed: (breaker) => {
+        breaker.catchingUp = true
+        this.#drain(this.#backlog(breaker.shard))
+      },
     }
   }
 
-  /** The operations and sums that wait for the store. */
+  /** The operations and sums of this process that wait for the store. */
   get size(): number {
-    return this.#inDoubt.size + this.deferredRefunds.size + this.#sum('size')
+    return this.#all.reduce((total, { size }) => total + size, this.deferredRefunds.size)
   }
 
   get downSince(): number | undefined {
     return this.#outage?.since
   }
 
+  /** Whether a new operation on this shard could overtake one that is pending. */
+  isBehind(shard: number): boolean {
+    return !this.#parts.client.breaker(shard).turnsAway && this.#backlog(shard).size > 0
+  }
+
   /** The caller went ahead at `at`, so the operation must take effect once, whether or not it ran. */
   keep(pending: PendingOperation, reply: Unanswered, at: number): void {
-    const { inDoubt } = reply
     at = pastTime(pending.operation) ?? at
     const operation = { ...pending.operation, at } as Operation
     if (operation.type === 'charge' && operation.enforcement === 'enforce') {
@@ -82,23 +106,29 @@ export class OutageLog {
       )
     }
     const late = { ...pending, operation }
-    this.#whenKnown(late, reply, (outcome) => {
-      if (outcome && !NOT_COUNTED.includes(outcome.verdict)) return this.#delivered(late, outcome)
-      moveToTime(operation, pastTime(operation)!)
-      this.add(late, inDoubt)
+    if (reply.doubt) return this.add({ ...late, doubt: reply.doubt })
+    reply.whenKnown((outcome) => {
+      if (!hasCounted(outcome)) {
+        moveToTime(operation, at)
+        return this.add(late)
+      }
+      if (outcome.verdict === late.next?.verdict) this.add(late.next.pending)
+      this.#delivered(late, outcome.verdict, outcome)
     })
   }
 
   /** The caller was turned away, so the charge is undone if it ran. */
   cancel(cancellation: Cancellation, reply: Unanswered): void {
-    const { operation } = cancellation
-    const now = this.#client.clock.now()
-    // These are what a shutdown logs, if it comes while the charge is still in doubt.
+    const [{ operation }, { doubt }] = [cancellation, reply]
+    if (!doubt) {
+      return reply.whenKnown((outcome) => {
+        for (const undo of compensationsAfter(cancellation, outcome)) this.add(undo)
+      })
+    }
+    const now = this.#parts.client.clock.now()
     const charged = operation.enforcement === 'check' ? [] : operation.entries
     const entries = charged.map((entry) => entryWith(entry, -entry.amount, 0, now))
-    this.#whenKnown({ operation: { ...operation, entries } }, reply, (outcome) => {
-      for (const pending of compensationsAfter(cancellation, outcome)) this.add(pending, true)
-    })
+    this.add({ operation: { ...operation, entries }, cancellation, doubt })
   }
 
   /** Counts a call for `DependencyRecovered`, however many operations it left. */
@@ -107,127 +137,121 @@ export class OutageLog {
   }
 
   /** Sends it now or, if its partition is unreachable, when that is back. */
-  add(pending: PendingOperation, isOldest: boolean = false): void {
-    if (this.#client.isStopped) return this.#logLost([pending], 'the app shut down')
-    const breaker = this.#client.breaker(pending.operation.shard)
-    const buffer = this.#buffer(breaker)
-    if (isOldest) buffer.addOldest(pending)
-    else buffer.add(pending)
+  add(pending: PendingOperation): void {
+    const { shard } = pending.operation
+    const backlog = this.#backlog(shard)
+    backlog.add(pending)
+    if (this.#isClosed) void this.#saveForGood(backlog)
+    else if (backlog.buffer.size >= MOST_BUFFERED) void backlog.save()
+    else if (!this.#parts.client.breaker(shard).turnsAway && !backlog.isDraining)
+      this.#drain(backlog)
+  }
 
-    if (!breaker.turnsAway) void this.#drain(breaker, buffer.take())
-    else if (this.#sum('bytes') > MOST_BYTES) {
-      const [largest] = [...this.#buffers.values()].sort((a, b) => b.bytes - a.bytes)
-      const dropped = largest.take(LOGGED_AT_ONCE)
-      this.#outage!.dropped += sumUnits(dropped)
-      this.#logLost(dropped, 'the outage buffer is full')
+  /** Takes back a plain charge that is still in the buffer. False if it has left. */
+  withdraw(entry: Entry, at: number): boolean {
+    return this.#backlog(entry.shard).buffer.withdraw(entry, at)
+  }
+
+  /** Saves what is pending, and sends what could not be sent before. */
+  tick(): void {
+    for (const [breaker, backlog] of this.#backlogs) {
+      if (backlog.isEmpty) continue
+      void backlog.save()
+      if (!breaker.failure) this.#drain(backlog)
+      while (backlog.unsavedBytes > MOST_UNSAVED_BYTES / this.#backlogs.size) {
+        const dropped = backlog.dropUnsaved()!
+        if (this.#outage) this.#outage.dropped += sumUnits(dropped)
+        this.#logLost(dropped, 'it cannot be saved, and memory for it is full')
+      }
     }
   }
 
-  /** Takes back a plain charge that never reached the store. False if it has been sent. */
-  withdraw(entry: Entry, at: number): boolean {
-    return this.#buffer(this.#client.breaker(entry.shard)).withdraw(entry, at)
-  }
-
-  /** Waits for what is in flight, stops the client, and logs what the store could not be given. */
-  async close(): Promise<void> {
-    const isBusy = ({ failure, batcher }: CircuitBreaker): boolean =>
-      failure ? this.size > 0 : batcher.isBusy
+  /** Waits for what is in flight or pending, and stops the client. */
+  async stop(): Promise<void> {
+    const { client } = this.#parts
+    const breakers = (): CircuitBreaker[] => [...client.breakers.values()]
+    const isBusy = ({ failure, batcher }: CircuitBreaker): boolean => !failure && batcher.isBusy
     let unreachable = 0
     for (let waited = 0; waited < LONGEST_SHUTDOWN && unreachable < LAST_CHANCE; waited += 10) {
       await sleep(10)
-      if (waited >= LAST_CHANCE / 2) this.deferredRefunds.releaseAll()
-      if (this.deferredRefunds.size === 0 && !this.#breakers.some(isBusy)) break
-      if (this.#breakers.some(({ failure }) => failure)) unreachable += 10
+      if (waited === LAST_CHANCE / 2) void this.deferredRefunds.handOver()
+      if (this.size === 0 && !breakers().some(isBusy)) break
+      if (!breakers().some(isBusy)) unreachable += 10
     }
-
-    this.#client.stop()
+    client.stop()
     await sleep(0)
-    this.deferredRefunds.releaseAll()
-    for (const buffer of this.#buffers.values()) this.#logLost(buffer.take(), 'the app shut down')
-    this.#logLost([...this.#inDoubt], 'the app shut down, and the store may or may not need this')
+    await this.deferredRefunds.handOver()
   }
 
-  get #breakers(): CircuitBreaker[] {
-    return [...this.#client.breakers.values()]
+  async save(): Promise<void> {
+    await Promise.all(this.#all.map((backlog) => backlog.save()))
   }
 
-  #buffer(breaker: CircuitBreaker): OutageBuffer {
-    if (!this.#buffers.has(breaker)) this.#buffers.set(breaker, new OutageBuffer())
-    return this.#buffers.get(breaker)!
-  }
-
-  #sum(field: 'size' | 'bytes'): number {
-    let total = 0
-    for (const buffer of this.#buffers.values()) total += buffer[field]
-    return total
-  }
-
-  #whenKnown(
-    pending: PendingOperation,
-    reply: Unanswered,
-    listener: (outcome: Outcome | null) => void
-  ): void {
-    if (reply.inDoubt) this.#inDoubt.add(pending)
-    reply.whenKnown((outcome) => {
-      this.#inDoubt.delete(pending)
-      listener(outcome)
-    })
-  }
-
-  #startOutage(error: Error): void {
-    if (this.#outage) return
-    this.#outage = { since: Date.now(), replayed: 0, amount: 0, dropped: 0 }
-    const { dependency } = this.#client.store
-    this.#reporter.logger.error({ err: error, dependency }, 'The quota store is unavailable')
-  }
-
-  #endOutage({ since, ...counts }: Outage): void {
-    this.#outage = undefined
-    const { dependency } = this.#client.store
-    const fields = { dependency, downFor: Date.now() - since, ...counts }
-    this.#reporter.logger.info(fields, 'The quota store is back')
-    this.#reporter.emit(DependencyRecovered, fields)
-  }
-
-  async #catchUp(breaker: CircuitBreaker): Promise<void> {
-    const buffer = this.#buffer(breaker)
-    for (let left = buffer.points; left > PAGE && !breaker.failure; left -= PAGE) {
-      breaker.catchingUp = true
-      await this.#drain(breaker, buffer.takeSums(PAGE))
+  /** Saves what is left, or else logs it. `savesRetained`: also what the ledger does not have yet. */
+  async close(savesRetained: boolean): Promise<void> {
+    this.#isClosed = true
+    if (savesRetained) {
+      for (const breaker of this.#parts.client.breakers.values())
+        if (!this.#backlog(breaker.shard).hasRetained) this.#addRetained(breaker)
     }
-    breaker.catchingUp = false
-    if (!breaker.failure) await this.#drain(breaker, buffer.take())
+    await Promise.all(this.#all.map((backlog) => this.#saveForGood(backlog)))
   }
 
-  /** These are queued ahead of new calls, so that those see their usage. */
-  async #drain({ batcher }: CircuitBreaker, list: PendingOperation[]): Promise<void> {
-    batcher.drains++
-    const sends = list.map(async (pending) => {
-      try {
-        const now = this.#client.clock.now()
-        const reply = await this.#client.send(pending.operation, now, true)
-        if (reply instanceof Unanswered) this.keep(pending, reply, now)
-        else this.#delivered(pending, reply)
-      } catch (error) {
-        this.#logLost([pending], (error as Error).message)
-      }
+  get #all(): Backlog[] {
+    return [...this.#backlogs.values()]
+  }
+
+  #backlog(shard: number): Backlog {
+    const breaker = this.#parts.client.breaker(shard)
+    if (!this.#backlogs.has(breaker))
+      this.#backlogs.set(breaker, new Backlog(this.#backlogParts, breaker))
+    return this.#backlogs.get(breaker)!
+  }
+
+  async #saveForGood(backlog: Backlog): Promise<void> {
+    await backlog.save()
+    for (let left; (left = backlog.dropUnsaved());) this.#logLost(left, 'the app shut down')
+  }
+
+  #addRetained({ shard, partition }: CircuitBreaker): void {
+    const { client, spool } = this.#parts
+    const parts = spool.hasPlaces ? client.store.retention?.(partition).export() : []
+    for (const part of parts ?? []) this.#backlog(shard).addRetained(part)
+  }
+
+  /** The store may come back without its latest writes, and this process may be gone by then. */
+  #opened(breaker: CircuitBreaker): void {
+    const { client, reporter } = this.#parts
+    const { failure: err } = breaker
+    this.#addRetained(breaker)
+    if (this.#outage && !(err instanceof StoreRefusal)) return
+    this.#outage ??= { since: Date.now(), replayed: 0, amount: 0, dropped: 0 }
+    const { dependency } = client.store
+    reporter.logger.error({ err, dependency }, 'The quota store is unavailable')
+  }
+
+  #drain(backlog: Backlog): void {
+    void backlog.drain().then(() => {
+      const { client, reporter } = this.#parts
+      const goesOn = [...this.#backlogs].some(([one, own]) => one.turnsAway || own.isDraining)
+      if (!this.#outage || goesOn) return
+      const { since, ...counts } = this.#outage
+      const fields = { dependency: client.store.dependency, downFor: Date.now() - since, ...counts }
+      this.#outage = undefined
+      reporter.logger.info(fields, 'The quota store is back')
+      reporter.emit(DependencyRecovered, fields)
     })
-    await Promise.all(sends)
-    batcher.drains--
-
-    const goesOn = (one: CircuitBreaker): boolean => one.turnsAway || one.batcher.drains > 0
-    if (this.#outage && !this.#breakers.some(goesOn)) this.#endOutage(this.#outage)
   }
 
-  #delivered(pending: PendingOperation, outcome: Outcome): void {
-    if (outcome.verdict === pending.next?.verdict) this.add(pending.next.pending)
-    if (outcome.verdict === 'overflow') this.#logLost([pending], 'the counter cannot go that high')
-    if (outcome.verdict !== 'applied' || pending.isCompensation) return
+  #delivered(pending: PendingOperation, verdict: Outcome['verdict'], outcome?: Outcome): void {
+    if (verdict === 'overflow' && outcome)
+      this.#logLost([pending], 'the counter cannot go that high')
+    if (verdict !== 'applied' || pending.isCompensation) return
     if (this.#outage) this.#outage.amount += sumUnits([pending])
-    this.#onDelivered(pending.operation.entries, outcome)
+    if (outcome) this.#parts.onDelivered(pending.operation.entries, outcome)
   }
 
   #logLost(list: PendingOperation[], reason: string): void {
-    if (list.length > 0) logLost(this.#reporter, list, reason, this.#client.clock.now())
+    logLost(this.#parts.reporter, list, reason, this.#parts.client.clock.now())
   }
 }

@@ -1,8 +1,14 @@
 import { moveToTime, pastTime } from '../core/entries.js'
-import { UNKNOWN_GENERATION, type Operation, type Outcome } from '../core/operations.js'
+import {
+  UNKNOWN_GENERATION,
+  type ChargeOperation,
+  type Operation,
+  type Outcome,
+} from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
+import type { Doubt } from './unanswered.js'
 
-export const LOGGED_AT_ONCE = 500
+const LOGGED_AT_ONCE = 500
 
 /** An operation that has to reach the store, with nobody waiting for its answer. Plain data. */
 export type PendingOperation = {
@@ -11,6 +17,19 @@ export type PendingOperation = {
   next?: { verdict: Outcome['verdict']; pending: PendingOperation }
   /** It takes back a charge whose caller was turned away. */
   isCompensation?: true
+  /** It was in a batch that may have run, and is sent only if it did not count there. */
+  doubt?: Doubt
+  /** With `doubt`: its caller was turned away. `operation` is never sent, and is only for the log. */
+  cancellation?: Cancellation
+}
+
+/**
+ * A charge that was not answered, and whose caller was turned away. If it is the keyed second step
+ * of two, `shared` is the first step, with what is due to undo that.
+ */
+export type Cancellation = {
+  operation: ChargeOperation
+  shared?: { operation: ChargeOperation; due: PendingOperation[] }
 }
 
 export function followedBy(
@@ -53,21 +72,25 @@ export function logLost(
   reason: string,
   now: number
 ): void {
-  const usage = list
-    .flatMap((one) => (one.next?.verdict === 'applied' ? [one, one.next.pending] : one))
-    .flatMap(({ operation }) =>
-      operation.entries
-        .filter(({ amount }) => amount !== 0)
-        .map(({ tenantId, rule, subject, amount }) => ({
-          tenantId: tenantId === null ? null : String(tenantId),
-          quota: rule.quota,
-          subject,
-          amount,
-          at: new Date(pastTime(operation) ?? now).toISOString(),
-        }))
-    )
-  for (let from = 0; from < usage.length; from += LOGGED_AT_ONCE) {
-    const page = usage.slice(from, from + LOGGED_AT_ONCE)
-    logger.error({ usage: page }, `Quota usage was not recorded: ${reason}`)
+  for (const isInDoubt of [false, true]) {
+    const usage = list
+      .filter(({ doubt }) => !!doubt === isInDoubt)
+      .flatMap((one) => (one.next?.verdict === 'applied' ? [one, one.next.pending] : one))
+      .flatMap(({ operation }) =>
+        operation.entries
+          .filter(({ amount }) => amount !== 0)
+          .map(({ tenantId, rule, subject, amount }) => ({
+            tenantId: tenantId === null ? null : String(tenantId),
+            quota: rule.quota,
+            subject,
+            amount,
+            at: new Date(pastTime(operation) ?? now).toISOString(),
+          }))
+      )
+    const caveat = isInDoubt ? ', and the store may or may not need this' : ''
+    for (let from = 0; from < usage.length; from += LOGGED_AT_ONCE) {
+      const page = usage.slice(from, from + LOGGED_AT_ONCE)
+      logger.error({ usage: page }, `Quota usage was not recorded: ${reason}${caveat}`)
+    }
   }
 }

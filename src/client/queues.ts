@@ -3,7 +3,7 @@ import type { Operation } from '../core/operations.js'
 import type { QuotaStore } from '../stores/contract.js'
 import { OperationQueue } from './operation_queue.js'
 
-const newProducerId = (): string => randomBytes(9).toString('base64url')
+export const newProducerId = (): string => randomBytes(9).toString('base64url')
 
 /**
  * A partition's queues. An operation joins the queue of its shard, so each counter sees its

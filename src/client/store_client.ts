@@ -1,6 +1,6 @@
 import { moveToTime } from '../core/entries.js'
 import type { Operation } from '../core/operations.js'
-import type { QuotaStore } from '../stores/contract.js'
+import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
 import { partitionFor } from '../stores/partitions.js'
 import type { Preparation, StoreLink } from './batcher.js'
 import { CircuitBreaker, type BreakerListener } from './circuit_breaker.js'
@@ -49,6 +49,19 @@ export class StoreClient {
       if (this.isStopped) breaker.stop()
     }
     return breaker
+  }
+
+  /** What became of a batch in doubt, which may be another process's. `null` if it never ran. */
+  async resultOf(batch: Batch): Promise<BatchResult | null> {
+    await this.#link.preparation.prepare(batch.partition)
+    return this.store.cancel({ ...batch, now: this.clock.override })
+  }
+
+  /** Takes over batches that the store acknowledged to another process, and may have lost since. */
+  async adopt(shard: number, part: Uint8Array): Promise<void> {
+    const { partition } = this.breaker(shard)
+    await this.#link.preparation.prepare(partition)
+    await this.store.retention?.(partition).adopt(part)
   }
 
   /** From now on nothing is sent, and every operation is unanswered. */

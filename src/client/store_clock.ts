@@ -2,8 +2,8 @@ import { invalidConfig, show } from '../core/errors.js'
 
 /** The time that windows follow: the config's clock, or else an estimate of the store's. */
 export class StoreClock {
-  /** Called with the clock skew once it is known, so that buffered timestamps can be corrected. */
-  onSkewKnown: (skew: number) => void = () => {}
+  /** How far this process's clock was off, once that is known. Earlier timestamps lack it. */
+  skew = 0
 
   #configured: { now(): number } | undefined
   #offset = 0
@@ -35,6 +35,6 @@ export class StoreClock {
     this.#offset = Math.min(Math.max(this.#offset, storeNow - Date.now()), storeNow - sentAt)
     if (this.isKnown) return
     this.#heard = true
-    this.onSkewKnown(this.#offset)
+    this.skew = this.#offset
   }
 }

@@ -1,9 +1,11 @@
 import type { Label } from './journal_records.js'
+import { markerKey } from './keys.js'
 import {
   UNKNOWN_GENERATION,
   type Entry,
   type Operation,
   type Origin,
+  type RecordOperation,
   type Rule,
 } from './operations.js'
 import { windowAt } from './windows/schedule.js'
@@ -56,4 +58,9 @@ export function moveToTime(operation: Operation, now: number): void {
 export function chargeOrigin({ amount }: Entry, reading: Origin | undefined): Origin {
   const { used = amount, generation = UNKNOWN_GENERATION, paid = [] } = reading ?? {}
   return { used, generation, paid }
+}
+
+/** The least that a shard can be asked. */
+export function blankRead(shard: number): RecordOperation {
+  return { type: 'record', shard, entries: [], key: markerKey(shard, 'record', '') }
 }

@@ -25,10 +25,28 @@ export class DependencyRecovered extends BaseEvent {
   /** The calls that were buffered during the outage, and the units that they charged. */
   declare replayed: number
   declare amount: number
-  /** Units that did not fit the outage buffer, and are in the log instead. */
+  /** Units that could be neither saved nor kept in memory, and are in the log instead. */
   declare dropped: number
 
   constructor(fields: Fields<DependencyRecovered>) {
+    super()
+    Object.assign(this, fields)
+  }
+}
+
+/** The store had lost data, which has been put back. */
+export class QuotaStoreRestored extends BaseEvent {
+  declare dependency: string
+  /**
+   * `empty` and `stale`: it was rebuilt from the ledger. `evicted`: it had lost some of its keys.
+   * `lost`: it had lost its latest writes, which this process has made again.
+   */
+  declare cause: 'empty' | 'stale' | 'evicted' | 'lost'
+  /** How many keys were restored, and how many calls were charged again. */
+  declare keys: number
+  declare calls: number
+
+  constructor(fields: Fields<QuotaStoreRestored>) {
     super()
     Object.assign(this, fields)
   }

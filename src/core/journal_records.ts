@@ -18,8 +18,6 @@ export type Label = {
   limit?: number
   /** The tenant's id, where the counter's name has only its digest. */
   tenant?: string
-  /** The counter is backed up for a rebuild. */
-  backup?: true
 }
 
 /** A period as the store has it, which may differ from the caller's. */
@@ -54,10 +52,17 @@ export type Audit = {
 
 export type ChangeRecord = { type: 'change'; audit: string; at: number; amount: number }
 
-/** These keys have changed, and are to be backed up. */
-export type BackupRecord = { type: 'backup'; keys: string[] }
+/** One tenant's usage, with the times of its first and last record. */
+export type Sum = Split & { tenant: string; firstAt: number; lastAt: number }
 
-export type JournalRecord = UsageRecord | ChangeRecord | BackupRecord
+/** What compaction leaves of the usage records of one hour that have the same label and terms. */
+export type SumsRecord = Pick<UsageRecord, 'label' | 'terms'> & {
+  type: 'sums'
+  hour: number
+  sums: Sum[]
+}
+
+export type JournalRecord = UsageRecord | ChangeRecord | SumsRecord
 
 const OUTDATED = '?'
 
@@ -80,8 +85,29 @@ export function changeLine(audit: string, at: number, amount: number): string {
   return `c\t${audit}\t${at}\t${amount}`
 }
 
-export function backupLine(key: string): string {
-  return `b\t${key}`
+export function backupLine(_key: string): string {
+  return ''
+}
+
+export function sumsLine({ label, terms, hour, sums }: Omit<SumsRecord, 'type'>): string {
+  const fields = sums.map(
+    ({ tenant, included, credits, overage, firstAt, lastAt }) =>
+      `${tenant},${included},${credits || ''},${overage || ''},${firstAt - hour},${lastAt - firstAt || ''}`
+  )
+  return `s\t${label}\t${hour}\t${termsField(terms)}\t${fields.join('\t')}`
+}
+
+function readSum(field: string, hour: number): Sum {
+  const [tenant, ...numbers] = field.split(',')
+  const [included, credits, overage, first, length] = numbers.map(Number)
+  return {
+    tenant,
+    included,
+    credits,
+    overage,
+    firstAt: hour + first,
+    lastAt: hour + first + length,
+  }
 }
 
 function readTerms(field: string): UsageRecord['terms'] {
@@ -93,7 +119,11 @@ function readTerms(field: string): UsageRecord['terms'] {
 export function readRecord(line: string): JournalRecord {
   const fields = line.split('\t')
   const [type, text, at, amount] = fields
-  if (type === 'b') return { type: 'backup', keys: fields.slice(1) }
+  if (type === 's') {
+    const hour = Number(at)
+    const sums = fields.slice(4).map((field) => readSum(field, hour))
+    return { type: 'sums', label: text, terms: readTerms(fields[3]), hour, sums }
+  }
   if (type === 'c') return { type: 'change', audit: text, at: Number(at), amount: Number(amount) }
   if (type !== 'u') {
     throw new Error(

@@ -52,5 +52,5 @@ export function convertOldId([nonce, tenant, key, items]: OldId): PackedReceipt 
     const covered = generation < 0 ? 0 : Math.min(held, room)
     return [entry, at, generation, paid.map((one) => [...one, 0]), used, covered]
   })
-  return [nonce, tenant, key, packed]
+  return [nonce, tenant, key, packed, true]
 }

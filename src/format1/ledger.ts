@@ -1,9 +1,8 @@
 import { SETTLING_TIME } from '../core/counters/credits.js'
 import { keyPart } from '../core/keys.js'
-import { NEVER } from '../core/operations.js'
 import { DAY, spanLength } from '../core/windows/duration.js'
 import { storedTotal } from '../ledger/closing.js'
-import { LEDGER_LOCK, LedgerRepository, saveBackups } from '../ledger/repository.js'
+import { LEDGER_LOCK, lastPosition, saveBackups } from '../ledger/repository.js'
 import type { StoredTotal } from '../ledger/timeline.js'
 import { ADD_TO_TOTAL, TOTAL_KEY, newest } from '../ledger/totals.js'
 import type { Plans } from '../plans/plans.js'
@@ -61,7 +60,7 @@ export class OldLedger {
     this.#plans = plans
     this.#quotas = new Map([...plans.quotas].map(([name, quota]) => [keyPart(name), quota]))
     this.#now = now
-    this.recorded = (source) => new LedgerRepository(database).sequence(source)
+    this.recorded = async (source) => (await lastPosition(database, source)).sequence
   }
 
   async record({ id, pages }: OldSegment): Promise<void> {
@@ -234,8 +233,7 @@ export class OldLedger {
       .map(({ key, value, kind }): Backup => ({
         key,
         value: value.expiresAt > now ? writeValue(value, kind).toString('base64') : null,
-        expiresAt:
-          value.expiresAt >= NEVER ? NEVER : Date.now() + Math.max(0, value.expiresAt - now),
+        expiresAt: value.expiresAt,
       }))
     await saveBackups(session, backups)
     await session.queryIn(

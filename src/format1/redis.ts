@@ -47,7 +47,10 @@ export class RedisFormat1 implements Format1Store {
   }
 
   async *segments(partition: number, recorded: Recorded): AsyncIterable<OldSegment> {
-    const keys = this.#journal.keys(partition).map((key) => `1:${key}`)
+    const keys = this.#journal
+      .keys(partition)
+      .slice(0, 2)
+      .map((key) => `1:${key}`)
     const step = <T>(...args: string[]): Promise<T> => this.#step(partition, keys, ...args)
     async function* pages(id: string): AsyncIterable<string> {
       for (let from = 0; ;) {
@@ -117,7 +120,7 @@ export class RedisFormat1 implements Format1Store {
       recorded &&
       (await this.#isCurrent(partition, recorded)) &&
       (await recorded(this.#journal.source(partition))) === 0
-    const head = { era: randomUUID(), sequence: 0, server: '', count: 0, edits: 0, cursor: '0' }
+    const head = { era: randomUUID(), sequence: 0, recorded: '', server: '', cursor: '0' }
     const [headKey] = this.#journal.keys(partition)
     const keys = recorded ? [`1:${headKey}`, `2:${headKey}`] : []
     await this.#step(

@@ -1,90 +1,108 @@
-import { NOTHING } from '../core/counters/charges.js'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import {
-  backupLine,
-  changeLine,
   readRecord,
   termsField,
-  usageLine,
   type ChangeRecord,
   type Split,
+  type Sum,
   type UsageRecord,
 } from '../core/journal_records.js'
 import { HOUR, floorTo } from '../core/windows/duration.js'
 
-/** `order` numbers its last record, to sort records that have the same time. */
-export type Total = Split & { firstAt: number; lastAt: number; order: number }
+/** Few enough that working through a slice does not hold up the app. */
+const TOTALS_PER_SLICE = 2000
+const CHARACTERS_PER_TURN = 200_000
 
-export type Group = Pick<UsageRecord, 'label' | 'terms'> & {
-  hour: number
-  /** Refunds and downward corrections are summed apart, since they can belong to an earlier row. */
-  isNegative: boolean
-  totals: Map<string, Total>
-}
+export type Group = Pick<UsageRecord, 'label' | 'terms'> & { hour: number; isNegative: boolean }
+
+export type Total = Sum & { group: Group }
 
 /** Copies a substring, because V8 would otherwise keep the whole page of text in memory. */
 function detach(text: string): string {
   return Buffer.from(text).toString()
 }
 
-/** Journal records, with the usage summed by label, period, hour and counter. */
+/** Journal records, with the usage summed by tenant, label, period and hour. */
 export class Aggregator {
-  readonly groups = new Map<string, Group>()
   readonly changes: ChangeRecord[] = []
-  readonly backups = new Set<string>()
-  #records = 0
+  /** How many totals it has, and the latest hour of any. */
+  size = 0
+  lastHour = 0
+
+  #groups = new Map<string, Group>()
+  /** Each tenant's totals, in the order of their last records. That decides which limit is newest. */
+  #tenants = new Map<string, Total[]>()
+
+  async addAll(pages: Iterable<string> | AsyncIterable<string>): Promise<void> {
+    let characters = 0
+    for await (const page of pages) {
+      this.add(page)
+      if ((characters += page.length) > CHARACTERS_PER_TURN) characters = await nextTurn(0)
+    }
+  }
 
   add(text: string): this {
     for (const line of text.split('\n')) {
-      if (!line) continue
+      if (!line || line[0] === 'b') continue
       const record = readRecord(line)
-      if (record.type === 'usage') this.#addUsage(record)
-      else if (record.type === 'change') this.changes.push(record)
-      else for (const key of record.keys) this.backups.add(detach(key))
+      if (record.type === 'change') this.changes.push(record)
+      else if (record.type === 'sums') {
+        for (const sum of record.sums)
+          this.#add(this.#group(record, record.hour, sum), sum.tenant, sum, sum.firstAt, sum.lastAt)
+      } else {
+        const { at, names } = record
+        const group = this.#group(record, floorTo(at, HOUR), record)
+        for (const name of names) {
+          const end = name.indexOf(':')
+          this.#add(group, end < 0 ? name : name.slice(0, end), record, at, at)
+        }
+      }
     }
     return this
   }
 
-  /** Writes the sums as journal lines, in the order of each counter's last record. */
-  toText(): string {
-    const usage: [number, string][] = []
-    for (const { label, terms, isNegative, totals } of this.groups.values()) {
-      for (const [name, total] of totals) {
-        const { firstAt, lastAt, order } = total
-        if (firstAt < lastAt && !isNegative)
-          usage.push([0, usageLine(label, firstAt, NOTHING, terms, name)])
-        usage.push([order, usageLine(label, lastAt, total, terms, name)])
-      }
+  /** The totals of a few whole tenants at a time. */
+  *slices(): Generator<Total[][]> {
+    let [slice, size]: [Total[][], number] = [[], 0]
+    for (const totals of this.#tenants.values()) {
+      slice.push(totals)
+      if ((size += totals.length) < TOTALS_PER_SLICE) continue
+      yield slice
+      ;[slice, size] = [[], 0]
     }
-    return [
-      ...usage.sort((a, b) => a[0] - b[0]).map(([, line]) => line),
-      ...this.changes.map(({ audit, at, amount }) => changeLine(audit, at, amount)),
-      ...Array.from(this.backups, backupLine),
-    ].join('\n')
+    if (size > 0) yield slice
   }
 
-  #addUsage({ label, terms, at, included, credits, overage, names }: UsageRecord): void {
-    const hour = floorTo(at, HOUR)
-    const isNegative = included + credits + overage < 0
+  #group({ label, terms }: Pick<Group, 'label' | 'terms'>, hour: number, split: Split): Group {
+    // Refunds and downward corrections are summed apart, since they can belong to an earlier row.
+    const isNegative = split.included + split.credits + split.overage < 0
     const key = `${hour} ${isNegative} ${termsField(terms)} ${label}`
-    let group = this.groups.get(key)
+    let group = this.#groups.get(key)
     if (!group) {
-      group = { label: detach(label), terms, hour, isNegative, totals: new Map() }
-      this.groups.set(detach(key), group)
+      this.#groups.set(detach(key), (group = { label: detach(label), terms, hour, isNegative }))
+      this.lastHour = Math.max(this.lastHour, hour)
     }
+    return group
+  }
 
-    const order = ++this.#records
-    for (const name of names) {
-      let total = group.totals.get(name)
-      if (!total) {
-        total = { included: 0, credits: 0, overage: 0, firstAt: at, lastAt: at, order }
-        group.totals.set(detach(name), total)
-      }
-      total.included += included
-      total.credits += credits
-      total.overage += overage
-      total.firstAt = Math.min(total.firstAt, at)
-      total.lastAt = Math.max(total.lastAt, at)
-      total.order = order
+  #add(group: Group, tenant: string, split: Split, firstAt: number, lastAt: number): void {
+    const totals = this.#tenants.get(tenant)
+    let total = totals?.[totals.length - 1]
+    if (total?.group !== group) {
+      const index = totals?.findLastIndex((one) => one.group === group) ?? -1
+      tenant = total?.tenant ?? detach(tenant)
+      total =
+        index >= 0
+          ? totals!.splice(index, 1)[0]
+          : { group, tenant, included: 0, credits: 0, overage: 0, firstAt, lastAt }
+      if (index < 0) this.size++
+      if (totals) totals.push(total)
+      else this.#tenants.set(tenant, [total])
     }
+    total.included += split.included
+    total.credits += split.credits
+    total.overage += split.overage
+    total.firstAt = Math.min(total.firstAt, firstAt)
+    total.lastAt = Math.max(total.lastAt, lastAt)
   }
 }

@@ -1,7 +1,9 @@
-import type { Journal } from '../stores/contract.js'
+import type { Backup, Journal } from '../stores/contract.js'
 import { Aggregator } from './aggregator.js'
 import type { LedgerRepository } from './repository.js'
-import { toRows } from './rows.js'
+
+/** Beyond this, as after a long SQL outage, a segment's backups take several transactions. */
+const MOST_BACKUP_BYTES = 32 * 2 ** 20
 
 /** Moves one partition's journal into the ledger. Any number of processes may do so at once. */
 export class Flusher {
@@ -29,23 +31,25 @@ export class Flusher {
     }))
   }
 
-  /** While the database is unreachable, keeps the journal to one line for each counter and hour. */
-  async compact(): Promise<void> {
-    await this.#journal.compact?.(this.#partition, (text) => new Aggregator().add(text).toText())
-  }
-
   async #drain(): Promise<void> {
-    const journal = this.#journal
+    const [journal, repository] = [this.#journal, this.#repository]
     const source = journal.source(this.#partition)
     for (let done = false; !done;) {
-      const segment = await journal.seal(this.#partition, await this.#repository.sequence(source))
+      const segment = await journal.seal(this.#partition, await repository.position(source))
       if (!segment) return
 
+      let [backups, bytes]: [Backup[], number] = [[], 0]
+      for await (const page of segment.backups ?? []) {
+        backups.push(...page)
+        for (const { key, value } of page) bytes += key.length + (value?.length ?? 0)
+        if (bytes < MOST_BACKUP_BYTES) continue
+        await repository.saveAhead(source, segment, backups)
+        ;[backups, bytes] = [[], 0]
+      }
       const aggregator = new Aggregator()
-      for await (const page of segment.pages) aggregator.add(page)
-      const rows = toRows(aggregator)
-      const backups = (await journal.backup?.(this.#partition, rows.backedUp)) ?? []
-      if (!(await this.#repository.record(source, segment, rows, backups))) continue
+      await aggregator.addAll(segment.pages)
+
+      if (!(await repository.record(source, segment, aggregator, backups))) continue
       await journal.drop(this.#partition, segment)
       done = segment.isLast
     }

@@ -1,3 +1,4 @@
+import type { Adoption } from '../client/adoption.js'
 import type { StoreClient } from '../client/store_client.js'
 import { QuotaError, invalidArgument, invalidConfig } from '../core/errors.js'
 import type { Outcome } from '../core/operations.js'
@@ -18,6 +19,7 @@ import {
   type ExportOptions,
 } from './billing_export.js'
 import { closePeriods, closeRunningPeriods } from './closing.js'
+import { compact } from './compaction.js'
 import { Flusher } from './flusher.js'
 import { readChanges, readHistory, type Change } from './history.js'
 import { LedgerRepository } from './repository.js'
@@ -34,12 +36,13 @@ export type LedgerPreparation = {
 
 export type LedgerParts = {
   database: Database
-  /** False in a process that may never use a quota, such as an Ace command. */
-  flushesWhenIdle: boolean
+  /** False in a process that has not used a quota and may never, such as an Ace command. */
+  isInUse(): boolean
   settings: LedgerSettings
   timeout: number
   plans: Plans
   client: StoreClient
+  adoption: Adoption
   preparation: LedgerPreparation
   observer: UsageObserver
   reporter: Reporter
@@ -63,20 +66,26 @@ export class Ledger {
   #closed = false
 
   constructor(parts: LedgerParts) {
-    const { client, database, settings, flushesWhenIdle } = parts
+    const { client, database, settings, isInUse } = parts
     const { journal } = client.store
     if (!journal) throw invalidConfig('ledger', 'this store has no journal, which the ledger needs')
 
     this.#parts = parts
     this.#database = database
-    this.#repository = journal.backupSource = new LedgerRepository(database)
+    this.#repository = journal.backupSource = new LedgerRepository(database, () =>
+      client.clock.now()
+    )
     for (const partition of listPartitions(client.store)) {
       this.#flushers.set(partition, new Flusher(journal, partition, this.#repository))
     }
     this.#timer = setInterval(() => {
-      if (!flushesWhenIdle && !client.wasUsed) return
-      this.#ticking ??= this.#tick().finally(() => (this.#ticking = undefined))
+      if (isInUse()) this.flushSoon()
     }, settings.flushEvery).unref()
+  }
+
+  /** Starts a flush in the background, unless one is running. */
+  flushSoon(): void {
+    this.#ticking ??= this.#tick().finally(() => (this.#ticking = undefined))
   }
 
   /** Writes every journal to SQL. A partition that fails does not stop the others. */
@@ -99,12 +108,9 @@ export class Ledger {
   ): Promise<Outcome> {
     await this.#failClosed(method, tenantKey, () => this.check())
     const outcome = await change()
-    await this.#failClosed(method, tenantKey, async () => {
-      await this.#flushPartition(this.#parts.client.partitionOf(shard))
-      if (outcome.verdict !== 'applied') return
-      if (await this.#repository.hasChange(tenantKey.part, outcome.at)) return
-      throw new Error('The store lost the change before it reached the ledger')
-    })
+    await this.#failClosed(method, tenantKey, () =>
+      this.#flushPartition(this.#parts.client.partitionOf(shard))
+    )
     return outcome
   }
 
@@ -129,6 +135,7 @@ export class Ledger {
     const quota = options.quota === undefined ? undefined : this.#parts.plans.quota(options.quota)
     const filter = parseFilter({ ...options, quota: quota?.name })
     await this.#failClosed('export', TenantKey.NONE, async () => {
+      await this.#parts.adoption.runAnew()
       await this.flush()
       await closePeriods(this.#database, this.#parts.client.clock.now())
     })
@@ -144,6 +151,7 @@ export class Ledger {
     const { client } = this.#parts
     const statements = await this.#failClosed('closePeriod', tenantKey, async () => {
       await this.check()
+      await this.#parts.adoption.runAnew()
       await this.#flushPartition(client.partitionOf(tenantKey.shard))
       return closeRunningPeriods(this.#database, tenantKey.part, client.clock.now())
     })
@@ -156,16 +164,21 @@ export class Ledger {
   }
 
   /** Without `flushes`, or if that fails, usage stays in the journal for the next process. */
-  async close(flushes: boolean): Promise<void> {
+  async stop(flushes: boolean): Promise<void> {
     this.#closed = true
     clearInterval(this.#timer)
     if (flushes) await withTimeout(this.flush(), STATEMENT_TIMEOUT, 'The ledger').catch(() => {})
-    await this.#database.close()
   }
 
   async #flushPartition(partition: number): Promise<void> {
     await this.#parts.preparation.prepareLedger(partition)
-    await this.#flushers.get(partition)!.flush()
+    const retention = this.#parts.client.store.retention?.(partition)
+    // Batches that the store turns out to have lost are sent again, and need another flush.
+    for (let isSafe = false; !isSafe;) {
+      const release = retention?.checkpoint()
+      await this.#flushers.get(partition)!.flush()
+      isSafe = (await release?.()) ?? true
+    }
   }
 
   async #tick(): Promise<void> {
@@ -184,10 +197,15 @@ export class Ledger {
       if (!this.failure)
         reporter.failure('The quota ledger cannot be written. Usage waits in the store', error)
       this.failure = error as Error
-      for (const [partition, flusher] of this.#flushers) {
-        if (preparation.isReady(partition)) await flusher.compact().catch(() => {})
+      for (const partition of this.#flushers.keys()) {
+        if (preparation.isReady(partition)) await this.#compact(partition).catch(() => {})
       }
     }
+  }
+
+  async #compact(partition: number): Promise<void> {
+    const loose = await this.#parts.client.store.journal!.loose?.(partition)
+    if (loose) await compact(loose)
   }
 
   /** A shorter timeout than `STATEMENT_TIMEOUT`, for work that a caller is waiting for. */

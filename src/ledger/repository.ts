@@ -1,15 +1,17 @@
 import { SHARD_TAGS, keyPart } from '../core/keys.js'
-import { DAY } from '../core/windows/duration.js'
+import { DAY, HOUR } from '../core/windows/duration.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
-import type { Backup, BackupSource, Segment } from '../stores/contract.js'
+import type { Backup, BackupSource, Position } from '../stores/contract.js'
 import type { Database, Lock } from '../stores/sql/database.js'
-import type { Session } from '../stores/sql/session.js'
-import type { Rows } from './rows.js'
+import type { Row, Session } from '../stores/sql/session.js'
+import type { Aggregator } from './aggregator.js'
+import { changeRows, toRows } from './rows.js'
 import { addToTotals } from './totals.js'
 
-/** How many segment ids are remembered for each source. An older segment is refused. */
+/** How many segment ids are remembered for each source. */
 const SEGMENTS_REMEMBERED = 2000
 const BACKUPS_PER_PAGE = 500
+const BACKUPS_PER_WRITE = 1000
 
 export const USAGE_KEY = ['tenant', 'quota', 'starts_at']
 export const ADD_TO_USAGE = { amount: 'old.amount + new.amount' }
@@ -22,30 +24,74 @@ export const LEDGER_LOCK: Lock = {
   byKey: false,
 }
 
-async function lastSequence(session: Pick<Session, 'query'>, source: string): Promise<number> {
-  const sql = 'select max(position) as last from quota_parcels where source = ?'
-  return Number((await session.query(sql, keyPart(source)))[0].last ?? 0)
+export async function lastPosition(
+  session: Pick<Session, 'query'>,
+  source: string
+): Promise<Position> {
+  const sql =
+    'select id, position from quota_parcels where source = ? order by position desc limit 1'
+  const [row] = await session.query(sql, keyPart(source))
+  return { id: row?.id ?? '', sequence: Number(row?.position ?? 0) }
 }
 
-export function saveBackups(session: Session, backups: Backup[]): Promise<void> {
-  const rows = backups.map(({ key, value, expiresAt }) => ({
-    id: key,
-    content: value,
-    expires_at: expiresAt,
-  }))
-  return session.upsert('quota_backups', ['id'], rows, ['content', 'expires_at'])
+async function findSequence(session: Session, id: string): Promise<number | undefined> {
+  const [row] = await session.query('select position from quota_parcels where id = ?', id)
+  return row && Number(row.position)
+}
+
+async function addPosition(session: Session, source: string, position: Position): Promise<void> {
+  const { id, sequence } = position
+  await session.insert('quota_parcels', [{ id, source: keyPart(source), position: sequence }])
+  const forget = 'delete from quota_parcels where source = ? and position < ?'
+  await session.query(forget, keyPart(source), sequence - SEGMENTS_REMEMBERED)
+}
+
+export async function saveBackups(session: Session, backups: Backup[]): Promise<void> {
+  // A scan can give a key twice, and one statement cannot write a row twice.
+  for (let from = 0; from < backups.length; from += BACKUPS_PER_WRITE) {
+    const rows = new Map<string, Row>()
+    const deleted: string[] = []
+    for (const { key, value, expiresAt } of backups.slice(from, from + BACKUPS_PER_WRITE)) {
+      if (value === null) deleted.push(key)
+      else rows.set(key, { id: key, content: value, expires_at: expiresAt })
+    }
+    await session.upsert('quota_backups', ['id'], [...rows.values()], ['content', 'expires_at'])
+    await session.queryIn('delete from quota_backups where id', deleted)
+  }
+}
+
+function toBackup(row: Record<string, string>): Backup {
+  return { key: row.id, value: row.content, expiresAt: Number(row.expires_at) }
 }
 
 /** Writes to the ledger's tables, and reads back what a rebuild needs. */
 export class LedgerRepository implements BackupSource {
+  readonly now: () => number
   #database: Database
 
-  constructor(database: Database) {
+  constructor(database: Database, now: () => number) {
+    this.now = now
     this.#database = database
   }
 
-  sequence(source: string): Promise<number> {
-    return lastSequence(this.#database, source)
+  position(source: string): Promise<Position> {
+    return lastPosition(this.#database, source)
+  }
+
+  fence(source: string, id: string): Promise<number> {
+    return this.#database.transaction(LEDGER_LOCK, async (session) => {
+      const known = await findSequence(session, id)
+      if (known !== undefined) return known
+      const sequence = (await lastPosition(session, source)).sequence + 1
+      await addPosition(session, source, { id, sequence })
+      return sequence
+    })
+  }
+
+  async find(keys: string[]): Promise<Backup[]> {
+    if (keys.length === 0) return []
+    const rows = await this.#database.queryIn('select * from quota_backups where id', keys)
+    return rows.map(toBackup)
   }
 
   async *backups(shards: number[]): AsyncIterable<Backup[]> {
@@ -55,11 +101,7 @@ export class LedgerRepository implements BackupSource {
         const rows = await this.#database.query(sql, after, `${tag}~`)
         more = rows.length === BACKUPS_PER_PAGE
         if (rows.length === 0) break
-        yield rows.map((row) => ({
-          key: row.id,
-          value: row.content,
-          expiresAt: Number(row.expires_at),
-        }))
+        yield rows.map(toBackup)
         after = rows.at(-1)!.id
       }
     }
@@ -67,33 +109,36 @@ export class LedgerRepository implements BackupSource {
 
   /**
    * Writes the segment's id in the same transaction as its rows, so a retry changes nothing.
-   * Returns false if the segment is too old to tell whether it was recorded.
+   * Returns false if the ledger has gone on without this segment.
    */
-  record(source: string, segment: Segment, rows: Rows, backups: Backup[]): Promise<boolean> {
-    const { id, sequence } = segment
+  record(
+    source: string,
+    segment: Position,
+    usage: Aggregator,
+    backups: Backup[]
+  ): Promise<boolean> {
     return this.#database.transaction(LEDGER_LOCK, async (session) => {
-      const last = await lastSequence(session, source)
-      const known = await session.query('select 1 from quota_parcels where id = ?', id)
-      if (known.length > 0) return true
-      if (sequence < last - SEGMENTS_REMEMBERED) return false
+      if ((await findSequence(session, segment.id)) !== undefined) return true
+      if ((await lastPosition(session, source)).sequence >= segment.sequence) return false
 
-      await session.insert('quota_parcels', [{ id, source: keyPart(source), position: sequence }])
-      const forget = 'delete from quota_parcels where source = ? and position < ?'
-      await session.query(forget, keyPart(source), sequence - SEGMENTS_REMEMBERED)
-
-      await session.upsert('quota_usage', USAGE_KEY, rows.usage, ADD_TO_USAGE)
-      await addToTotals(session, rows.additions)
-      await session.insert('quota_changes', rows.changes)
-
-      // A segment from before a rebuild still has usage to add, but its backups are out of date.
-      if (sequence > last) await saveBackups(session, backups)
+      await addPosition(session, source, segment)
+      for (const slice of usage.slices()) {
+        const rows = toRows(slice)
+        await session.upsert('quota_usage', USAGE_KEY, rows.usage, ADD_TO_USAGE)
+        await addToTotals(session, rows.additions)
+      }
+      await session.insert('quota_changes', changeRows(usage.changes))
+      await saveBackups(session, backups)
       return true
     })
   }
 
-  async hasChange(tenant: string, madeAt: number): Promise<boolean> {
-    const sql = 'select 1 from quota_changes where made_at = ? and tenant = ? limit 1'
-    return (await this.#database.query(sql, madeAt, tenant)).length > 0
+  /** Saves some of a segment's backups before the segment is recorded. */
+  saveAhead(source: string, segment: Position, backups: Backup[]): Promise<void> {
+    return this.#database.transaction(LEDGER_LOCK, async (session) => {
+      if ((await lastPosition(session, source)).sequence < segment.sequence)
+        await saveBackups(session, backups)
+    })
   }
 
   /** Periods that were never exported are kept, however old. */
@@ -101,8 +146,7 @@ export class LedgerRepository implements BackupSource {
     const prune = (table: string, condition: string): Promise<void> =>
       this.#database.prune(table, condition, LEDGER_LOCK)
 
-    // A restored Redis dump may hold a key that has since expired, so backups outlive their keys.
-    await prune('quota_backups', `expires_at < ${Date.now() - REFUNDABLE_FOR}`)
+    await prune('quota_backups', `expires_at < ${now - HOUR}`)
     if (!keepFor) return
     const cutoff = now - keepFor
     await prune('quota_usage', `starts_at < ${cutoff}`)

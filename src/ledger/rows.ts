@@ -1,22 +1,16 @@
 import type { Audit, ChangeRecord, Label } from '../core/journal_records.js'
-import { isHashed, keyNamespace, keyPart, shardFor } from '../core/keys.js'
+import { isHashed, keyPart } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
 import { DAY, floorTo } from '../core/windows/duration.js'
 import type { Row } from '../stores/sql/session.js'
-import type { Aggregator, Group } from './aggregator.js'
+import type { Group, Total } from './aggregator.js'
 import type { Addition, TotalRow } from './totals.js'
 
 type UsageRow = { tenant: string; quota: string; starts_at: number; amount: number }
 
-export type Rows = {
-  usage: UsageRow[]
-  additions: Addition[]
-  changes: Row[]
-  /** Keys whose stored value is to be backed up. */
-  backedUp: string[]
-}
+export type Rows = { usage: UsageRow[]; additions: Addition[] }
 
-function changeRows(records: ChangeRecord[]): Row[] {
+export function changeRows(records: ChangeRecord[]): Row[] {
   const rows: Row[] = []
   for (const { audit, at, amount } of records) {
     const { tenantId, quota, continues, ...details } = JSON.parse(audit) as Audit
@@ -46,53 +40,56 @@ function periodColumns({ terms, hour }: Group, label: Label): PeriodColumns {
   }
 }
 
-/** What a segment adds to the ledger's tables. A tenant's subjects are summed into one row. */
-export function toRows(aggregator: Aggregator): Rows {
+type GroupColumns = PeriodColumns & Pick<TotalRow, 'quota' | 'counter_type' | 'full_names'>
+
+const groupColumns = new WeakMap<Group, GroupColumns>()
+
+function columnsOf(group: Group): GroupColumns {
+  let columns = groupColumns.get(group)
+  if (columns) return columns
+  const label = JSON.parse(group.label) as Label
+  const quota = keyPart(label.quota)
+  const names = { tenant: label.tenant, quota: isHashed(quota) ? label.quota : undefined }
+  columns = {
+    quota,
+    counter_type: label.type,
+    full_names: names.tenant || names.quota ? JSON.stringify(names) : null,
+    ...periodColumns(group, label),
+  }
+  groupColumns.set(group, columns)
+  return columns
+}
+
+/** What some tenants' totals add to the ledger's tables. */
+export function toRows(tenants: Total[][]): Rows {
   const usage = new Map<string, UsageRow>()
   const additions: Addition[] = []
-  const backedUp = new Set(aggregator.backups)
 
-  for (const group of aggregator.groups.values()) {
+  for (const { group, tenant, included, credits, overage, firstAt, lastAt } of tenants.flat()) {
     const { hour, terms, isNegative } = group
-    const label = JSON.parse(group.label) as Label
-    const quota = keyPart(label.quota)
-    const names = { tenant: label.tenant, quota: isHashed(quota) ? label.quota : undefined }
-    const fullNames = names.tenant || names.quota ? JSON.stringify(names) : null
-    const period = periodColumns(group, label)
+    if (!terms && !included && !credits && !overage) continue
+    const columns = columnsOf(group)
+    const { quota } = columns
 
-    for (const [name, { included, credits, overage, firstAt, lastAt, order }] of group.totals) {
-      const [tenant] = name.split(':', 1)
-      if (label.backup) backedUp.add(keyNamespace(shardFor(tenant), label.type, quota) + name)
-      if (!terms && !included && !credits && !overage) continue
+    const amount = included + credits + overage
+    const known = usage.get(`${tenant} ${quota} ${hour}`)
+    if (known) known.amount += amount
+    else if (amount !== 0)
+      usage.set(`${tenant} ${quota} ${hour}`, { tenant, quota, starts_at: hour, amount })
 
-      const amount = included + credits + overage
-      const known = usage.get(`${tenant} ${quota} ${hour}`)
-      if (known) known.amount += amount
-      else if (amount !== 0)
-        usage.set(`${tenant} ${quota} ${hour}`, { tenant, quota, starts_at: hour, amount })
-
-      const row: TotalRow = {
-        tenant,
-        quota,
-        counter_type: label.type,
-        part: 0,
-        ...period,
-        latest_end: period.ends_at,
-        first_at: firstAt,
-        last_at: terms ? lastAt : 0,
-        full_names: fullNames,
-        included,
-        credits,
-        overage,
-        changed: 1,
-      }
-      additions.push({ row, at: lastAt, isNegative, order })
+    const row: TotalRow = {
+      tenant,
+      part: 0,
+      latest_end: columns.ends_at,
+      first_at: firstAt,
+      last_at: terms ? lastAt : 0,
+      included,
+      credits,
+      overage,
+      changed: 1,
+      ...columns,
     }
+    additions.push({ row, at: lastAt, isNegative })
   }
-  return {
-    usage: [...usage.values()],
-    additions,
-    changes: changeRows(aggregator.changes),
-    backedUp: [...backedUp],
-  }
+  return { usage: [...usage.values()], additions }
 }

@@ -23,7 +23,7 @@ export type TotalRow = Split & {
 }
 
 /** Usage to add to a total. If the period has been cut into parts, `at` decides which one. */
-export type Addition = { row: TotalRow; at: number; isNegative: boolean; order: number }
+export type Addition = { row: TotalRow; at: number; isNegative: boolean }
 
 /**
  * SQL that keeps a column's stored value if the inserted row is the older by its `time` column.
@@ -62,6 +62,7 @@ function combine(older: TotalRow, newer: TotalRow): void {
   newer.time_zone ??= older.time_zone
 }
 
+/** Of two additions with the same time, the later in the list is the newer. */
 export async function addToTotals(session: Session, additions: Addition[]): Promise<void> {
   const tenants = [...new Set(additions.map(({ row }) => row.tenant))]
   const oldest = additions.reduce((least, { row }) => Math.min(least, row.period), NEVER)
@@ -70,7 +71,7 @@ export async function addToTotals(session: Session, additions: Addition[]): Prom
   const cuts = new Map(found.map((row) => [totalKey(row), Number(row.cut_at)]))
 
   const totals = new Map<string, TotalRow>()
-  additions.sort((a, b) => a.row.last_at - b.row.last_at || a.order - b.order)
+  additions.sort((a, b) => a.row.last_at - b.row.last_at)
   for (const { row, at, isNegative } of additions) {
     // At the exact time of a cut, a charge goes to the later part and a refund to the earlier one.
     while (cuts.size > 0 && cuts.get(totalKey(row))! + Number(isNegative) <= at) row.part++

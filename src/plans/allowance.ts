@@ -62,14 +62,13 @@ export class Allowance {
   }
 
   #label({ schedule, limit }: Rule): Label {
-    const { name, counterType, billed, durable } = this.quota
+    const { name, counterType, billed } = this.quota
     return {
       quota: name,
       type: counterType,
       zone: billed ? schedule?.timeZone : undefined,
       limit: billed && limit < Infinity ? limit : undefined,
       tenant: this.#tenantId,
-      backup: durable || undefined,
     }
   }
 }

@@ -37,8 +37,6 @@ export type Quota = QuotaSettings & {
   /** For each shard, the start of its counters' keys and of its balances' keys. */
   namespaces: string[]
   balanceNamespaces: string[]
-  /** A tenant's own counter of a day or longer, or its snapshot. The ledger backs these up. */
-  durable: boolean
   /** Its usage above the limit is overage in the export. */
   billed: boolean
 }
@@ -50,7 +48,6 @@ export function createQuota(settings: QuotaSettings): Quota {
   const seconds = window ? (spanLength(span!) / SECOND).toString(36).toUpperCase() : ''
   const counterType = code + seconds + (subject ? 's' : '')
   const isLong = traits.isGauge ?? (family === 'c' && spanLength(span!) >= DAY)
-  const durable = isLong && !subject && !shared
   const onEachShard = (kind: string): string[] =>
     SHARD_TAGS.map((_, shard) => keyNamespace(shard, kind, keyPart(name)))
   return {
@@ -61,8 +58,7 @@ export function createQuota(settings: QuotaSettings): Quota {
     counting: [mode, window && span && span.count + span.unit, timeZone].join(' ').trim(),
     namespaces: onEachShard(counterType),
     balanceNamespaces: onEachShard(balanceKind(family)),
-    durable,
-    billed: durable && !!traits.takesCredits,
+    billed: isLong && !subject && !shared && !!traits.takesCredits,
   }
 }
 

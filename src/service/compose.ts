@@ -1,6 +1,7 @@
 // The composition root: the one place that builds the parts and hands each what it uses.
 import { Coordinator } from '../client/coordinator.js'
 import { OutageLog } from '../client/outage_log.js'
+import { RetentionWatch } from '../client/retention_watch.js'
 import { StoreClient } from '../client/store_client.js'
 import { StoreClock } from '../client/store_clock.js'
 import { BackgroundTasks } from '../core/background_tasks.js'
@@ -21,6 +22,7 @@ import { Receipts, type Signer } from '../usage/receipts.js'
 import { Refunds } from '../usage/refunds.js'
 import { UsageReader } from '../usage/usage_reader.js'
 import type { Settings } from './settings.js'
+import { createSpool, startUpkeep } from './upkeep.js'
 
 /** What comes from the app. */
 export type Environment = {
@@ -28,7 +30,11 @@ export type Environment = {
   store: QuotaStore
   reporter: Reporter
   signer: Signer
-  ledger?: { database: Database; flushesWhenIdle: boolean; hasMigration(): boolean }
+  ledger?: { database: Database; hasMigration(): boolean }
+  /** Where pending usage is saved if the ledger cannot take it. */
+  folder?: string
+  /** A process that may never use a quota, such as an Ace command, does no background work until it does. */
+  mayBeUnused?: boolean
 }
 
 /** The service, the middleware and the admin layer each pick from these. */
@@ -68,9 +74,16 @@ export function compose(environment: Environment): Components {
 
   const client = new StoreClient(store, clock, timeout, upgrade)
   const observer = new Monitor(plans, client, reporter)
-  const outageLog = new OutageLog(client, reporter, (entries, outcome) =>
-    observer.charged(entries, outcome)
-  )
+  const outageLog = new OutageLog({
+    client,
+    reporter,
+    spool: createSpool(store, environment.ledger?.database, environment.folder),
+    // Usage that another process saved can name a quota that this config does not have.
+    onDelivered: (entries, outcome) =>
+      entries.every(({ rule }) => plans.quotas.has(rule.quota)) &&
+      observer.charged(entries, outcome),
+  })
+  const isInUse = (): boolean => !environment.mayBeUnused || client.wasUsed
   const coordinator = new Coordinator(client, outageLog)
 
   const ledger =
@@ -79,12 +92,17 @@ export function compose(environment: Environment): Components {
       ...environment.ledger,
       settings: settings.ledger!,
       preparation: upgrade,
+      adoption: outageLog.adoption,
+      isInUse,
       timeout,
       plans,
       client,
       observer,
       reporter,
     })
+  const retentionWatch = new RetentionWatch(client, reporter)
+  retentionWatch.flush = ledger && (() => ledger.flushSoon())
+  const stopUpkeep = startUpkeep(outageLog, retentionWatch, isInUse)
   const background = new BackgroundTasks(reporter)
   const usage: UsageParts = {
     ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
@@ -109,13 +127,17 @@ export function compose(environment: Environment): Components {
       await background.settled()
       observer.watchlist.stop()
       await observer.watchlist.publish().catch(() => {})
-      await outageLog.close()
-      await ledger?.close(client.wasUsed && !outageLog.downSince)
+      await outageLog.stop()
+      stopUpkeep()
+      await Promise.all([outageLog.save(), ledger?.stop(client.wasUsed && !outageLog.downSince)])
+      await outageLog.close(!!ledger)
+      await environment.ledger?.database.close()
       await store.close()
     },
 
     discard(): void {
       observer.watchlist.stop()
+      stopUpkeep()
       client.stop()
       void store.close()
     },

@@ -1,7 +1,7 @@
-import { randomBytes } from 'node:crypto'
+import { newProducerId } from '../client/queues.js'
+import { blankRead } from '../core/entries.js'
 import { StoreFault, StoreRefusal } from '../core/errors.js'
-import { SHARD_TAGS, markerKey } from '../core/keys.js'
-import type { RecordOperation } from '../core/operations.js'
+import { SHARD_TAGS } from '../core/keys.js'
 import { withTimeout } from '../core/timeout.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { DatabaseStore } from '../stores/database/store.js'
@@ -28,8 +28,9 @@ async function checkPermissions(
     const { requirePrivileges } = await import('../stores/database/access.js')
     return inTime(requirePrivileges(store.database, isJournaled))
   }
-  const { BATCH_SCRIPT, SEGMENTS_SCRIPT } = await import('../stores/redis/scripts.js')
-  const scripts = isJournaled ? [BATCH_SCRIPT, SEGMENTS_SCRIPT] : [BATCH_SCRIPT]
+  const { BATCH_SCRIPT, RESTORE_SCRIPT, SEGMENTS_SCRIPT } =
+    await import('../stores/redis/scripts.js')
+  const scripts = isJournaled ? [BATCH_SCRIPT, SEGMENTS_SCRIPT, RESTORE_SCRIPT] : [BATCH_SCRIPT]
   return inTime(store.connection.checkAccess(scripts, keys))
 }
 
@@ -39,9 +40,7 @@ async function checkPartition(parts: Parts, partition: number): Promise<void> {
   // A read on each shard, because a cluster behind one address objects only to several at once.
   const operations = [...SHARD_TAGS.keys()]
     .filter((shard) => partitionFor(store, shard) === partition)
-    .map((shard): RecordOperation => {
-      return { type: 'record', shard, entries: [], key: markerKey(shard, 'record', '') }
-    })
+    .map(blankRead)
 
   const keys = operations.map(({ key }) => key)
   await checkPermissions(store, keys, ledger !== undefined)
@@ -52,7 +51,7 @@ async function checkPartition(parts: Parts, partition: number): Promise<void> {
 
   // Not through the client, which would resend a refused batch and then report an outage.
   const batch = {
-    producer: randomBytes(9).toString('base64url'),
+    producer: newProducerId(),
     sequence: 1,
     partition,
     now: clock.override,

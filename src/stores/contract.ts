@@ -12,27 +12,42 @@ export type Batch = {
 
 export type BatchResult = { now: number; outcomes: Outcome[] }
 
+/** Names a segment. A ledger that has none is at 0, with a blank id. */
+export type Position = { id: string; sequence: number }
+
 /**
  * A part of the journal that is being written to the ledger. `seal` returns the same one until it
  * is dropped.
  */
-export type Segment = {
-  id: string
-  sequence: number
+export type Segment = Position & {
   /** Its lines, a page at a time. They may end early if another process drops the segment. */
   pages: Iterable<string> | AsyncIterable<string>
+  /** The keys that had changed, as they were when it was sealed. */
+  backups?: AsyncIterable<Backup[]>
   /** No other segment has anything that was journaled before this call to `seal`. */
   isLast: boolean
+}
+
+/** Unsealed lines that can be replaced with fewer lines that have the same totals. */
+export type LooseLines = {
+  pages: Iterable<string> | AsyncIterable<string>
+  /** `final` pages need never be compacted again. Does nothing if the lines have moved since. */
+  replace(final: string[], rest: string[]): Promise<void>
 }
 
 /** A key's stored value, from which it can be restored. `null` means that it was deleted. */
 export type Backup = { key: string; value: string | null; expiresAt: number }
 
-/** What a store that has lost its data reads from the ledger, to rebuild it. */
+/** What a store that has lost data reads from the ledger, to restore it. */
 export interface BackupSource {
-  /** The highest segment sequence recorded from this source. */
-  sequence(source: string): Promise<number>
+  /** The time that expiries follow. */
+  now(): number
+  /** The last segment recorded from this source. */
+  position(source: string): Promise<Position>
+  /** Records an empty segment, which refuses those from before a rebuild. Returns its sequence. */
+  fence(source: string, id: string): Promise<number>
   backups(shards: number[]): AsyncIterable<Backup[]>
+  find(keys: string[]): Promise<Backup[]>
 }
 
 export interface Journal {
@@ -40,12 +55,38 @@ export interface Journal {
   backupSource?: BackupSource
   /** Names a partition's series of segments in the ledger. */
   source(partition: number): string
-  /** `recorded` is the highest sequence that the ledger has from this source. */
-  seal(partition: number, recorded: number): Promise<Segment | null>
+  /** `recorded` is the last segment that the ledger has from this source. */
+  seal(partition: number, recorded: Position): Promise<Segment | null>
   drop(partition: number, segment: Segment): Promise<void>
-  /** Replaces unsealed lines with fewer lines that have the same totals. */
-  compact?(partition: number, shrink: (text: string) => string): Promise<void>
-  backup?(partition: number, keys: string[]): Promise<Backup[]>
+  /** Called while the ledger is unreachable. `null` if there is too little to be worth compacting. */
+  loose?(partition: number): Promise<LooseLines | null>
+}
+
+/** What a store had lost, and has got back: keys from the ledger, or calls from this process. */
+export type Restoration = {
+  cause: 'empty' | 'stale' | 'evicted' | 'lost'
+  keys: number
+  calls: number
+}
+
+/**
+ * The batches that a partition has acknowledged but could still lose. The store keeps them in this
+ * process, and applies those that it finds lost again, before any other batch.
+ */
+export interface Retention {
+  readonly bytes: number
+  /** The connection has broken since the store was last seen to have them all. */
+  readonly isInDoubt: boolean
+  /**
+   * Call the result once all that is kept now has become safe. It lets go of that, unless the store
+   * turns out to have lost any of it meanwhile. Then it returns false.
+   */
+  checkpoint(): () => Promise<boolean>
+  /** Lets go of the oldest, for room. */
+  shrink(): void
+  /** All of it, in parts that another process can adopt, in this order. */
+  export(): Uint8Array[]
+  adopt(part: Uint8Array): Promise<void>
 }
 
 export interface QuotaStore {
@@ -59,6 +100,10 @@ export interface QuotaStore {
   readonly queues?: number
   /** Required if the ledger is on. */
   readonly journal?: Journal
+  /** Tells it from the app's other stores, such as that of its tests. No secret belongs in it. */
+  readonly identity?: string
+  /** Set by the package, to log and announce it. */
+  onRestored?: (restoration: Restoration) => void
 
   /** Shards of one partition can share an operation and a batch. By default, all of them can. */
   partitionOf?(shard: number): number
@@ -77,6 +122,9 @@ export interface QuotaStore {
 
   /** Lets an in-process store answer synchronously, without a batch. */
   applyNow?(operation: Operation, now: number): Outcome
+
+  /** For a store that can lose writes that it has acknowledged. */
+  retention?(partition: number): Retention
 
   /** Problems with the server's set-up, in words for an operator. */
   diagnose?(): Promise<string[]>

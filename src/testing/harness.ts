@@ -19,7 +19,8 @@ export type Harness = {
 export function createHarness(
   store: QuotaStore,
   config: QuotasConfig,
-  ledger?: Environment['ledger']
+  ledger?: Environment['ledger'],
+  folder?: string
 ): Harness {
   const events: Harness['events'] = []
   const logs: Harness['logs'] = []
@@ -32,6 +33,6 @@ export function createHarness(
   } as never)
   const signer = findSigner(new EncryptionFactory().create())
   const settings = readConfig(config, store.dependency)
-  const components = compose({ settings, store, reporter, signer, ledger })
+  const components = compose({ settings, store, reporter, signer, ledger, folder })
   return { quotas: new QuotaService(new Runtime(components)), components, events, logs }
 }

@@ -94,7 +94,7 @@ export class Leases {
         reservedAt,
         limitsAt: present?.confirmed ? undefined : reservedAt,
       }
-      const operation = { ...this.#ending(receipt, group, now), ...usage }
+      const operation = { ...this.#ending(receipt, access, group, now), ...usage }
       if (!operation.lease && access === 'exclusive') {
         return { type: 'charge', enforcement: 'force', shard, ...usage }
       }
@@ -114,7 +114,7 @@ export class Leases {
     const { key, nonce, tenant } = receipt
     const now = this.#parts.client.clock.now()
     const operations = this.#groups(receipt)
-      .map((group) => this.#ending(receipt, group, now))
+      .map((group) => this.#ending(receipt, access, group, now))
       .filter(({ lease }) => lease || access === 'anyone')
 
     if (key && access === 'anyone') {
@@ -186,13 +186,16 @@ export class Leases {
 
   /** A reservation made in an outage has no lease in the store, so its end leaves a marker instead. */
   #ending(
-    { nonce }: Receipt,
+    { nonce, isPrivate }: Receipt,
+    access: Access,
     { shard, items }: ShardGroup<ReceiptItem>,
     now: number
   ): SettleOperation {
     const entries = items.map(({ entry }) => entryWith(entry, 0, entry.held, now))
-    if (!wasUnanswered(items[0]))
-      return { type: 'settle', shard, entries, lease: leaseKey(shard, nonce) }
+    if (!wasUnanswered(items[0])) {
+      const sharedUntil = access === 'anyone' && !isPrivate ? items[0].at + LATE_COMMIT : undefined
+      return { type: 'settle', shard, entries, lease: leaseKey(shard, nonce), sharedUntil }
+    }
     const once = { key: markerKey(shard, 'once', nonce), until: now + LATE_COMMIT + REFUNDABLE_FOR }
     return { type: 'settle', shard, entries, once }
   }

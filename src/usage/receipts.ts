@@ -19,6 +19,8 @@ export type Receipt = {
   /** The idempotency key, as the store names it. */
   key: string | undefined
   items: ReceiptItem[]
+  /** Its lease may have been settled without leaving a marker, so a missing one counts as settled. */
+  isPrivate?: boolean
   /** Quotas that it names and the config no longer has. They have no items. */
   removed?: string[]
 }
@@ -49,7 +51,8 @@ export type PackedReceipt = [
   nonce: string,
   tenant: TenantId | null,
   key: string | null,
-  PackedItem[],
+  items: PackedItem[],
+  isPrivate?: true,
 ]
 
 /** The framework's message verifier, which has the app's key. */
@@ -86,7 +89,7 @@ export class Receipts {
     return nonce.startsWith(this.#process)
   }
 
-  encode(kind: ReceiptKind, { nonce, tenant, key, items }: Receipt): string {
+  encode(kind: ReceiptKind, { nonce, tenant, key, items, isPrivate }: Receipt): string {
     const packed = items.map(({ entry, at, generation, paid, used, guaranteed }): PackedItem => [
       packEntry(entry),
       at,
@@ -97,6 +100,7 @@ export class Receipts {
     ])
     const id = typeof tenant.id === 'bigint' ? String(tenant.id) : tenant.id
     const receipt: PackedReceipt = [nonce, id, key ?? null, packed]
+    if (isPrivate) receipt[4] = true
     return PREFIXES[kind] + this.#signer.sign(receipt, undefined, PREFIXES[kind])
   }
 
@@ -112,7 +116,7 @@ export class Receipts {
     )
   }
 
-  unpack([nonce, id, key, packed]: PackedReceipt): Receipt {
+  unpack([nonce, id, key, packed, isPrivate]: PackedReceipt): Receipt {
     const tenant = new TenantKey(id)
     const exists = ([[quota]]: PackedItem): boolean => this.#plans.quotas.has(quota)
     const items = packed.filter(exists).map(([one, at, generation, paid, used, guaranteed]) => {
@@ -120,7 +124,7 @@ export class Receipts {
       return { entry, at, generation, paid, used, guaranteed }
     })
     const removed = packed.filter((one) => !exists(one)).map(([[quota]]) => quota)
-    return { nonce, tenant, key: key ?? undefined, items, removed }
+    return { nonce, tenant, key: key ?? undefined, items, isPrivate, removed }
   }
 
   unpackEntry(packed: PackedEntry, tenant: TenantKey, at: number): QuotaEntry {

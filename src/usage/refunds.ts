@@ -5,13 +5,16 @@ import { chargeOrigin, entryWith } from '../core/entries.js'
 import { markerKey } from '../core/keys.js'
 import type { SettleOperation } from '../core/operations.js'
 import type { MaybePromise } from '../core/types.js'
-import { DAY } from '../core/windows/duration.js'
+import { DAY, MINUTE } from '../core/windows/duration.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import type { UsageParts } from './parts.js'
 import type { Receipt, ReceiptItem } from './receipts.js'
 import { sendSettlement, wasUnanswered, type Access, type SettlementParts } from './settlement.js'
 
 type Parts = SettlementParts & Pick<UsageParts, 'receipts' | 'audit'>
+
+/** Until then a charge may be one that the store has lost, and that its process will send again. */
+const COULD_BE_LOST_FOR = 10 * MINUTE
 
 function refundableUntil({ entry: { quota, rule }, at }: ReceiptItem): number {
   const end = rule.end > 0 ? rule.end : at + Math.min(rule.life, 400 * DAY)
@@ -44,9 +47,15 @@ export class Refunds {
     const isChained = !!receipt.key
 
     const unanswered = operations.find(({ origins }) => origins!.some(wasUnanswered))
-    if (unanswered && access === 'anyone' && !receipts.isFromThisProcess(receipt)) {
-      const arrived = await this.#hasArrived(unanswered)
+    if (access === 'anyone' && !receipts.isFromThisProcess(receipt)) {
+      const recent = operations.find(({ at }) => client.clock.now() - at! < COULD_BE_LOST_FOR)
+      const unsure = unanswered ?? (client.store.retention && recent)
+      const arrived = !unsure || (await this.#hasArrived(unsure))
       if (arrived !== true) return this.#defer(receipt, toPending(operations, isChained), arrived)
+    }
+    if (unanswered && outageLog.isBehind(unanswered.shard)) {
+      for (const pending of toPending(operations, isChained)) outageLog.add(pending)
+      return true
     }
     return sendSettlement(this.#parts, 'refund', receipt, operations, isChained)
   }
@@ -103,8 +112,8 @@ export class Refunds {
   }
 
   /**
-   * A charge that another process admitted in an outage may still be in that process's buffer. A
-   * refund that reached the store first would find nothing to give back.
+   * Another process may have yet to send a charge that it admitted in an outage, or that the store
+   * lost. A refund that reached the store first would find nothing to give back.
    */
   async #hasArrived({
     shard,
@@ -112,6 +121,7 @@ export class Refunds {
     entries,
     once,
     frees,
+    origins,
   }: SettleOperation): Promise<boolean | Unanswered> {
     const { client } = this.#parts
     const now = client.clock.now()
@@ -124,13 +134,19 @@ export class Refunds {
         now
       )
     }
-    const [refunded, keyed] = await Promise.all([probe(once!.key), frees && probe(frees.key)])
+    const [refunded, keyed] = await Promise.all([
+      probe(once!.key),
+      frees?.required && probe(frees.key),
+    ])
     if (refunded instanceof Unanswered) return refunded
     if (refunded.verdict === 'conflict') return true
     if (keyed) return keyed instanceof Unanswered ? keyed : keyed.verdict === 'conflict'
-    return entries.every(
-      ({ rule, amount }, index) =>
-        refunded.readings[index].used >= -amount || !ALGORITHMS[rule.kind].counts(rule, now, at!)
-    )
+    return entries.every(({ rule, amount }, index) => {
+      const [{ used, generation }, origin] = [refunded.readings[index], origins![index]]
+      // A bucket drains by itself, and a reset clears the charge, so neither would show it.
+      const isHidden =
+        !wasUnanswered(origin) && (rule.kind === 'bucket' || generation > origin.generation)
+      return used >= -amount || isHidden || !ALGORITHMS[rule.kind].counts(rule, now, at!)
+    })
   }
 }

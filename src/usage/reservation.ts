@@ -77,10 +77,11 @@ class HeldReservation implements Reservation {
   async #settleOnce(settle: (parts: Parts) => Promise<boolean>): Promise<boolean> {
     if (this.#settled) return false
     this.#settled = true
+    this.#receipt.isPrivate = !this.#receipt.key && this.#id === undefined
     try {
       return await settle(this.#parts)
     } catch (error) {
-      this.#settled = false
+      this.#settled = this.#receipt.isPrivate = false
       throw error
     }
   }

@@ -231,7 +231,7 @@ test.group('A Redis that refuses the app', (group) => {
     await ridesOut(app, /WRONGPASS/, changePassword, mend)
   })
 
-  test('a script that was stopped midway is not run again until it can finish', async () => {
+  test('a denied command leaves nothing half-written', async () => {
     const { port, config } = await until(startRedis())
     await setUser(port)
     const { multitenancy, ...ledger } = await withLedger()
@@ -241,8 +241,7 @@ test.group('A Redis that refuses the app', (group) => {
     await setUser(port, '-rpush')
     assert.equal((await quotas.attempt(acme, { daily: 1 })).degraded, true)
     await setUser(port)
-    // The one run that was stopped may have written the counter.
-    assert.ok((await eventually(() => quotas.getUsage(acme, 'daily'))) <= 3)
+    assert.equal(await eventually(() => quotas.getUsage(acme, 'daily')), 2)
   })
 
   test('a Redis that is full, read-only, silent, loading or gone is an outage', async () => {

@@ -95,18 +95,16 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         const partition = app.components.client.partitionOf(shardFor(tenant.id))
         const size = async () => {
           if (kind === 'memory') return journal.lines.join('\n').length
-          if (kind === 'database') {
-            return JSON.stringify(
-              await withKnex(servers.database.config, (db) => db('quota_journal'))
-            ).length
-          }
           const nodes = servers[kind].nodes ?? [servers[kind]]
-          const asked = nodes.map((node: any) =>
-            node.call('lrange', journal.keys(partition)[1], 0, -1)
-          )
-          return JSON.stringify(await Promise.any(asked)).length
+          const read = (key: string) =>
+            Promise.any(nodes.map((node: any) => node.call('lrange', key, 0, -1)))
+          const keys = journal.keys(partition)
+          return JSON.stringify([await read(keys[1]), await read(keys[6])]).length
         }
-        await eventually(async () => expect(await size()).toBeLessThan(500))
+        // The SQL store's journal is on disk, and is left as it is.
+        if (kind !== 'database')
+          await eventually(async () => expect(await size()).toBeLessThan(800))
+        await eventually(() => logs.length > 0)
 
         proxy.heal()
         await eventually(async () => expect(await app.recorded(tenant)).toBe(600))

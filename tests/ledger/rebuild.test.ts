@@ -106,10 +106,14 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       await slow.ledger.flush()
       await slow.quotas.consume(tenant, 'calls', 5)
       await onAll('save')
-      after(slow.store.journal, 'backup', async () => {
+      const repository: any = slow.store.journal.backupSource
+      const record = repository.record.bind(repository)
+      repository.record = async (...args: unknown[]) => {
+        repository.record = record
         await restart()
         await eventually(() => other.ledger.flush())
-      })
+        return record(...args)
+      }
       await eventually(() => slow.ledger.flush())
       expect([await slow.recorded(tenant), await slow.quotas.getUsage(tenant, 'calls')]).toEqual([
         5, 5,
@@ -131,13 +135,14 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       expect(await quotas.consume(tenant, 'calls')).toBe(6)
     })
 
-    test('a reset that Redis loses before its flush does not report success', async () => {
+    test('a reset that Redis loses before its flush is made again', async () => {
       const [{ quotas, ledger, store }, tenant] = [await scene(), newTenant()]
       await quotas.consume(tenant, 'calls', 5)
       await ledger.flush()
       after(store, 'apply', () => onAll('flushall'))
-      await expect(quotas.reset(tenant, 'calls')).rejects.toMatchObject(UNAVAILABLE)
-      expect(await quotas.getUsage(tenant, 'calls')).toBe(5)
+      await quotas.reset(tenant, 'calls')
+      expect(await quotas.getUsage(tenant, 'calls')).toBe(0)
+      expect(await ledger.changes(tenant)).toMatchObject([{ action: 'reset', amount: -5 }])
     })
 
     test('a grant that was backed up ahead of its id is not granted again', async () => {

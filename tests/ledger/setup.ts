@@ -29,7 +29,6 @@ export type Options = {
 
 export const ledgerOn = (sql: any, timeout = 20_000) => ({
   database: new Database(sql, ledgerTablesV2, timeout),
-  flushesWhenIdle: true,
   hasMigration: () => true,
 })
 

@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test, vi } from 'vitest'
-import { has } from '../helpers/servers.js'
+import { eventually, has } from '../helpers/servers.js'
 import { acme, QUOTAS, startScene, startService } from './scene.js'
 
 const MINUTE = 60_000
 const key = { idempotencyKey: 'job-1' }
-const total = (usage: { amount: number }[]) => usage.reduce((sum, { amount }) => sum + amount, 0)
 
 function movableClock(time: string) {
   const clock = { time: Date.parse(time), now: () => clock.time }
@@ -187,7 +186,7 @@ describe.skipIf(!has('redis-server')).concurrent('the outage buffer', () => {
     ])
   })
 
-  test('logs what a shutdown leaves behind, so that it can be entered again', async (t) => {
+  test('logs what a shutdown cannot save, so that it can be entered again', async (t) => {
     const clock = movableClock('2030-05-01T12:00:00Z')
     const { quotas, proxy, components, logs } = await startScene(t, { clock })
     const reservation = await quotas.reserve(acme, { api: 1 })
@@ -199,6 +198,7 @@ describe.skipIf(!has('redis-server')).concurrent('the outage buffer', () => {
     await quotas.refund(decision)
     await components.close()
     await quotas.consume(acme, 'api', 6)
+    await eventually(() => logs.length === 4)
 
     const line = { tenantId: 'acme', quota: 'api', at: '2030-05-01T12:00:00.000Z' }
     expect(logs.slice(1).map(({ message, fields }) => [message, fields.usage])).toEqual([
@@ -239,8 +239,8 @@ describe.skipIf(!has('redis-server'))('a large outage buffer', () => {
     expect(recovered()).toMatchObject([{ replayed: 45_001, amount: 45_001 }])
   })
 
-  test('logs what does not fit, and charges the rest', async (t) => {
-    const { quotas, proxy, state, lost, recovered, logs } = await startScene(t)
+  test('drops no keyed call for room', async (t) => {
+    const { quotas, proxy, state, lost, recovered } = await startScene(t)
     proxy.cut()
     await Promise.all(
       Array.from({ length: 55_000 }, (_, idempotencyKey) =>
@@ -248,10 +248,28 @@ describe.skipIf(!has('redis-server'))('a large outage buffer', () => {
       )
     )
     proxy.heal()
-    const [used] = await state(acme, 'bulk')
-    expect(total(lost())).toBeGreaterThan(0)
-    expect(used + total(lost())).toBe(110_000)
-    expect(recovered()).toMatchObject([{ replayed: 55_000, amount: used, dropped: total(lost()) }])
-    expect(logs.length).toBeLessThan(12)
+    expect([await state(acme, 'bulk'), lost()]).toEqual([[110_000, 0], []])
+    expect(recovered()).toMatchObject([{ replayed: 55_000, amount: 110_000, dropped: 0 }])
+  })
+
+  test('drops no billable usage for a flood of addresses', async (t) => {
+    const perIp = { mode: 'fixed-window', window: 'minute', limit: 5, per: 'ip', tenantless: true }
+    const { quotas, proxy, settled, lost } = await startScene(t, {
+      quotas: { ...QUOTAS, perIp },
+      subjects: { user: () => null, ip: () => null },
+    })
+    const tenants = Array.from({ length: 1000 }, (_, id) => ({ id }))
+    proxy.cut()
+    await Promise.all(tenants.map((tenant) => quotas.track(tenant, 'bulk', 1000)))
+    for (let block = 0; block < 130; block++) {
+      const ip = (id: number) => `10.${block}.${id >> 8}.${id % 256}`
+      await Promise.all(
+        tenants.map(({ id }) => quotas.attempt(null, { perIp: 1 }, { subjects: { ip: ip(id) } }))
+      )
+    }
+    proxy.heal()
+    await settled()
+    const usage = await Promise.all(tenants.map((tenant) => quotas.getUsage(tenant, 'bulk')))
+    expect([new Set(usage), lost()]).toEqual([new Set([1000]), []])
   })
 })

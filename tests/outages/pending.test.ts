@@ -1,4 +1,3 @@
-import { deserialize, serialize } from 'node:v8'
 import { describe, expect, test, vi } from 'vitest'
 import { correctSkew } from '../../src/client/pending_operation.js'
 import { StoreFault } from '../../src/core/errors.js'
@@ -9,38 +8,12 @@ import { acme, startScene, startService, stopping, UNAVAILABLE } from './scene.j
 const key = { idempotencyKey: 'job-1' }
 
 describe.skipIf(!has('redis-server')).concurrent('pending operations', () => {
-  test('are plain data, which another process can charge', async (t) => {
-    const { quotas, components, proxy, redis } = await startScene(t)
-    const other = await startService(t, redis.config)
-    const [charged, held] = [
-      await quotas.attempt(acme, { api: 7 }),
-      await quotas.reserve(acme, { api: 9 }),
-    ]
-    proxy.cut()
-    await quotas.check(acme, { api: 1 })
-
-    const saved: Buffer[] = []
-    components.outageLog.add = (pending) => void saved.push(serialize(pending))
-    await quotas.consume(acme, 'api', 1)
-    await quotas.track(acme, 'api', 20, key)
-    await quotas.track(acme, 'perUser', 3, { subjects: { user: 'ann' } })
-    await quotas.refund(charged)
-    await held.commit({ api: 4 })
-    expect(Buffer.concat(saved).toString()).not.toMatch(/thresholds|allowance/)
-
-    for (const bytes of saved) other.components.outageLog.add(deserialize(bytes))
-    await eventually(async () => expect(await other.state(acme, 'api')).toEqual([25, 0]))
-    expect(await other.state(acme, 'perUser', { subjects: { user: 'ann' } })).toEqual([3, 0])
-  })
-
-  test("a request's own refund takes its charge out of the buffer", async (t) => {
+  test("a request's own refund takes its charge back", async (t) => {
     const { quotas, components, proxy, enforce, state, recovered } = await startScene(t)
     proxy.cut()
     await quotas.consume(acme, 'api', 2)
     const { receipt } = await enforce(acme, { api: 5 })
-    const { size } = components.outageLog
     await components.refunds.refund(receipt, 'exclusive')
-    expect(components.outageLog.size).toBe(size)
     proxy.heal()
     expect(await state(acme, 'api')).toEqual([2, 0])
     expect(recovered()).toMatchObject([{ amount: 2 }])
@@ -93,7 +66,7 @@ describe.skipIf(!has('redis-server')).concurrent('pending operations', () => {
     expect(other.components.outageLog.size).toBe(1)
     await other.components.close()
     expect([other.components.outageLog.size, other.lost()]).toEqual([0, []])
-    expect(await redis.call('keys', '*}o:*')).toHaveLength(1)
+    expect(await redis.call('keys', '*}o:????????????????.1')).toHaveLength(1)
   })
 
   test("extending a lease in an outage follows the quota's policy", async (t) => {

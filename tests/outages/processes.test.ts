@@ -1,5 +1,8 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { mkdtempSync, readdirSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { fileURLToPath } from 'node:url'
 import { describe, expect, test, type TestContext } from 'vitest'
@@ -12,8 +15,8 @@ import { acme, startService, stopping } from './scene.js'
 const CHILD = fileURLToPath(new URL('child.ts', import.meta.url))
 const DAY = 86_400_000
 
-function startChild(t: TestContext, redis: object, skew = 0) {
-  const args = ['--import=@poppinss/ts-exec', CHILD, JSON.stringify({ redis, skew })]
+function startChild(t: TestContext, redis: object, skew = 0, tmp?: string) {
+  const args = ['--import=@poppinss/ts-exec', CHILD, JSON.stringify({ redis, skew, tmp })]
   const child = spawn(process.execPath, args, { stdio: ['pipe', 'pipe', 'inherit'] })
   t.onTestFinished(() => void child.kill('SIGKILL'))
   const lines: any[] = []
@@ -71,6 +74,28 @@ describe.skipIf(!has('redis-server')).concurrent('an app process', () => {
     }
   )
 
+  test.for(['SIGTERM', 'SIGKILL'] as const)(
+    'leaves the usage of an outage to the next one, on %s',
+    async (signal, t) => {
+      const { redis, proxy } = await startBehindProxy(t)
+      const tmp = mkdtempSync(join(tmpdir(), 'quotas-'))
+      t.onTestFinished(() => rmSync(tmp, { recursive: true, force: true }))
+      const isSaved = () =>
+        readdirSync(tmp, { recursive: true }).some((name) => /pending$/.test(`${name}`))
+      const first = startChild(t, proxy.config, 0, tmp)
+      proxy.cut()
+      expect(await first.attempt('api', 500)).toMatchObject({ allowed: 500, degraded: 500 })
+      if (signal === 'SIGKILL') await eventually(isSaved)
+      first.child.kill(signal)
+      await first.exit
+
+      proxy.heal()
+      await startChild(t, proxy.config, 0, tmp).attempt('api')
+      await eventually(() => !isSaved())
+      expect(await (await startService(t, redis.config)).state(acme, 'api')).toEqual([501, 0])
+    }
+  )
+
   const SERVERS: Record<string, (t: TestContext) => Promise<[object, () => unknown]>> = {
     'Redis': async (t) => {
       const redis = await stopping(t, startRedis())
@@ -101,7 +126,7 @@ describe.skipIf(!has('redis-server')).concurrent('an app process', () => {
       await one.attempt('api', 3)
       one.child.stdin.end()
       expect(await one.exit).toEqual([0, null])
-      expect(one.lost().reduce((total, { amount }) => total + amount, 0)).toBe(3)
+      expect(one.lost()).toEqual([])
     }
   })
 

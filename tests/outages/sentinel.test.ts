@@ -25,14 +25,15 @@ describe.skipIf(!has('redis-server')).concurrent('Sentinel', () => {
     }
   )
 
-  test('a failover loses exactly what the replica had not been sent', async (t) => {
-    const { master, replica, quotas, state } = await startScene(t)
+  test('what the replica had not been sent is charged again, with no ledger', async (t) => {
+    const { master, replica, quotas, state, events } = await startScene(t)
     await replica.call('config', 'set', 'masteruser', 'nobody', 'masterauth', 'unknown')
     await master.call('client', 'kill', 'type', 'replica')
     expect(await quotas.consume(acme, 'api', 30)).toBe(35)
     await master.kill()
     await quotas.consume(acme, 'api', 2)
-    expect(await state(acme, 'api')).toEqual([7, 0])
+    expect(await state(acme, 'api')).toEqual([37, 0])
+    expect(events.filter((event) => 'cause' in event)).toMatchObject([{ cause: 'lost', calls: 1 }])
   })
 
   test('calls leave an old master that is still up', async (t) => {

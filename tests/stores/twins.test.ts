@@ -9,6 +9,7 @@ import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'
 import type { Outcome, Rule } from '../../src/core/operations.js'
 import { Aggregator } from '../../src/ledger/aggregator.js'
 import { toRows } from '../../src/ledger/rows.js'
+import { BACKED_UP, backupKind, readCopy } from '../../src/stores/redis/backups.js'
 import { LoadedRecords } from '../../src/stores/database/records.js'
 import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
@@ -58,9 +59,9 @@ function liveMarker(marker: any, now: number) {
 
 /** What the lines come to in the ledger. Lines that say the same may be grouped differently. */
 function booked(lines: string[]) {
-  const { usage, additions, backedUp } = toRows(new Aggregator().add(lines.join('\n')))
+  const { usage, additions } = toRows([...new Aggregator().add(lines.join('\n')).slices()].flat())
   const totals: Record<string, any> = {}
-  additions.sort((a, b) => a.row.last_at - b.row.last_at || a.order - b.order)
+  additions.sort((a, b) => a.row.last_at - b.row.last_at)
   for (const { row } of additions) {
     const name = [row.quota, row.counter_type, row.period].join()
     const before = totals[name]
@@ -74,7 +75,6 @@ function booked(lines: string[]) {
       .filter(({ amount }) => amount)
       .map((row) => JSON.stringify(row))
       .sort(),
-    backedUp: backedUp.sort(),
     changes: lines.filter((line) => line.startsWith('c')),
   }
 }
@@ -90,7 +90,14 @@ async function compare(
   const redis = new Redis(backend.server.config)
   onTestFinished(() => (redis.disconnect(), store.close()))
   await redis.flushall()
-  store.journal.backupSource = { sequence: async () => 0, backups: async function* () {} }
+  let time = 0
+  store.journal.backupSource = {
+    now: () => time,
+    position: async () => ({ id: '', sequence: 0 }),
+    fence: async () => 1,
+    backups: async function* () {},
+    find: async () => [],
+  }
 
   let sequence = 0
   const verdicts = new Set<string>()
@@ -99,6 +106,7 @@ async function compare(
     const rows = new Map<string, string>()
     for (let turn = 0; turn < 30; turn++) {
       const { now, operations: offered } = source.nextBatch()
+      time = now
       const where = `seed ${seed}, batch ${turn}`
       // Any call that says when it was reserved takes the full rules, and "now" changes nothing.
       const sent = takesShortcut ? offered : offered.map((one) => ({ reservedAt: now, ...one }))
@@ -116,7 +124,8 @@ async function compare(
 
       expect(answers.filter(wasRun), where).toEqual(JSON.parse(JSON.stringify(outcomes)))
 
-      const entries = (await redis.lpop(`${PREFIX}j:lines`, 10)) ?? []
+      const entries = await redis.lrange(`${PREFIX}j:lines`, 1, -1)
+      await redis.ltrim(`${PREFIX}j:lines`, 0, 0)
       expect(booked(entries.flatMap((one) => one.split('\n'))), where).toEqual(
         booked(records.lines)
       )
@@ -133,6 +142,11 @@ async function compare(
           values[index] ?? undefined,
           rows.has(key) ? (decodeRow(rows.get(key)!) as any) : undefined,
         ]
+        // The ledger's copy of a key is the key itself.
+        if (bytes && backupKind(key) === BACKED_UP) {
+          const copy = readCopy(key, (await redis.hgetBuffer(`${PREFIX}j:changed`, PREFIX + key))!)
+          expect(copy.value, `${where}, ${key}`).toBe(bytes.toString('base64'))
+        }
         const rule = rules.get(key) as Rule | undefined
         if (rule) {
           const theirs = bytes && readCounter(bytes, rule.kind, rule.step)

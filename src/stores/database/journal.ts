@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto'
 import { NEVER } from '../../core/operations.js'
-import type { Journal, Segment } from '../contract.js'
+import type { Journal, Position, Segment } from '../contract.js'
 import type { Database, Lock } from '../sql/database.js'
 import type { Session } from '../sql/session.js'
 
 const ROWS_PER_SEGMENT = 2000
 const ROWS_PER_PAGE = 100
-const ROWS_PER_COMPACTION = 500
 
 export function lockOn(names: string[]): Lock {
   const ids = names.map((name) => `${name}lock`)
@@ -43,7 +42,7 @@ export class DatabaseJournal implements Journal {
     return 'database'
   }
 
-  async seal(_partition: number, recorded: number): Promise<Segment | null> {
+  async seal(_partition: number, recorded: Position): Promise<Segment | null> {
     const database = this.#database
     if ((await database.query('select 1 from quota_journal limit 1')).length === 0) return null
 
@@ -64,25 +63,12 @@ export class DatabaseJournal implements Journal {
       await session.query(sql, segment, rows.at(-1)!.id)
       return segment
     })
-    return id ? { id, sequence: recorded + 1, pages: readSegment(database, id), isLast } : null
+    const sequence = recorded.sequence + 1
+    return id ? { id, sequence, pages: readSegment(database, id), isLast } : null
   }
 
   async drop(_partition: number, { id }: Segment): Promise<void> {
     await dropSegment(this.#database, id)
-  }
-
-  async compact(_partition: number, shrink: (text: string) => string): Promise<void> {
-    const sql = `select id, content from quota_journal where parcel is null order by id limit ${ROWS_PER_COMPACTION}`
-    const compactPage = async (session: Session): Promise<number> => {
-      const rows = await session.query(sql)
-      if (rows.length < 2) return 0
-      const [first, ...others] = rows.map(({ id }) => id)
-      const text = shrink(rows.map(({ content }) => content).join('\n'))
-      await session.query('update quota_journal set content = ? where id = ?', text, first)
-      await session.queryIn('delete from quota_journal where id', others)
-      return rows.length
-    }
-    while ((await this.#locked(compactPage)) === ROWS_PER_COMPACTION);
   }
 
   #locked<T>(work: (session: Session) => Promise<T>): Promise<T> {

@@ -58,7 +58,7 @@ class ReplyReader extends ByteReader {
 
 /** Returns `null` if the batch did not run. */
 export function readReply(batch: Batch, reply: Buffer): BatchResult | null {
-  if (reply.length === 8) return null
+  if (reply.length === 8 || reply.readDoubleLE(8) < 0) return null
   const reader = new ReplyReader(reply)
   const [, now] = [reader.number(), reader.number()]
   const outcomes = batch.operations.map(({ entries }) => reader.outcome(entries.length, now))

@@ -17,7 +17,7 @@ import { ByteWriter } from './byte_writer.js'
 import { KeyList } from './key_list.js'
 
 // The request gives each of these by its position in the list.
-const PURPOSES = ['apply', 'journaled', 'cancel'] as const
+const PURPOSES = ['apply', 'cancel', 'redo'] as const
 const KINDS: Rule['kind'][] = ['period', 'fixed', 'trailing', 'weighted', 'bucket', 'level']
 const ACTIONS = 'enforce force check settle set reset refresh extend grant revoke record'.split(' ')
 
@@ -49,6 +49,14 @@ export type KeyContext = {
   holding: Set<string>
 }
 
+/** The request of a batch that Redis has lost, to be run at `now`. */
+export function redoRequest(request: Buffer, now: number | undefined): Buffer {
+  const copy = Buffer.from(request)
+  copy.writeDoubleLE(now ?? -1, 8)
+  copy.writeUInt16LE(PURPOSES.indexOf('redo'), 24)
+  return copy
+}
+
 /** Encodes a batch for the script, in the format that `lua/request.lua` describes. */
 export class ScriptRequest {
   readonly keys: string[]
@@ -62,17 +70,19 @@ export class ScriptRequest {
 
   constructor(
     batch: Batch,
-    purpose: (typeof PURPOSES)[number],
+    purpose: 'apply' | 'cancel',
+    previous: number,
     keys: string[],
     context: KeyContext
   ) {
     this.keys = keys
     this.#keys = new KeyList(keys)
     this.#context = context
-    this.#out = new ByteWriter(200 + 22 * batch.operations.length)
+    this.#out = new ByteWriter(200 + 23 * batch.operations.length)
     this.#out
       .number(batch.sequence)
       .number(batch.now ?? -1)
+      .number(previous)
       .index(PURPOSES.indexOf(purpose))
       .index(context.prefixLength)
 
@@ -81,7 +91,9 @@ export class ScriptRequest {
     // A blank operation ends the list. The script always reads one entry, so it is padded.
     this.#out.byte(0).index(0).index(0).number(0).number(0)
     const tailAt = this.#out.length + 1
-    this.#out.text(context.balances.text)
+    const { backupKinds } = this.#keys
+    this.#out.text(context.balances.text).integer(backupKinds.length, 4)
+    for (const kind of backupKinds) this.#out.byte(kind)
     for (const [rule, index] of this.#rules)
       this.#writeRule(rule, this.#namespaceLengths[index - 1])
     this.bytes = this.#out.integer(tailAt, 4).index(keys.length).bytes

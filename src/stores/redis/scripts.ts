@@ -15,3 +15,4 @@ export function script(source: string): Script {
 
 export const BATCH_SCRIPT = script(read('batch'))
 export const SEGMENTS_SCRIPT = script(read('segments'))
+export const RESTORE_SCRIPT = script(read('restore'))

@@ -1,13 +1,19 @@
 import { SHARD_TAGS } from '../../core/keys.js'
-import type { Batch, BatchResult, QuotaStore } from '../contract.js'
-import { BalanceList, balanceListKey } from './balance_list.js'
+import type { Batch, BatchResult, QuotaStore, Restoration } from '../contract.js'
+import { BalanceList } from './balance_list.js'
 import { Connection, type ConnectionConfig } from './connection.js'
 import { RedisJournal } from './journal.js'
-import { readReply } from './reply.js'
-import { ScriptRequest, type KeyContext } from './request.js'
-import { BATCH_SCRIPT } from './scripts.js'
+import { RedisPartition } from './partition.js'
+import type { KeyContext } from './request.js'
 
 const FORMAT_VERSION = 2
+
+/** What stays the same through a failover. */
+function address(config: ConnectionConfig): string {
+  if ('clusters' in config) return JSON.stringify(config.clusters)
+  const server = config.sentinels ? config.name : (config.path ?? `${config.host}:${config.port}`)
+  return `${server}/${config.db ?? 0}`
+}
 
 /** Applies a whole batch in one run of a Lua script. */
 export class RedisStore implements QuotaStore {
@@ -18,14 +24,22 @@ export class RedisStore implements QuotaStore {
   readonly producers = 4
   readonly journal: RedisJournal
 
+  readonly identity: string
+  onRestored: (restoration: Restoration) => void = () => {}
+
   readonly connection: Connection
   #context: KeyContext
+  #partitions: RedisPartition[]
 
-  private constructor(connection: Connection) {
-    this.connection = connection
+  private constructor(connection: Connection, identity: string) {
+    const report = (restoration: Restoration): void => this.onRestored(restoration)
     const prefixLength = Buffer.byteLength(connection.prefix)
+    this.connection = connection
+    this.identity = identity
+    this.journal = new RedisJournal(connection, report)
     this.#context = { prefixLength, balances: new BalanceList(), holding: new Set() }
-    this.journal = new RedisJournal(connection)
+    const parts = { connection, journal: this.journal, context: this.#context, report }
+    this.#partitions = SHARD_TAGS.map((_, number) => new RedisPartition(parts, number))
   }
 
   /** Does not connect until the first batch. */
@@ -36,35 +50,19 @@ export class RedisStore implements QuotaStore {
     const cluster = 'clusters' in config ? config.clusterOptions : undefined
     const options = 'clusters' in config ? { ...cluster?.redisOptions, ...cluster } : config
     const start = `${options.keyPrefix ?? ''}${prefix}:${FORMAT_VERSION}:`
-    return new RedisStore(Connection.create(config, start, timeout))
+    return new RedisStore(Connection.create(config, start, timeout), `${address(config)} ${start}`)
   }
 
   partitionOf(shard: number): number {
     return this.connection.isCluster ? shard : 0
   }
 
+  retention(partition: number): RedisPartition {
+    return this.#partitions[partition]
+  }
+
   async apply(batch: Batch): Promise<BatchResult> {
-    const fixedKeys = this.#fixedKeys(batch)
-    if (this.journal.backupSource) {
-      while (!this.journal.isVerified(batch.partition)) await this.journal.verify(batch.partition)
-      fixedKeys.push(...this.journal.keys(batch.partition))
-    }
-
-    const purpose = this.journal.backupSource ? 'journaled' : 'apply'
-    const { keys, bytes } = new ScriptRequest(batch, purpose, fixedKeys, this.#context)
-    let reply: unknown
-    try {
-      reply = await this.connection.run(BATCH_SCRIPT, keys, [bytes])
-    } catch (error) {
-      this.journal.doubt(batch.partition)
-      throw error
-    }
-
-    if (Array.isArray(reply)) {
-      this.#context.balances.merge(String(reply[0]))
-      return this.apply(batch)
-    }
-    const result = readReply(batch, reply as Buffer)
+    const result = await this.#partitions[batch.partition].run(batch, 'apply')
     if (!result) throw new Error('The batch was cancelled')
     result.outcomes.forEach(({ verdict, text }, index) => {
       // Another process holds units of these quotas, so the script needs their sets of holds.
@@ -74,16 +72,8 @@ export class RedisStore implements QuotaStore {
     return result
   }
 
-  async cancel(batch: Batch): Promise<BatchResult | null> {
-    if (this.journal.backupSource) await this.journal.verify(batch.partition)
-    const { keys, bytes } = new ScriptRequest(
-      batch,
-      'cancel',
-      this.#fixedKeys(batch),
-      this.#context
-    )
-    const reply = await this.connection.run(BATCH_SCRIPT, keys, [bytes])
-    return readReply(batch, reply as Buffer)
+  cancel(batch: Batch): Promise<BatchResult | null> {
+    return this.#partitions[batch.partition].run(batch, 'cancel')
   }
 
   async diagnose(): Promise<string[]> {
@@ -102,9 +92,5 @@ export class RedisStore implements QuotaStore {
 
   async close(): Promise<void> {
     this.connection.close()
-  }
-
-  #fixedKeys({ partition, producer }: Batch): string[] {
-    return [`${SHARD_TAGS[partition]}w:${producer}`, balanceListKey(partition)]
   }
 }

@@ -71,6 +71,14 @@ export class Database {
     return this.#session((session) => session.query<T>(sql, ...bindings))
   }
 
+  /** One statement that needs no lock. */
+  async write(sql: string, ...bindings: unknown[]): Promise<void> {
+    await this.#session(async (session) => {
+      if (this.dialect === SQLITE) await this.#yieldToAppTransaction(session)
+      await session.query(sql, ...bindings)
+    })
+  }
+
   queryIn<T = Record<string, string>>(sql: string, values: string[]): Promise<T[]> {
     return this.#session((session) => session.queryIn<T>(sql, values))
   }

@@ -132,6 +132,12 @@ export const ledgerTablesV2: Tables = {
         sums(table, 'credits')
         table.specificType('time_zone', ascii(64))
       })
+      .alterTable('quota_backups', (table) => table.index(['expires_at']))
+      .createTable('quota_pending', (table) => {
+        table.specificType('id', ascii(100)).notNullable().primary()
+        table.specificType('source', ascii(100)).notNullable()
+        table.specificType('content', longText).notNullable()
+      })
       .createTable('quota_totals', (table) => {
         tenantAndQuota(table, dialect)
         table.specificType('counter_type', ascii(20)).notNullable()
@@ -158,5 +164,7 @@ export const ledgerTablesV2: Tables = {
   drop: (schema) =>
     schema
       .dropTableIfExists('quota_totals')
+      .dropTableIfExists('quota_pending')
+      .alterTable('quota_backups', (table) => table.dropIndex(['expires_at']))
       .alterTable('quota_statements', (table) => table.dropColumns('credits', 'time_zone')),
 }

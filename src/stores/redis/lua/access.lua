@@ -5,8 +5,8 @@
 -- ARGV     the commands that it may run
 
 local function is_denied(command)
-  -- As in commit.lua.
-  if command == 'MSETEX' and redis.REDIS_VERSION_NUM < 0x080400 then return false end
+  -- commit.lua does without it.
+  if command == 'MSETEX' then return false end
   -- Some versions insist on the right number of arguments, and others only need enough of them.
   local args = { KEYS[1], KEYS[1], KEYS[1], KEYS[1] }
   for count = #args, 0, -1 do

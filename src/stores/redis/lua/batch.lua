@@ -2,13 +2,15 @@
 -- Runs a batch of operations in order. The shebang makes Redis refuse the script up front when it cannot
 -- write, instead of failing halfway.
 --
--- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED), request (request, position),
---   reply (size), full_rules (full, load_full_rules), shortcut (shortcut, keyed_shortcut)
+-- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED), request (request, position,
+--   purpose), stamp (REDO), reply (size), full_rules (full, load_full_rules), shortcut (shortcut, keyed_shortcut)
 
 --#include names
 --#include request
---#include reply
+--#include backups
 --#include storage
+--#include stamp
+--#include reply
 --#include journal
 --#include windows
 --#include full_rules
@@ -35,6 +37,15 @@ local function run_all()
       (full or load_full_rules()).run(action, count)
       in_shortcut = true
     end
+  end
+end
+
+if purpose == REDO then
+  local _, at = unpack_struct('<dd', ARGV[3])
+  load_full_rules()
+  for i = 1, #ARGV[4] do
+    local action, count = unpack_struct(HEAD_AND_ENTRY, request, position)
+    full.redo(action, count, ARGV[4]:byte(i) == 1 and at)
   end
 end
 

@@ -1,13 +1,37 @@
--- Writes each changed key once, then the journal entry and the reply.
+-- Writes each changed key once, with the producer's stamp, and then the journal entry.
 --
--- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (PRODUCER_TTL, now, value_count, values),
---   reply (parts, pack_numbers), storage (written, expiries, lasts, timed), journal (lines), full_rules (full)
+-- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (now, value_count, values),
+--   backups (is_journaled, back_up), storage (written, expiries, lasts, timed), stamp (stamp),
+--   reply (parts, pack_numbers), journal (lines), full_rules (full)
+
+local PRODUCER_TTL = '3110400000'
 
 if full then full.write_changed() end
 
+-- A command that the ACL denies would stop the script halfway, and its earlier writes would stay. SETRANGE
+-- comes first, and so needs no check.
+local function require_command(name, ...)
+  if redis.acl_check_cmd(name, KEYS[1], ...) then return end
+  error("NOPERM the user may not run the '" .. name .. "' command", 0)
+end
+
+require_command('SET', '')
+if written[1] then
+  require_command('DEL')
+  require_command('MSET', '')
+end
+if is_journaled then
+  require_command('RPUSH', '')
+  require_command('HSET', '', '')
+  require_command('HDEL', '')
+end
+
 for index = 3, value_count do
   local last = lasts[index]
-  if last then call('SETRANGE', KEYS[index], '0', timed[index] and pack('<di6', last, now) or pack('<d', last)) end
+  if last then
+    lasts[index] = timed[index] and pack('<di6', last, now) or pack('<d', last)
+    call('SETRANGE', KEYS[index], '0', lasts[index])
+  end
 end
 
 -- Keys with the same expiry are written together. TTLs are relative, because a test's clock may be far from
@@ -31,7 +55,7 @@ for time, args in pairs(lists) do
     call('DEL', unpack(args, 1, count / 2))
   elseif time >= NEVER then
     call('MSET', unpack(args))
-  elseif count > 2 and redis.REDIS_VERSION_NUM >= 0x080400 then
+  elseif count > 2 and redis.REDIS_VERSION_NUM >= 0x080400 and redis.acl_check_cmd('MSETEX', '1', args[1], '') then
     args[count + 1], args[count + 2] = 'PX', ttl
     call('MSETEX', count / 2, unpack(args))
   else
@@ -45,6 +69,10 @@ if lines[1] then
 end
 
 pack_numbers()
-local reply = parts[2] and table.concat(parts) or parts[1]
+local reply = stamp or parts[2] and table.concat(parts) or parts[1]
 call('SET', KEYS[1], reply, 'PX', PRODUCER_TTL)
+if is_journaled then
+  written[#written + 1], values[1] = 1, reply
+  back_up(written, lasts)
+end
 return reply

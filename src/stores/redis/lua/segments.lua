@@ -1,173 +1,138 @@
 #!lua flags=allow-oom
--- Hands a partition's journal to the ledger in segments, and backs up and restores keys. Draining the journal
+-- Hands a partition's journal to the ledger in segments, and compacts it while the ledger is unreachable. That
 -- frees memory, so this script has to run on a full server too.
 --
--- KEYS[1]  the head, as JSON (see docs/storage.md). Batches are refused while it is missing.
--- KEYS[2]  the journal's entries or, during a rebuild, the rebuild's id
--- KEYS[..] keys to back up or restore
--- ARGV     the name of a step, then its arguments
+-- Takes: head (call, LINES, CHANGED, SEALED, SAVED, SEGMENT, PACKED, head, steps, save_head, is_intact, is_current)
 
-local SEGMENT_ENTRIES, PAGE_BYTES, STRIDE = 200000, 512 * 1024, 16
+--#include head
 
-local stored = redis.call('GET', KEYS[1])
-local head = stored and cjson.decode(stored)
+local PAGE_BYTES, SEGMENT_BYTES, MOST_PAGES, COPIES_PER_PAGE = 256 * 1024, 4 * 1024 * 1024, 500, 500
 
-local function save_head()
-  redis.call('SET', KEYS[1], cjson.encode(head))
-end
-
--- Changes with each restart and failover. Some hosts deny INFO.
-local function server()
-  local info = redis.pcall('INFO', 'server')
-  return type(info) == 'string' and info:match('run_id:(%w+)') or ''
-end
-
--- One page of entries, starting at `from` and ending before `to`.
-local function page_of(from, to)
-  local page, bytes = {}, 0
+-- One page of a list's entries, starting at `from` and ending before `to`.
+local function page_of(list, from, to)
+  local page, bytes, stride = {}, 0, 1
   while bytes < PAGE_BYTES and from + #page < to do
-    for _, entry in ipairs(redis.call('LRANGE', KEYS[2], from + #page, math.min(to, from + #page + STRIDE) - 1)) do
-      page[#page + 1], bytes = entry, bytes + #entry + 200
+    for _, entry in ipairs(call('LRANGE', list, from + #page, math.min(to, from + #page + stride) - 1)) do
+      page[#page + 1], bytes = entry, bytes + #entry + 100
     end
+    stride = math.min(2 * stride, 32)
   end
   return page
 end
 
--- If the ledger has newer segments than this data, deletes the head, which forces a rebuild.
-local function is_current(recorded)
-  if head and head.sequence < tonumber(recorded) then
-    redis.call('UNLINK', KEYS[1], KEYS[2])
-    head = false
+local function is_sealed(id)
+  return is_intact() and head.id == id
+end
+
+-- A segment has the lines up to one instant and the keys as they were then, so the ledger always holds a state
+-- that Redis once had. Only a long backlog is cut into several segments. Returns whether it took all the lines.
+local function seal_next(id)
+  local pages, bytes = {}, 0
+  while #pages < math.min(head.packed, MOST_PAGES) and bytes < SEGMENT_BYTES do
+    pages[#pages + 1] = call('LPOP', PACKED)
+    bytes = bytes + #pages[#pages]
   end
-  return head
-end
-
--- Includes the server's id, because a restart may lose what has been restored so far.
-local function rebuild_id()
-  local id = not head and redis.pcall('GET', KEYS[2])
-  return type(id) == 'string' and id .. server()
-end
-
--- Leases are not backed up, so restored holds could never be released. Their total is the first number.
-local function without_holds(value)
-  return struct.pack('<d', 0) .. value:sub(9)
-end
-
-local steps = {}
-
--- Returns 1 if there has been no restart or failover since the data was last verified.
-function steps.unbroken()
-  return head and head.server ~= '' and head.server == server() and 1 or 0
-end
-
--- Returns nil if the data is as new as the ledger, or else the id of the rebuild to join.
-function steps.verify(recorded, id)
-  if not is_current(recorded) then
-    if not rebuild_id() then redis.call('SET', KEYS[2], id) end
-    return rebuild_id()
+  head.packed, head.final = head.packed - #pages, math.max(0, head.final - #pages)
+  if head.packed == 0 then
+    head.merged, head.added = 0, 0
+    call('RENAME', LINES, SEGMENT)
+    call('RPUSH', LINES, '')
   end
-  head.server = server()
+  for i = #pages, 1, -1 do call('LPUSH', SEGMENT, pages[i]) end
+  call('RENAME', CHANGED, SEALED)
+  call('HSET', CHANGED, '', '')
+  head.sequence, head.id, head.count = head.sequence + 1, id, call('LLEN', SEGMENT)
   save_head()
-  return false
+  return head.packed == 0
 end
 
--- KEYS has pairs of a key and its set of holds, and ARGV a value and a TTL for each pair. Returns 0 if the
--- rebuild is over.
-function steps.restore(rebuild)
-  if rebuild ~= rebuild_id() then return 0 end
-  for i = 3, #KEYS, 2 do
-    local value, ttl = ARGV[i], ARGV[i + 1]
-    redis.call('UNLINK', KEYS[i], KEYS[i + 1])
-    if value ~= '' then
-      redis.call('SET', KEYS[i], KEYS[i]:find('}a%a:') and without_holds(value) or value)
-      if ttl ~= '' then redis.call('PEXPIRE', KEYS[i], ttl) end
+-- Returns 0 if the data has to be verified, nil if the journal is empty, or else the segment's id, its sequence
+-- number, and 1 if it is the last.
+function steps.seal(sequence, recorded, id)
+  if not is_current(sequence, recorded) then
+    if head then
+      head.server = ''
+      save_head()
     end
+    return 0
   end
-  return 1
+  if head.id then return { head.id, head.sequence, 0 } end
+  if head.packed == 0 and call('LLEN', LINES) + call('HLEN', CHANGED) == 2 then return false end
+  local is_last = seal_next(id) and not head.cursor
+  return { id, head.sequence, is_last and 1 or 0 }
 end
 
--- Ends a rebuild. `adopt` is 1 if the ledger has never seen this partition. The remaining arguments are the
--- quotas whose balances were restored, to add to the list in KEYS[3].
-function steps.open(rebuild, sequence, adopt, ...)
-  if rebuild ~= rebuild_id() then return 0 end
-  if ... then redis.call('SET', KEYS[3], (redis.call('GET', KEYS[3]) or '') .. ' ' .. table.concat({ ... }, ' ')) end
-  head = {
-    era = rebuild:sub(1, 36), sequence = tonumber(sequence), server = server(), count = 0, edits = 0,
-    cursor = adopt == '1' and '0' or nil,
-  }
-  redis.call('DEL', KEYS[2])
+-- The next three steps return nil if the segment is gone.
+function steps.lines(id, from)
+  return is_sealed(id) and page_of(SEGMENT, tonumber(from), head.count)
+end
+
+function steps.copies(id, cursor)
+  return is_sealed(id) and call('HSCAN', SEALED, cursor, 'COUNT', COPIES_PER_PAGE)
+end
+
+-- Takes pairs of a key and its expiry, which is blank if it was deleted. Forgets more expired keys than it adds.
+function steps.register(id, now, ...)
+  if not is_sealed(id) then return false end
+  local found = call('HSCAN', SAVED, head.swept or '0', 'COUNT', select('#', ...) + 20)
+  local gone, fields = {}, found[2]
+  now = tonumber(now)
+  for i = 1, #fields, 2 do
+    if fields[i] ~= '' and struct.unpack('<d', fields[i + 1]) <= now then gone[#gone + 1] = fields[i] end
+  end
+  if gone[1] then call('HDEL', SAVED, unpack(gone)) end
+  call('HSET', SAVED, ...)
+  for i = 4, #ARGV, 2 do
+    if ARGV[i + 1] == '' then call('HDEL', SAVED, ARGV[i]) end
+  end
+  head.swept = found[1]
   save_head()
   return 1
-end
-
--- Requests a backup of the next page of keys that existed before the ledger was turned on.
-local function adopt(pattern, prefix_length)
-  local found = redis.call('SCAN', head.cursor, 'MATCH', pattern, 'COUNT', 5000)
-  local line = { 'b' }
-  for _, key in ipairs(found[2]) do
-    key = key:sub(prefix_length + 1)
-    if key:find('^....[acl]%w*:[^:]+:[^:/]+$') or key:find('^....g:') then line[#line + 1] = key end
-  end
-  redis.call('RPUSH', KEYS[2], table.concat(line, '\t'))
-  head.cursor = found[1] ~= '0' and found[1] or nil
-end
-
--- Returns 0 if a rebuild is needed, nil if the journal is empty, or else the segment's id, its sequence
--- number, and 1 if it is the last. Entries restored from an old dump get the same id as before, so the ledger
--- never records them twice.
-function steps.seal(recorded, pattern, prefix_length)
-  if not is_current(recorded) then return 0 end
-  if head.cursor and head.count == 0 then adopt(pattern, prefix_length) end
-  local length = redis.call('LLEN', KEYS[2])
-  if length == 0 then return false end
-  if head.count == 0 then
-    head.count = math.min(length, SEGMENT_ENTRIES)
-    head.sequence, head.edits = head.sequence + 1, head.edits + 1
-    head.id = string.format('%s.%d', head.era, head.sequence)
-    save_head()
-  end
-  return { head.id, head.sequence, head.count == length and not head.cursor and 1 or 0 }
-end
-
--- Returns nil if the segment is gone.
-function steps.read(id, from)
-  if not head or head.id ~= id then return false end
-  return page_of(tonumber(from), math.min(head.count, redis.call('LLEN', KEYS[2])))
 end
 
 function steps.drop(id)
-  if not head or head.id ~= id then return 0 end
-  redis.call('LTRIM', KEYS[2], head.count, -1)
-  head.count, head.id, head.edits = 0, nil, head.edits + 1
+  if not is_sealed(id) then return 0 end
+  call('UNLINK', SEGMENT, SEALED)
+  call('HSET', SEALED, '', '')
+  head.recorded, head.id, head.count = id, nil, 0
   save_head()
   return 1
 end
 
--- Returns the head and a page of unsealed entries, leaving out the first `skip`.
-function steps.waiting(skip)
-  if not head then return false end
-  local page = page_of(head.count + skip, redis.call('LLEN', KEYS[2]))
-  return #page > 1 and { stored, page }
+-- PACKED starts with `final` pages, which are never read again. The others are merged with the new lines only once
+-- as many bytes have been added as their last merge left, so the total work is linear.
+-- Returns the head's version, the range of pages to merge, and the length of LINES.
+function steps.loose()
+  if not is_intact() or call('LLEN', LINES) == 1 then return false end
+  local merges = head.added >= head.merged or head.packed - head.final > MOST_PAGES / 2
+  return { head.era .. head.edits, merges and head.final or head.packed, head.packed, call('LLEN', LINES) }
 end
 
--- Replaces the entries that `waiting` returned, unless the head has changed since.
-function steps.replace(expected, skip, count, text)
-  if stored ~= expected then return 0 end
-  for i = 0, count - 1 do redis.call('LSET', KEYS[2], head.count + skip + i, i == 0 and text or '') end
-  redis.call('LREM', KEYS[2], count - 1, '')
-  head.edits = head.edits + 1
-  save_head()
-  return 1
+local function is_unchanged(version)
+  return is_intact() and head.era .. head.edits == version
 end
 
--- Returns each key's value and TTL, or nil if the segment is gone, since the data may then be stale.
-function steps.backup(id)
-  if not head or head.id ~= id then return false end
-  local found = {}
-  for i = 3, #KEYS do
-    found[2 * i - 5], found[2 * i - 4] = redis.call('GET', KEYS[i]), redis.call('PTTL', KEYS[i])
+function steps.page(version, list, from, to)
+  return is_unchanged(version) and page_of(list == 'packed' and PACKED or LINES, tonumber(from), tonumber(to))
+end
+
+-- Replaces what `loose` named with the pages that follow in ARGV. The first `final` of them are for good.
+function steps.pack(version, from, length, final, ...)
+  if not is_unchanged(version) then return 0 end
+  from, final = tonumber(from), tonumber(final)
+  call('LTRIM', LINES, length - 1, -1)
+  call('LSET', LINES, 0, '')
+  if from == 0 then call('UNLINK', PACKED) else call('LTRIM', PACKED, 0, from - 1) end
+
+  local merges, bytes = from == head.final, 0
+  for i, page in ipairs({ ... }) do
+    call('RPUSH', PACKED, page)
+    if i > final or not merges then bytes = bytes + #page end
   end
-  return found
+  if merges then head.final, head.merged, head.added = from + final, bytes, 0 else head.added = head.added + bytes end
+  head.packed = from + select('#', ...)
+  save_head()
+  return 1
 end
 
 return steps[ARGV[1]](unpack(ARGV, 2))

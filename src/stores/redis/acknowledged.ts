@@ -1,0 +1,108 @@
+import { ByteReader } from './byte_reader.js'
+import { ByteWriter } from './byte_writer.js'
+
+const CHUNK_BYTES = 512 * 1024
+const PART_BYTES = 4 * 2 ** 20
+
+/** A batch that Redis has answered, as it was sent. */
+export type AcknowledgedBatch = {
+  producer: string
+  sequence: number
+  /** By this process's clock. */
+  at: number
+  keys: string[]
+  request: Buffer
+  reply: Buffer
+  /** A byte for each operation, which is 1 if that changed anything. */
+  applied: Uint8Array
+}
+
+function* readChunk(chunk: Uint8Array): Generator<AcknowledgedBatch> {
+  const reader = new ByteReader(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length))
+  const bytes = (): Buffer => reader.raw(reader.integer(4))
+  while (reader.left > 0) {
+    const [producer, sequence, at] = [reader.text(4), reader.number(), reader.number()]
+    const keys = reader.text(4).split(' ')
+    yield { producer, sequence, at, keys, request: bytes(), reply: bytes(), applied: bytes() }
+  }
+}
+
+/**
+ * One partition's acknowledged batches that are not known to be safe yet, oldest first. They are
+ * kept as bytes, which cost the garbage collector nothing.
+ */
+export class AcknowledgedLog {
+  /** For each producer, its last batch here and the number of the chunk that has it. */
+  readonly producers = new Map<string, { sequence: number; chunk: number }>()
+
+  #chunks: Buffer[] = []
+  #chunkBytes = 0
+  /** The number of the first chunk. */
+  #first = 0
+  #open: ByteWriter | undefined
+
+  get bytes(): number {
+    return this.#chunkBytes + (this.#open?.length ?? 0)
+  }
+
+  add({ producer, sequence, at, keys, request, reply, applied }: AcknowledgedBatch): void {
+    const out = (this.#open ??= new ByteWriter(4096))
+    out.text(producer).number(sequence).number(at).text(keys.join(' '))
+    out.integer(request.length, 4).raw(request).integer(reply.length, 4).raw(reply)
+    out.integer(applied.length, 4).raw(applied)
+
+    const chunk = this.#first + this.#chunks.length
+    const last = this.producers.get(producer)
+    if (!last) this.producers.set(producer, { sequence, chunk })
+    else if (sequence >= last.sequence) [last.sequence, last.chunk] = [sequence, chunk]
+    if (out.length < CHUNK_BYTES) return
+    this.mark()
+    this.#open = new ByteWriter(CHUNK_BYTES * 1.125)
+  }
+
+  /** Adds the batches of a part from another process. */
+  adopt(chunk: Uint8Array): void {
+    for (const batch of readChunk(chunk)) this.add(batch)
+  }
+
+  /** Returns a number for `release`, which stands for all that is here now. */
+  mark(): number {
+    if (this.#open?.length) {
+      const { bytes } = this.#open
+      // A small chunk is copied, so that it does not keep its writer's spare room.
+      this.#chunks.push(bytes.length < CHUNK_BYTES ? Buffer.from(bytes) : bytes)
+      this.#chunkBytes += bytes.length
+    }
+    this.#open = undefined
+    return this.#first + this.#chunks.length
+  }
+
+  release(mark: number): void {
+    for (; this.#first < mark; this.#first++) this.#chunkBytes -= this.#chunks.shift()!.length
+    for (const [producer, { chunk }] of this.producers)
+      if (chunk < mark) this.producers.delete(producer)
+  }
+
+  /** Releases the oldest chunk. */
+  shrink(): void {
+    this.release(Math.min(this.#first + 1, this.mark()))
+  }
+
+  /** All of it, in as few parts as is practical, so that one process adopts a producer's batches. */
+  parts(): Buffer[] {
+    this.mark()
+    const parts: Buffer[][] = []
+    let size = Infinity
+    for (const chunk of this.#chunks) {
+      if (size >= PART_BYTES) [parts[parts.length], size] = [[], 0]
+      parts.at(-1)!.push(chunk)
+      size += chunk.length
+    }
+    return parts.map((chunks) => Buffer.concat(chunks))
+  }
+
+  *batches(): Generator<AcknowledgedBatch> {
+    this.mark()
+    for (const chunk of [...this.#chunks]) yield* readChunk(chunk)
+  }
+}

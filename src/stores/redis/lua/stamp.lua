@@ -1,0 +1,45 @@
+-- Returns early if the batch must not run.
+--
+-- A producer's stamp is the reply to its last batch. After a cancellation it is three numbers instead: the
+-- cancelled sequence, -1, and the last sequence that ran.
+--
+-- A number alone as the reply is that last sequence, and means that this batch did not run and never will.
+-- { 'balances', list } asks for the batch again with the balances of those quotas.
+--
+-- Takes: names (pack, unpack_struct, NEVER), request (sequence, previous, purpose, values, sent_balances),
+--   storage (write)
+-- Gives: REDO, stamp
+
+local CANCEL, REDO = 1, 2
+
+-- Set if it is not to be this run's reply.
+local stamp
+
+local last, applied, is_cancelled = 0, 0, false
+if values[1] then
+  local time
+  last, time = unpack_struct('<dd', values[1])
+  is_cancelled = time < 0
+  applied = is_cancelled and unpack_struct('<d', values[1], 17) or last
+end
+
+if purpose == REDO then
+  if applied >= sequence or last == sequence then return pack('<d', applied) end
+  stamp = last > sequence and pack('<ddd', last, -1, sequence) or ARGV[3]
+else
+  if applied < previous then return redis.error_reply('LOST Redis has lost writes that it acknowledged') end
+  if last == sequence and values[1] and not is_cancelled then return values[1] end
+  if last >= sequence then return pack('<d', applied) end
+  if purpose == CANCEL then stamp = pack('<ddd', sequence, -1, applied) end
+end
+
+if (values[2] or '') ~= sent_balances then
+  local list = sent_balances
+  for quota in (values[2] or ''):gmatch(' [^ ]+') do
+    if not (sent_balances .. ' '):find(quota .. ' ', 1, true) then
+      if not stamp then return { 'balances', values[2] } end
+      list = list .. quota
+    end
+  end
+  write(2, list, NEVER)
+end
