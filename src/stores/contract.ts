@@ -8,6 +8,8 @@ export type Batch = {
   /** Replaces the store's clock. */
   now: number | undefined
   operations: Operation[]
+  /** Set by a store with `retention`: the producer's last batch that it still keeps, or 0. */
+  previous?: number
 }
 
 export type BatchResult = { now: number; outcomes: Outcome[] }
@@ -79,7 +81,7 @@ export interface Retention {
   readonly isInDoubt: boolean
   /**
    * Call the result once all that is kept now has become safe. It lets go of that, unless the store
-   * turns out to have lost any of it meanwhile. Then it returns false.
+   * may have been without some of it meanwhile. Then it returns false.
    */
   checkpoint(): () => Promise<boolean>
   /** Lets go of the oldest, for room. */

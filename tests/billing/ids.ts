@@ -75,7 +75,7 @@ export function ids(start: Start, site: Site) {
     await scene.use(130)
   })
 
-  test.runIf(site.name === 'redis')('credits outlive a counter that was deleted', async () => {
+  test.runIf(site.name === 'redis')('a counter that was deleted comes back from the ledger', async () => {
     const scene = await start(MONTHLY)
     await play(scene, [grant(50), use(120)])
     const { port } = site.store
@@ -83,6 +83,6 @@ export function ids(start: Start, site: Site) {
     const counters = keys.filter((key) => !/\}a.:/.test(key))
     expect(counters).toHaveLength(1)
     await redisCall(port, 'del', counters[0])
-    await play(scene, [shows({ used: 0, credits: 30 }), use(130)])
+    await play(scene, [shows({ used: 120, credits: 30 }), use(30)])
   })
 }

@@ -32,8 +32,8 @@ function* readChunk(chunk: Uint8Array): Generator<AcknowledgedBatch> {
  * kept as bytes, which cost the garbage collector nothing.
  */
 export class AcknowledgedLog {
-  /** For each producer, its last batch here and the number of the chunk that has it. */
-  readonly producers = new Map<string, { sequence: number; chunk: number }>()
+  /** For each producer, its last batch here, the chunk that has it, and whether it is this process's. */
+  readonly producers = new Map<string, { sequence: number; chunk: number; isOwn: boolean }>()
 
   #chunks: Buffer[] = []
   #chunkBytes = 0
@@ -45,7 +45,8 @@ export class AcknowledgedLog {
     return this.#chunkBytes + (this.#open?.length ?? 0)
   }
 
-  add({ producer, sequence, at, keys, request, reply, applied }: AcknowledgedBatch): void {
+  add(batch: AcknowledgedBatch, isOwn: boolean): void {
+    const { producer, sequence, at, keys, request, reply, applied } = batch
     const out = (this.#open ??= new ByteWriter(4096))
     out.text(producer).number(sequence).number(at).text(keys.join(' '))
     out.integer(request.length, 4).raw(request).integer(reply.length, 4).raw(reply)
@@ -53,8 +54,8 @@ export class AcknowledgedLog {
 
     const chunk = this.#first + this.#chunks.length
     const last = this.producers.get(producer)
-    if (!last) this.producers.set(producer, { sequence, chunk })
-    else if (sequence >= last.sequence) [last.sequence, last.chunk] = [sequence, chunk]
+    if (!last) this.producers.set(producer, { sequence, chunk, isOwn })
+    else [last.sequence, last.chunk] = [Math.max(last.sequence, sequence), chunk]
     if (out.length < CHUNK_BYTES) return
     this.mark()
     this.#open = new ByteWriter(CHUNK_BYTES * 1.125)
@@ -62,7 +63,7 @@ export class AcknowledgedLog {
 
   /** Adds the batches of a part from another process. */
   adopt(chunk: Uint8Array): void {
-    for (const batch of readChunk(chunk)) this.add(batch)
+    for (const batch of readChunk(chunk)) this.add(batch, false)
   }
 
   /** Returns a number for `release`, which stands for all that is here now. */

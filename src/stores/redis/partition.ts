@@ -7,11 +7,13 @@ import { balanceListKey } from './balance_list.js'
 import type { Connection } from './connection.js'
 import type { RedisJournal } from './journal.js'
 import { readReply } from './reply.js'
-import { ScriptRequest, redoRequest, type KeyContext } from './request.js'
+import { ScriptRequest, previousOf, redoRequest, type KeyContext } from './request.js'
 import { BATCH_SCRIPT } from './scripts.js'
 
 /** By then a stamp may have expired, and would no longer show that its batch ran. */
 const TOO_OLD = SETTLING_TIME - DAY
+/** How long an adopted batch waits for another process to send the one before it again. */
+const LONGEST_GAP = 10_000
 
 const DATA_LOSS = /^(LOST|REBUILD) /
 
@@ -37,6 +39,8 @@ export class RedisPartition implements Retention {
   #keptAt = -1
   #confirming: Promise<void> | undefined
   #redone = 0
+  /** Since when a lost batch has been waiting for the one before it. */
+  #gapSince: number | undefined
   /** The last batch's own time, if batches carry one. */
   #now: number | undefined
 
@@ -58,6 +62,7 @@ export class RedisPartition implements Retention {
     this.#now = batch.now ?? this.#now
     for (let attempt = 1; ; attempt++) {
       while (this.isInDoubt) await this.#confirm()
+      if (purpose === 'apply') batch.previous = this.#log.producers.get(batch.producer)?.sequence
       const request = this.#request(batch, purpose)
       let reply: Buffer | undefined
       try {
@@ -67,21 +72,21 @@ export class RedisPartition implements Retention {
       }
       if (!reply) continue
       const result = readReply(batch, reply)
-      if (result) {
-        const sent = purpose === 'apply' ? request : this.#request(batch, 'apply')
-        this.#keep(batch, sent, reply, result)
-      }
+      if (result) this.#keep(batch, purpose === 'apply' ? request : undefined, reply, result)
       return result
     }
   }
 
   checkpoint(): () => Promise<boolean> {
-    const [mark, redone] = [this.#log.mark(), this.#redone]
     if (this.bytes === 0) return async () => true
+    // After a loss, another process may have sent these batches again, too late for the flush.
+    const history = (): string => (this.#era && `${this.#era} ${this.#confirmedAt} `) + this.#redone
+    const [mark, before] = [this.#log.mark(), history()]
     return async () => {
       await this.#confirmAnew()
-      if (this.#redone === redone) this.#log.release(mark)
-      return this.#redone === redone
+      const isSafe = history() === before
+      if (isSafe && this.#gapSince === undefined) this.#log.release(mark)
+      return isSafe
     }
   }
 
@@ -103,8 +108,7 @@ export class RedisPartition implements Retention {
     const { journal, context } = this.#parts
     const keys = [`${SHARD_TAGS[this.#number]}w:${batch.producer}`, balanceListKey(this.#number)]
     if (journal.backupSource) keys.push(...journal.keys(this.#number).slice(0, 5))
-    const previous = batch.sequence && (this.#log.producers.get(batch.producer)?.sequence ?? 0)
-    return new ScriptRequest(batch, purpose, previous, keys, context)
+    return new ScriptRequest(batch, purpose, keys, context)
   }
 
   /** Returns nothing if the script needed something first, and has to be sent again. */
@@ -129,7 +133,8 @@ export class RedisPartition implements Retention {
     return (await this.#send(keys, args)) ?? this.#sendUntilRun(keys, args)
   }
 
-  #keep(batch: Batch, { keys, bytes }: ScriptRequest, reply: Buffer, result: BatchResult): void {
+  /** There is no `sent` for a batch in doubt that turned out to have run. */
+  #keep(batch: Batch, sent: ScriptRequest | undefined, reply: Buffer, result: BatchResult): void {
     const { producer, sequence, operations } = batch
     const applied = Buffer.allocUnsafe(operations.length)
     let changes = false
@@ -143,7 +148,8 @@ export class RedisPartition implements Retention {
       changes ||= applied[index] === 1
     }
     if (!changes) return
-    this.#log.add({ producer, sequence, at: Date.now(), keys, request: bytes, reply, applied })
+    const { keys, bytes: request } = sent ?? this.#request(batch, 'apply')
+    this.#log.add({ producer, sequence, at: Date.now(), keys, request, reply, applied }, !!sent)
     this.#keptAt = this.#parts.connection.breaks
   }
 
@@ -180,28 +186,42 @@ export class RedisPartition implements Retention {
   async #redoLost(): Promise<void> {
     const { connection, report } = this.#parts
     const lost = await this.#findLost()
-    if (lost.size === 0) return
     // With no ledger, keys that vanish from a running server were deleted on purpose, or evicted.
     if (!this.#era && this.#keptAt === connection.breaks && [...lost.values()].includes(0)) {
       return this.#log.release(this.#log.mark())
     }
 
-    this.#redone++
-    this.#confirmedAt = -1
+    const waits = performance.now() - (this.#gapSince ?? Infinity) < LONGEST_GAP
     let calls = 0
-    for (const batch of this.#log.batches()) {
-      const isLost = batch.sequence > (lost.get(batch.producer) ?? Infinity)
-      if (isLost && Date.now() - batch.at < TOO_OLD) calls += await this.#redo(batch)
+    // Adopted batches may be out of order, so one that had to wait is tried again.
+    for (let goesOn = lost.size > 0; goesOn;) {
+      goesOn = false
+      for (const batch of this.#log.batches()) {
+        const [last, known] = [lost.get(batch.producer), this.#log.producers.get(batch.producer)]
+        if (last === undefined || batch.sequence <= last) continue
+        // The stamp would then say that the batches before it had run.
+        if (waits && !known?.isOwn && previousOf(batch.request) > last) continue
+        ;[goesOn, this.#confirmedAt] = [true, -1]
+        const count = Date.now() - batch.at < TOO_OLD ? await this.#redo(batch) : undefined
+        calls += count ?? 0
+        lost.set(batch.producer, batch.sequence)
+        if (batch.sequence < (known?.sequence ?? 0)) continue
+        lost.delete(batch.producer)
+        // One that is too old, or has been cancelled since, must not be asked for again.
+        if (count === undefined) this.#log.producers.delete(batch.producer)
+      }
     }
-    // What was too old, or has been cancelled since, must not be asked for again.
-    if (calls === 0) for (const producer of lost.keys()) this.#log.producers.delete(producer)
-    else report({ cause: 'lost', keys: 0, calls })
+    this.#gapSince = lost.size > 0 ? (this.#gapSince ?? performance.now()) : undefined
+    if (calls > 0) report({ cause: 'lost', keys: 0, calls })
   }
 
-  /** Returns how many operations it applied. */
-  async #redo({ keys, request, reply, applied }: AcknowledgedBatch): Promise<number> {
+  /** Returns how many operations it applied, or nothing if the batch will never run. */
+  async #redo(batch: AcknowledgedBatch): Promise<number | undefined> {
+    const { sequence, keys, request, reply, applied } = batch
     const args = [redoRequest(request, this.#now), this.#era, reply, Buffer.from(applied)]
+    this.#redone++
     const answer = await this.#sendUntilRun(keys, args)
-    return answer.length === 8 ? 0 : applied.reduce((count, byte) => count + byte, 0)
+    if (answer.length > 8) return applied.reduce((count, byte) => count + byte, 0)
+    if (answer.readDoubleLE() >= sequence) return 0
   }
 }

@@ -49,6 +49,10 @@ export type KeyContext = {
   holding: Set<string>
 }
 
+export function previousOf(request: Buffer): number {
+  return request.readDoubleLE(16)
+}
+
 /** The request of a batch that Redis has lost, to be run at `now`. */
 export function redoRequest(request: Buffer, now: number | undefined): Buffer {
   const copy = Buffer.from(request)
@@ -68,13 +72,7 @@ export class ScriptRequest {
   #namespaceLengths: number[] = []
   #out: ByteWriter
 
-  constructor(
-    batch: Batch,
-    purpose: 'apply' | 'cancel',
-    previous: number,
-    keys: string[],
-    context: KeyContext
-  ) {
+  constructor(batch: Batch, purpose: 'apply' | 'cancel', keys: string[], context: KeyContext) {
     this.keys = keys
     this.#keys = new KeyList(keys)
     this.#context = context
@@ -82,7 +80,7 @@ export class ScriptRequest {
     this.#out
       .number(batch.sequence)
       .number(batch.now ?? -1)
-      .number(previous)
+      .number(batch.previous ?? 0)
       .index(PURPOSES.indexOf(purpose))
       .index(context.prefixLength)
 

@@ -88,17 +88,17 @@ export class Restorer {
       if (!rebuild) continue
       const [rebuildId, cause] = rebuild.map(String)
       const keys = await this.#rebuild(rebuildId)
-      // Only the process that started it reports it. A ledger's first use is no rebuild.
-      if (cause && sequence > 0)
+      // A ledger's first use is no rebuild.
+      if (keys !== undefined && sequence > 0)
         this.#parts.report({ cause: cause as Restoration['cause'], keys, calls: 0 })
     }
   }
 
   /**
-   * Returns how many keys the ledger had. It ends early if another process finishes first, or if
-   * Redis loses its data again.
+   * Returns how many keys the ledger had, or nothing if another process finished first or Redis has
+   * lost its data again.
    */
-  async #rebuild(id: string): Promise<number> {
+  async #rebuild(id: string): Promise<number | undefined> {
     const { connection, ledger, source } = this.#parts
     const sequence = await ledger.fence(source, id)
     const shards = connection.isCluster ? [this.#partition] : [...SHARD_TAGS.keys()]
@@ -109,15 +109,15 @@ export class Restorer {
       isComplete ||= sequence > 1 && page.some(({ key }) => key === this.#completeKey)
       for (const quota of page.map(({ key }) => quotaOfBalance(key))) if (quota) balanced.add(quota)
       count += page.length
-      if (!(await this.#restore(id, page))) return count
+      if (!(await this.#restore(id, page))) return
     }
     // What an old dump has beyond the backups has been deleted since, or will be sent again.
     for await (const [keys] of isComplete ? this.#scan('0') : []) {
-      if (!(await this.#step(keys, 'clear', id))) return count
+      if (!(await this.#step(keys, 'clear', id))) return
     }
     const list = [balanceListKey(this.#partition)]
-    await this.#step(list, 'open', id, `${sequence}`, isComplete ? '0' : '1', ...balanced)
-    return count
+    const args = [id, `${sequence}`, isComplete ? '0' : '1', ...balanced]
+    if (await this.#step(list, 'open', ...args)) return count
   }
 
   #restore(id: string, page: Backup[]): Promise<unknown> {

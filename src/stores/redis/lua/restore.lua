@@ -13,10 +13,11 @@ local function server()
   return type(info) == 'string' and info:match('run_id:(%w+)') or ''
 end
 
--- During a rebuild, SAVED's blank field has its id and the server's: a restart may lose what has been restored.
+-- During a rebuild, SAVED's blank field has its id, its cause and the server, since a restart may lose what has
+-- been restored. Returns the first two.
 local function rebuild_id()
-  local id, started_on = (not head and call('HGET', SAVED, '') or ''):match('(.+) (.*)')
-  return started_on == server() and id
+  local id, cause, started_on = (not head and call('HGET', SAVED, '') or ''):match('(.+) (.+) (.*)')
+  return started_on == server() and id, cause
 end
 
 local function put(key, value, ttl)
@@ -29,8 +30,8 @@ function steps.state()
   return is_intact() and { head.era, head.server ~= '' and head.server == server() and 1 or 0 }
 end
 
--- Returns nil if the data follows from the ledger's, or else the id of the rebuild to join and, if that starts
--- now, its cause. `is_fresh` is 1 if the position has just been read from the ledger.
+-- Returns nil if the data follows from the ledger's, or else the id and the cause of the rebuild to join.
+-- `is_fresh` is 1 if the position has just been read from the ledger.
 function steps.verify(sequence, recorded, is_fresh, id)
   if is_current(sequence, recorded) then
     if is_fresh == '1' then head.server = server() end
@@ -40,7 +41,7 @@ function steps.verify(sequence, recorded, is_fresh, id)
   if rebuild_id() then return { rebuild_id() } end
   local cause = is_intact() and 'stale' or (head or call('EXISTS', SAVED) == 1) and 'evicted' or 'empty'
   call('UNLINK', HEAD, SAVED)
-  call('HSET', SAVED, '', id .. ' ' .. server())
+  call('HSET', SAVED, '', id .. ' ' .. cause .. ' ' .. server())
   return { id, cause }
 end
 

@@ -27,7 +27,9 @@ if purpose == REDO then
   if applied >= sequence or last == sequence then return pack('<d', applied) end
   stamp = last > sequence and pack('<ddd', last, -1, sequence) or ARGV[3]
 else
-  if applied < previous then return redis.error_reply('LOST Redis has lost writes that it acknowledged') end
+  if applied < previous and purpose ~= CANCEL then
+    return redis.error_reply('LOST Redis has lost writes that it acknowledged')
+  end
   if last == sequence and values[1] and not is_cancelled then return values[1] end
   if last >= sequence then return pack('<d', applied) end
   if purpose == CANCEL then stamp = pack('<ddd', sequence, -1, applied) end
