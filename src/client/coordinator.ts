@@ -1,9 +1,19 @@
-import { entryWith } from '../core/entries.js'
-import { SHARED_SHARD, onShard } from '../core/keys.js'
+import { SHARED_SHARD } from '../core/keys.js'
 import type { ChargeOperation, Entry, Operation, Outcome, Reading } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
 import type { MaybePromise } from '../core/types.js'
+import {
+  charged,
+  decisiveReply,
+  mergeReadings,
+  partOn,
+  resultOf,
+  withoutHolds,
+  type ChargeResult,
+  type Step,
+} from './charge_steps.js'
 import { compensation, compensationsFor, type Charged } from './compensation.js'
+import type { Fallback } from './fallback.js'
 import type { OutageLog } from './outage_log.js'
 import { followedBy, toPending, type PendingOperation } from './pending_operation.js'
 import type { StoreClient } from './store_client.js'
@@ -12,58 +22,6 @@ import { Unanswered, type Reply } from './unanswered.js'
 /** The items that one operation can reach. */
 export type ShardGroup<T> = { shard: number; items: T[] }
 
-/** One operation of a charge, and the store's reply to it. */
-export type Step = { operation: ChargeOperation; reply: Reply }
-
-/** A charge over all of its steps. A reading is missing where the store did not answer. */
-export type ChargeResult = {
-  verdict: Reply['verdict']
-  at: number
-  /** If it took two steps, when the shared shard was charged. */
-  sharedAt?: number
-  readings: (Reading | undefined)[]
-  text: string
-  /** Why the store did not answer. */
-  error?: Error
-}
-
-/** Of a charge's replies, the first of these verdicts decides. */
-const PRECEDENCE = ['replayed', 'conflict', 'refused', 'overflow', 'unanswered', 'applied']
-
-/** Puts the readings of two steps back in the order of their entries. `shard` is the tenant's. */
-export function mergeReadings(
-  shard: number,
-  entries: Entry[],
-  ownReadings: Reading[],
-  sharedReadings: Reading[]
-): (Reading | undefined)[] {
-  const [own, shared] = [ownReadings.values(), sharedReadings.values()]
-  return entries.map((entry) => (entry.shard === shard ? own : shared).next().value)
-}
-
-/** A step's time and readings. If it was not answered, the caller's time and none. */
-function charged(reply: Reply, now: number): Charged {
-  return reply instanceof Unanswered
-    ? { at: now, readings: [] }
-    : { at: reply.at, readings: reply.readings }
-}
-
-/** The part of a charge that goes to one shard, without its idempotency key. */
-function partOn(
-  { shard, items }: ShardGroup<Entry>,
-  { enforcement, lease }: ChargeOperation
-): ChargeOperation {
-  const holds = lease && items.some(({ amount }) => amount === 0)
-  const ownLease = holds ? { ...lease, key: onShard(shard, lease.key) } : undefined
-  return { type: 'charge', enforcement, shard, entries: items, lease: ownLease }
-}
-
-/** A hold is no usage. Its entry stays, since a replay needs a reading for each. */
-function withoutHolds(operation: ChargeOperation, at: number): ChargeOperation {
-  const entries = operation.entries.map((entry) => entryWith(entry, entry.amount, 0, at))
-  return { ...operation, entries, lease: undefined }
-}
-
 /**
  * Makes a call take effect wholly or not at all, across shards and through outages. On a cluster,
  * a tenant's counters and those that all tenants share can be on two nodes, which takes two steps.
@@ -71,10 +29,12 @@ function withoutHolds(operation: ChargeOperation, at: number): ChargeOperation {
 export class Coordinator {
   #client: StoreClient
   #log: OutageLog
+  #fallback: Fallback | undefined
 
-  constructor(client: StoreClient, log: OutageLog) {
+  constructor(client: StoreClient, log: OutageLog, fallback?: Fallback) {
     this.#client = client
     this.#log = log
+    this.#fallback = fallback
   }
 
   /** One group, or the tenant's and then the shared shard's. The tenant's may be empty. */
@@ -86,7 +46,7 @@ export class Coordinator {
     }))
   }
 
-  async read(shard: number, entries: Entry[], now: number): Promise<Reading[] | Unanswered> {
+  async read(shard: number, entries: Entry[], now: number): Promise<Charged | Unanswered> {
     const pending = this.split(shard, entries, (entry) => entry).map(({ shard: one, items }) =>
       items.length > 0
         ? this.#client.send(
@@ -98,8 +58,10 @@ export class Coordinator {
     const replies = pending.length > 1 ? await Promise.all(pending) : [await pending[0]]
     const unanswered = replies.find((reply) => reply instanceof Unanswered)
     if (unanswered) return unanswered
-    const [own, shared] = (replies as (Outcome | null)[]).map((reply) => reply?.readings ?? [])
-    return shared ? (mergeReadings(shard, entries, own, shared) as Reading[]) : own
+    const [own, shared] = replies as (Outcome | null)[]
+    if (!own || !shared) return own ?? shared ?? { at: now, readings: [] }
+    const readings = mergeReadings(shard, entries, own.readings, shared.readings) as Reading[]
+    return { at: own.at, readings }
   }
 
   /**
@@ -116,27 +78,27 @@ export class Coordinator {
       : this.#client.send(operation, now)
   }
 
-  /** Under fail-open, buffers the steps that were not answered. Otherwise undoes what was charged. */
+  /**
+   * Under fail-open, buffers the steps that were not answered, unless the fallback refuses them.
+   * Otherwise undoes what was charged.
+   */
   conclude(whole: ChargeOperation, steps: Step[], failsOpen: boolean, now: number): ChargeResult {
-    const replies = steps.map(({ reply }) => reply)
-    const rank = ({ verdict }: Reply): number => PRECEDENCE.indexOf(verdict)
-    const [decisive] = replies.toSorted((a, b) => rank(a) - rank(b))
-    const unanswered = replies.find((reply) => reply instanceof Unanswered)
-
-    const [last, shared] = replies.toReversed().map((reply) => charged(reply, now))
-    const result: ChargeResult = {
-      ...last,
-      verdict: decisive.verdict,
-      text: '',
-      error: unanswered?.error,
-    }
-    if (shared) {
-      result.readings = mergeReadings(whole.shard, whole.entries, last.readings, shared.readings)
-      result.sharedAt = shared.at
+    const decisive = decisiveReply(steps)
+    const unanswered = steps.filter(({ reply }) => reply instanceof Unanswered)
+    if (failsOpen && decisive instanceof Unanswered) {
+      for (const step of unanswered) {
+        step.refusal ??= this.#fallback?.refusal(whole, step.operation.entries, now)
+      }
     }
 
-    if (decisive === unanswered && failsOpen) this.#keep(whole, steps, result)
-    else if (unanswered) this.#compensate(steps.filter(({ reply }) => reply.verdict !== 'replayed'))
+    const result = resultOf(whole, steps, now)
+    if (failsOpen && result.verdict === 'unanswered') {
+      const entries = unanswered.flatMap(({ operation }) => operation.entries)
+      this.#fallback?.admit(whole, entries, now)
+      this.#keep(whole, steps, result)
+    } else if (unanswered.length > 0) {
+      this.#compensate(steps.filter(({ reply }) => reply.verdict !== 'replayed'))
+    }
     return decisive.verdict === 'replayed' ? decisive : result
   }
 
@@ -193,7 +155,12 @@ export class Coordinator {
       const memo = [...JSON.parse(idempotency.memo), charged(first.reply, now)]
       own.idempotency = { ...idempotency, memo: JSON.stringify(memo) }
     }
-    const passes = first.reply instanceof Unanswered ? failsOpen : first.reply.verdict === 'applied'
+    let passes = first.reply.verdict === 'applied'
+    if (first.reply instanceof Unanswered && failsOpen) {
+      // Asking now spares the tenant's node a charge that would have to be taken back.
+      first.refusal = this.#fallback?.refusal(whole, shared.entries, now)
+      passes = !first.refusal
+    }
     if (!passes) own.enforcement = 'check'
 
     let reply: Reply

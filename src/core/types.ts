@@ -128,7 +128,7 @@ export type Decision = {
   /** Can be stored or queued, for a later refund. */
   id: string
   allowed: boolean
-  /** The store was unreachable, so there are no statuses. */
+  /** The store was unreachable. Only a refusal then has statuses, from this process's own count. */
   degraded: boolean
   /** Answered from an idempotency key. */
   replayed: boolean

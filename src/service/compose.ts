@@ -11,11 +11,13 @@ import { Ledger } from '../ledger/ledger.js'
 import { Monitor } from '../monitoring/monitor.js'
 import { LimitResolver } from '../plans/limit_resolver.js'
 import type { QuotaStore } from '../stores/contract.js'
+import { MemoryStore } from '../stores/memory/store.js'
 import type { Database } from '../stores/sql/database.js'
 import { Adjustments } from '../usage/adjustments.js'
 import { Admission } from '../usage/admission.js'
 import { describeChanges } from '../usage/audit.js'
 import { Leases } from '../usage/leases.js'
+import { LocalCounts } from '../usage/local/local_counts.js'
 import type { UsageParts } from '../usage/parts.js'
 import { PresentLimits } from '../usage/present_limits.js'
 import { Receipts, type Signer } from '../usage/receipts.js'
@@ -84,7 +86,9 @@ export function compose(environment: Environment): Components {
       observer.charged(entries, outcome),
   })
   const isInUse = (): boolean => !environment.mayBeUnused || client.wasUsed
-  const coordinator = new Coordinator(client, outageLog)
+  const isDown = (): boolean => outageLog.downSince !== undefined
+  const localCounts = store instanceof MemoryStore ? undefined : new LocalCounts(plans, isDown)
+  const coordinator = new Coordinator(client, outageLog, localCounts)
 
   const ledger =
     environment.ledger &&
@@ -106,6 +110,7 @@ export function compose(environment: Environment): Components {
   const background = new BackgroundTasks(reporter)
   const usage: UsageParts = {
     ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
+    localCounts,
     refusalStyle: settings.refusalStyle,
     idempotencyTtl: settings.idempotencyTtl,
     presentLimits: new PresentLimits(plans, resolver, settings.findTenant, reporter),
@@ -125,6 +130,7 @@ export function compose(environment: Environment): Components {
 
     async close(): Promise<void> {
       await background.settled()
+      localCounts?.stop()
       observer.watchlist.stop()
       await observer.watchlist.publish().catch(() => {})
       await outageLog.stop()
@@ -136,6 +142,7 @@ export function compose(environment: Environment): Components {
     },
 
     discard(): void {
+      localCounts?.stop()
       observer.watchlist.stop()
       stopUpkeep()
       client.stop()

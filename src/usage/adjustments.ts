@@ -19,7 +19,15 @@ type ChangeOptions = ReadOptions & ActorOptions
 
 type Parts = Pick<
   UsageParts,
-  'plans' | 'resolver' | 'client' | 'coordinator' | 'observer' | 'reporter' | 'audit' | 'durably'
+  | 'plans'
+  | 'resolver'
+  | 'client'
+  | 'coordinator'
+  | 'observer'
+  | 'reporter'
+  | 'audit'
+  | 'durably'
+  | 'localCounts'
 >
 
 type Action = QuotaAdjusted['action']
@@ -221,8 +229,9 @@ export class Adjustments {
     operation: Operation,
     onApplied: (outcome: Outcome) => void
   ): Promise<Outcome> {
-    const { client, observer } = this.#parts
+    const { client, observer, localCounts } = this.#parts
     const reply = await client.send(operation, client.clock.now())
+    localCounts?.learnFromChange(operation.entries, reply)
     if (reply instanceof Unanswered) {
       reply.whenKnown((outcome) => outcome?.verdict === 'applied' && onApplied(outcome))
       throw observer.failedClosed(METHODS[action], tenantKey.id, reply.error)

@@ -1,4 +1,4 @@
-import type { ChargeResult } from '../client/coordinator.js'
+import type { ChargeResult } from '../client/charge_steps.js'
 import { Unanswered } from '../client/unanswered.js'
 import { invalidArgument } from '../core/errors.js'
 import { IdempotencyConflictException } from '../core/exceptions.js'
@@ -17,7 +17,7 @@ import { subjectFor } from './subjects.js'
 
 type Parts = Pick<
   UsageParts,
-  'resolver' | 'coordinator' | 'clock' | 'receipts' | 'observer' | 'idempotencyTtl'
+  'resolver' | 'coordinator' | 'clock' | 'receipts' | 'observer' | 'idempotencyTtl' | 'localCounts'
 >
 
 const NO_READINGS: AdmissionResult['readings'] = []
@@ -39,7 +39,7 @@ export class Admission {
     request: QuotaRequest,
     finish?: (result: AdmissionResult) => MaybePromise<T>
   ): Promise<T> {
-    const { resolver, coordinator, clock, receipts, observer } = this.#parts
+    const { resolver, coordinator, clock, receipts, observer, localCounts } = this.#parts
     const startedAt = observer.start()
     const tenant = TenantKey.of(request.tenant)
     const { amounts, options, plan, policy } = request
@@ -66,6 +66,7 @@ export class Admission {
       result.at = reply.at
       result.sharedAt = reply.sharedAt
       if (reply.verdict !== 'applied') result = this.#notApplied(request, result, reply, failsOpen)
+      localCounts?.learnFromCharge(operation, reply)
     }
 
     const observing = observer.decided(request, result, startedAt)
@@ -128,6 +129,9 @@ export class Admission {
         throw new IdempotencyConflictException()
       case 'refused':
         result.allowed = result.wrote = false
+        if (!reply.isLocal) return result
+        observer.failedOpen(method, result.tenant.id, reply.error!)
+        result.degraded = true
         return result
       case 'unanswered':
         if (!failsOpen) throw observer.failedClosed(method, result.tenant.id, reply.error!)

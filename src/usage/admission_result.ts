@@ -59,7 +59,10 @@ export class AdmissionResult {
   readonly receipts: Receipts
   readonly tenant: TenantKey
   readonly entries: QuotaEntry[]
-  /** One for each entry, or `undefined` where the store was unreachable. */
+  /**
+   * One for each entry, or `undefined` where the store was unreachable. A degraded refusal has this
+   * process's own.
+   */
   readings: (Reading | undefined)[]
   at: number
   /** On a cluster, when the counters that all tenants share were charged. */

@@ -1,4 +1,4 @@
-import { mergeReadings } from '../client/coordinator.js'
+import { mergeReadings } from '../client/charge_steps.js'
 import { requireId } from '../core/input.js'
 import { digest, keyPart, markerKey } from '../core/keys.js'
 import type { Idempotency, Memo, Outcome } from '../core/operations.js'

@@ -8,6 +8,7 @@ import type { TenantKey } from '../core/tenant_key.js'
 import type { LimitResolver } from '../plans/limit_resolver.js'
 import type { Plans } from '../plans/plans.js'
 import type { Auditor } from './audit.js'
+import type { LocalCounts } from './local/local_counts.js'
 import type { UsageObserver } from './observer.js'
 import type { PresentLimits } from './present_limits.js'
 import type { Receipts } from './receipts.js'
@@ -21,6 +22,8 @@ export type UsageParts = {
   client: StoreClient
   coordinator: Coordinator
   outageLog: OutageLog
+  /** Left out for a store that cannot be unreachable. */
+  localCounts: LocalCounts | undefined
   receipts: Receipts
   presentLimits: PresentLimits
   observer: UsageObserver

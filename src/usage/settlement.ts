@@ -6,22 +6,36 @@ import type { Receipt } from './receipts.js'
 /** `exclusive`: the receipt never left the request that made it, so nobody else can settle it. */
 export type Access = 'exclusive' | 'anyone'
 
-export type SettlementParts = Pick<UsageParts, 'client' | 'coordinator' | 'outageLog' | 'observer'>
+export type SettlementParts = Pick<
+  UsageParts,
+  'client' | 'coordinator' | 'outageLog' | 'observer' | 'localCounts'
+>
 
 /** Sends a refund, a commit or a release. An outage only delays it. False if it was done before. */
 export async function sendSettlement(
-  { coordinator, outageLog, observer }: SettlementParts,
-  method: string,
-  { tenant }: Receipt,
+  { client, coordinator, outageLog, observer, localCounts }: SettlementParts,
+  method: 'refund' | 'commit' | 'release',
+  receipt: Receipt,
   operations: Operation[],
   isChained: boolean = false
 ): Promise<boolean> {
-  const result = await coordinator.settle(operations, isChained, (entries, outcome) =>
-    observer.settled(entries, outcome)
-  )
-  if (!(result instanceof Unanswered)) return result
+  if (method !== 'refund') localCounts?.endHolds(receipt)
+  let answered = 0
+  const result = await coordinator.settle(operations, isChained, (entries, outcome) => {
+    answered++
+    localCounts?.learn(entries, outcome)
+    return observer.settled(entries, outcome)
+  })
+  const isUnanswered = result instanceof Unanswered
+  if (method === 'refund') {
+    // A charge that was taken out of the outage buffer has no operation.
+    const wasBuffered = result && receipt.items.some(wasUnanswered)
+    if (isUnanswered || wasBuffered) localCounts?.refund(receipt, operations, client.clock.now())
+  } else if (isUnanswered) localCounts?.settle(operations.slice(answered), client.clock.now())
+
+  if (!isUnanswered) return result
   outageLog.countCall()
-  observer.failedOpen(method, tenant.id, result.error)
+  observer.failedOpen(method, receipt.tenant.id, result.error)
   return true
 }
 

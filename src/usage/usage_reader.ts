@@ -9,7 +9,10 @@ import { QuotaEntry } from './quota_entry.js'
 import { toStatus } from './status.js'
 import { subjectFor } from './subjects.js'
 
-type Parts = Pick<UsageParts, 'plans' | 'resolver' | 'coordinator' | 'clock' | 'observer'>
+type Parts = Pick<
+  UsageParts,
+  'plans' | 'resolver' | 'coordinator' | 'clock' | 'observer' | 'localCounts'
+>
 
 /** An undeclared quota has a counter and a snapshot. This tells whether the snapshot is in use. */
 function showsGauge({ used, held, credits }: Reading, gauge: Reading): boolean {
@@ -45,7 +48,7 @@ export class UsageReader {
     quotas: Quota[],
     options?: ReadOptions
   ): Promise<Snapshot> {
-    const { resolver, coordinator, clock, observer } = this.#parts
+    const { resolver, coordinator, clock, observer, localCounts } = this.#parts
     const tenantKey = TenantKey.of(tenant)
     const items = quotas.map((quota) => ({ quota }))
     const entitlement = await resolver.resolve(tenant, items, options?.subjects)
@@ -60,9 +63,10 @@ export class UsageReader {
       if (!quota.declared)
         entries.push(new QuotaEntry(allowance.gauge, tenantKey, subject, 0, 0, now))
     }
-    const readings = await coordinator.read(tenantKey.shard, entries, now)
-    if (readings instanceof Unanswered)
-      throw observer.failedClosed(method, tenantKey.id, readings.error)
+    const read = await coordinator.read(tenantKey.shard, entries, now)
+    if (read instanceof Unanswered) throw observer.failedClosed(method, tenantKey.id, read.error)
+    const { readings } = read
+    localCounts?.learn(entries, read)
 
     const snapshot: Snapshot = { plan: entitlement.name, limits: {}, usage: {}, statuses: [] }
     for (let index = 0; index < entries.length; index += entries[index].quota.declared ? 1 : 2) {

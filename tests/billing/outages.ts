@@ -19,18 +19,28 @@ export function outages(start: Start) {
     ['a rolling day', ROLLING, '01-15 01-16'],
   ])('what consume let through past the cap is included: %s', async (_, calls, span) => {
     const scene = await start(calls)
-    await scene.use(100)
     const away = await scene.cutOff()
+    await scene.use(100)
     await away.use(50)
     await away.heal()
     await play(scene, [shows({ used: 150, overage: 0 })])
     expect(await scene.bill()).toEqual([[span, 150, 150, 0, 0]])
   })
 
+  test('a process that knew the cap was reached lets nothing past it', async () => {
+    const scene = await start(MONTHLY)
+    await scene.use(100)
+    const away = await scene.cutOff()
+    expect([await away.admits(1), await away.admits(1e12)]).toEqual([false, false])
+    await away.heal()
+    expect(await scene.bill()).toEqual([[JANUARY, 100, 100, 0, 0]])
+  })
+
   test('grace and credits are billed as ever, and so is what was tracked', async () => {
     const scene = await start({ ...MONTHLY, grace: 0.2 })
-    await play(scene, [grant(10), use(100)])
+    await scene.grant(10)
     const away = await scene.cutOff()
+    await scene.use(100)
     await away.use(50)
     await away.track(7)
     await away.heal()
@@ -63,8 +73,8 @@ export function outages(start: Start) {
 
   test('a hold that was let through past the cap is included', async () => {
     const scene = await start(MONTHLY)
-    await scene.use(100)
     const away = await scene.cutOff()
+    await scene.use(100)
     const reservation = await away.hold(50)
     await away.heal()
     await scene.quotas.commit(reservation.id)

@@ -9,7 +9,7 @@ describe.skipIf(!has('redis-server')).concurrent('the breaker', () => {
     const { quotas, redis, settled, logs } = await startScene(t)
     await redis.kill()
     for (let second = 0; second < 30; second++) {
-      expect(await quotas.consume(acme, 'api', 4)).toBe(0)
+      expect(await quotas.track(acme, 'api', 4)).toBe(0)
       await sleep(1000)
     }
     await redis.start()

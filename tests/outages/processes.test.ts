@@ -48,10 +48,10 @@ describe.skipIf(!has('redis-server')).concurrent('an app process', () => {
     const redis = await stopping(t, startRedis())
     await redis.kill()
     const { attempt, printed } = startChild(t, redis.config)
-    expect(await attempt('minute', 12)).toMatchObject({ allowed: 12, degraded: 12 })
+    expect(await attempt('minute', 12)).toMatchObject({ allowed: 10, degraded: 12 })
     expect(await attempt('login')).toMatchObject({ unavailable: 1 })
     await redis.start()
-    expect(await printed(({ replayed }) => replayed)).toMatchObject({ replayed: 12, amount: 12 })
+    expect(await printed(({ replayed }) => replayed)).toMatchObject({ replayed: 10, amount: 10 })
     expect(await attempt('minute')).toMatchObject({ allowed: 0 })
   })
 
