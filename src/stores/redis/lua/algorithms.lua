@@ -5,15 +5,27 @@
 -- Gives: work, pages, clear_tally, amount_since, algorithms
 
 -- A function can have only 200 locals, so the block lets go of these files' own.
-local work, pages, log
+local work, pages, load_buckets, log
 do
   --#include work
   --#include pages
-  --#include buckets
-  work, pages, log = batch_work, paged_list, buckets
+  work, pages = batch_work, paged_list
+
+  -- Redis builds every closure again on each run, so these wait until a rule has a trailing window.
+  function load_buckets()
+    --#include buckets
+    return buckets
+  end
 end
 
-local clear_tally, amount_since = log.clear, log.since
+local function clear_tally(tally)
+  tally.last, tally.at, tally.first, tally.sum, tally.older, tally.count = 0, 0, 0, 0, '', 0
+  if tally.pages then tally.pages = nil end
+end
+
+local function amount_since(tally, time)
+  return (log or load_buckets()).since(tally, time)
+end
 
 -- `newest` is the start of the tally's newest window.
 local function amount_in(tally, newest, start)
@@ -97,6 +109,7 @@ end
 function algorithms.trailing(rule)
   local step, life = rule.step, rule.life
   local capacity = min(max(rule.ceiling, 1000), 100000)
+  log = log or load_buckets()
 
   return {
     usage = function(tally, clock)

@@ -89,7 +89,7 @@ local function charge(entry, amount)
   if credits + overage > 0 then
     local period = open_period(entry)
     period.overage = period.overage + overage
-    if credits > 0 then add_payments(period.payments, entry.result.paid) end
+    if credits > 0 then period.payments = add_payments(period.payments, entry.result.paid) end
   end
 
   if is_long then

@@ -69,8 +69,8 @@ local function reset_counter(counter, at, periods)
   local x = counter.extra
   x.resets, x.blocked_until = x.resets + 1, 0
   for _, period in ipairs(periods) do
-    add_payments(period.cleared_payments, all_payments(period.payments))
-    period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, pages.new()
+    period.cleared_payments = add_payments(period.cleared_payments, all_payments(period.payments))
+    period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, pages.EMPTY
     period.last_reset_at, period.generation = at, x.generation
   end
 end

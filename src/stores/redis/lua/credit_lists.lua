@@ -17,9 +17,12 @@ local MOST_SEARCHES = 8
 
 local function read_credits(source, offset)
   local size, count, open, sum, first, at, granted, body = unpack_struct(CREDITS_HEAD, source, offset)
-  work.add(1)
-  return { count = count, open = open, sum = sum, first = first, at = at, granted = granted, from = 0, to = 0 },
-    body + size
+  work.add(ITEM_MICROS)
+  local page = {
+    count = count, open = open, sum = sum, first = first, at = at, granted = granted,
+    from = 0, to = 0, items = false, write = false,
+  }
+  return page, body + size
 end
 
 local function write_credits(page)
@@ -87,15 +90,16 @@ function credit_pages.changed(list, page)
   for _, one in ipairs(list) do list.sum = list.sum + one.sum end
 end
 
--- `page` is nil if the list is empty.
+-- `page` is nil if the list is empty. Returns the list, which is then a new one.
 function credit_pages.insert(list, page, position, item)
   if not page then
-    page = { items = {}, count = 0, sum = 0 }
+    list, page = pages.new(), { items = {}, count = 0, sum = 0 }
     list[1] = page
   end
   table.insert(credit_pages.items(list, page), position, item)
   if list.homes then list.homes[item[1]] = page end
   credit_pages.changed(list, page)
+  return list
 end
 
 function credit_pages.remove(list, page, position)
@@ -128,8 +132,9 @@ end
 
 -- Returns the item with this id, its page, and its position there.
 function credit_pages.find(list, id)
-  local front = list[1] and list[1].items
-  if front and front[1][1] == id then return front[1], list[1], 1 end
+  local front = credit_pages.page(list, 1)
+  if not front then return end
+  if credit_pages.items(list, front)[1][1] == id then return front.items[1], front, 1 end
 
   list.searches = (list.searches or 0) + 1
   if list.searches > MOST_SEARCHES and not list.homes then

@@ -43,7 +43,7 @@ end
 local function open_credits(balance, counts)
   local grants = balance.grants
   if grants.count == 0 then return 0, 0 end
-  if not counts and credit_list.page(grants, 1).first > now then return grants.sum end
+  if not counts and (grants[1] or credit_list.page(grants, 1)).first > now then return grants.sum end
   return credits_after(grants, now)
 end
 
@@ -90,26 +90,26 @@ local function add_credits(balance, id, amount, expires_at, granted_at)
   end
   local items = page and credit_list.items(grants, page) or {}
   while items[position] and comes_first(items[position][3], items[position][4]) do position = position + 1 end
-  credit_list.insert(grants, page, position, { id, amount, expires_at, granted_at })
+  balance.grants = credit_list.insert(grants, page, position, { id, amount, expires_at, granted_at })
 end
 
 local function spend_credits(balance, amount, at, reserved_at, reserved)
-  local grants, paid, touched = balance.grants, {}, {}
-  for grant, page in credit_list.walk(grants, function(page) return page.open > 0 and page.at > reserved_at end) do
-    local pays = grant[3] > reserved_at and not (at < now and grant[4] > at)
-    local part = pays and min(grant[2], amount, grant[3] <= at and reserved or amount) or 0
-    if part > 0 then
-      grant[2], amount, reserved = grant[2] - part, amount - part, reserved - part
-      paid[#paid + 1] = { grant[1], part, grant[3], grant[4] }
-      if touched[#touched] ~= page then touched[#touched + 1] = page end
-      if amount == 0 then break end
+  local grants, paid, place = balance.grants, {}, 1
+  while amount > 0 and credit_list.page(grants, place) do
+    local page, unpaid, position = grants[place], amount, 1
+    local items = page.open > 0 and page.at > reserved_at and credit_list.items(grants, page)
+    while items and items[position] and amount > 0 do
+      local grant = items[position]
+      local pays = grant[3] > reserved_at and not (at < now and grant[4] > at)
+      local part = pays and min(grant[2], amount, grant[3] <= at and reserved or amount) or 0
+      if part > 0 then
+        grant[2], amount, reserved = grant[2] - part, amount - part, reserved - part
+        paid[#paid + 1] = { grant[1], part, grant[3], grant[4] }
+      end
+      if grant[2] == 0 then table.remove(items, position) else position = position + 1 end
     end
-  end
-  for _, page in ipairs(touched) do
-    for position = #page.items, 1, -1 do
-      if page.items[position][2] == 0 then table.remove(page.items, position) end
-    end
-    credit_list.changed(grants, page)
+    if amount < unpaid then credit_list.changed(grants, page) end
+    if page.count > 0 then place = place + 1 end
   end
   return paid
 end
@@ -126,6 +126,7 @@ local function revoke_credits(balance, id)
   return expires_at > now and left or 0
 end
 
+-- Returns the list, which may be a new one.
 local function add_payments(payments, more)
   for _, payment in ipairs(more) do
     local known, page, position = credit_list.find(payments, payment[1])
@@ -135,9 +136,10 @@ local function add_payments(payments, more)
     else
       local before = known and credit_list.remove(payments, page, position)[2] or 0
       local latest = { payment[1], before + payment[2], payment[3], payment[4] }
-      credit_list.insert(payments, credit_list.page(payments, 1), 1, latest)
+      payments = credit_list.insert(payments, credit_list.page(payments, 1), 1, latest)
     end
   end
+  return payments
 end
 
 -- As an array, in the order of spending.

@@ -7,7 +7,8 @@
 -- Takes: names (pack, unpack_struct, sub)
 -- Gives: paged_list
 
-local paged_list = {}
+-- Most lists of grants and payments are empty, so they share one table, which must not be changed.
+local paged_list = { EMPTY = { count = 0, sum = 0 } }
 
 local LIST_HEAD = '<I3I3dd'
 
@@ -15,11 +16,12 @@ function paged_list.new()
   return { count = 0, sum = 0 }
 end
 
--- Returns the list and the position after it.
+-- Returns the list and the position after it. A nil in a constructor makes room, which is cheaper than growing.
 function paged_list.read(source, offset)
   local size, count, sum, at, from = unpack_struct(LIST_HEAD, source, offset)
   assert(size > 0 and from + size <= #source + 1, 'a list is cut short')
-  return { count = count, sum = sum, at = at, source = source, unread = from, stop = from + size }, from + size
+  local stop = from + size
+  return { nil, count = count, sum = sum, at = at, source = source, unread = from, stop = stop }, stop
 end
 
 -- The page at `place`, which must be at most one past those that have been read.
@@ -38,6 +40,11 @@ function paged_list.last(list, read_page)
   return list[#list]
 end
 
+-- A list of pieces to `put` more in and `join`.
+function paged_list.pieces(first)
+  return { first, nil, nil, nil, nil, nil, nil, nil, nil, nil }
+end
+
 -- The length of the pieces in `out` after the first `skipped`.
 function paged_list.size(out, skipped)
   local size = 0
@@ -49,18 +56,24 @@ end
 function paged_list.put(out, list, at)
   local head, from, to = #out + 1, false, false
   out[head] = ''
-  for place = 1, #list + 1 do
-    local page = list[place] or { from = list.unread or list.stop, to = list.stop }
+  for place = 1, #list do
+    local page = list[place]
     if from and (page.write or page.from ~= to) then out[#out + 1], from = sub(list.source, from, to - 1), false end
     if page.write then out[#out + 1] = page.write(page) else from, to = from or page.from, page.to end
   end
-  if from and from < to then out[#out + 1] = sub(list.source, from, to - 1) end
+  if from and list.unread == to then
+    out[#out + 1] = sub(list.source, from, list.stop - 1)
+  else
+    if from then out[#out + 1] = sub(list.source, from, to - 1) end
+    if list.unread then out[#out + 1] = sub(list.source, list.unread, list.stop - 1) end
+  end
   out[head] = pack(LIST_HEAD, paged_list.size(out, head), list.count, list.sum, at)
 end
 
--- table.concat goes over a large piece several times, and one expression only once.
+-- table.concat goes over a large piece several times, and one expression only once. There are at least three.
 function paged_list.join(out)
   if out[11] then return table.concat(out) end
+  if not out[5] then return out[1] .. out[2] .. out[3] .. (out[4] or '') end
   for i = #out + 1, 10 do out[i] = '' end
   return out[1] .. out[2] .. out[3] .. out[4] .. out[5] .. out[6] .. out[7] .. out[8] .. out[9] .. out[10]
 end

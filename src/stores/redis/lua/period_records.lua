@@ -12,28 +12,24 @@ local PERIODS_HEAD, PERIOD_MICROS = '<dB', 5
 
 function period_records.read(source, offset, size)
   local kept_until, is_long, from = unpack_struct(PERIODS_HEAD, source, offset)
-  return { kept_until = kept_until, is_long = is_long == 1, source = source, unread = from, stop = offset + size }
-end
-
-local function read_payments(is_stored, source, offset)
-  if is_stored then return pages.read(source, offset) end
-  return pages.new(), offset
+  return { nil, kept_until = kept_until, is_long = is_long == 1, source = source, unread = from, stop = offset + size }
 end
 
 -- Adding 0 fails on a damaged field now, rather than when the batch is written.
 function period_records.decode_next(periods)
   local source = periods.source
   local offset, p = cmsgpack.unpack_one(source, periods.unread - 1)
-  local id = p[1]
-  local payments, after = read_payments(p[8], source, offset < 0 and #source + 1 or offset + 1)
-  local cleared_payments, stop = read_payments(p[14], source, after)
+  local id, payments, cleared_payments = p[1], pages.EMPTY, pages.EMPTY
+  offset = offset < 0 and #source + 1 or offset + 1
+  if p[8] then payments, offset = pages.read(source, offset) end
+  if p[14] then cleared_payments, offset = pages.read(source, offset) end
   table.insert(periods, 1, {
     id = id, finish = id + p[2], used = p[3] + 0, limit = p[4] + 0, first_at = p[5] and id + p[5] or NEVER,
     changed_at = id + p[6], overage = (p[7] or 0) + 0, payments = payments, start = id + (p[9] or 0),
     aliases = p[10] and { unpack(p[10]) } or {}, last_reset_at = p[11] or 0, generation = (p[12] or 0) + 0,
     cleared = p[13] or 0, cleared_payments = cleared_payments,
   })
-  periods.unread = stop < periods.stop and stop
+  periods.unread = offset < periods.stop and offset
   if periods[2] then work.add(PERIOD_MICROS) end
 end
 

@@ -89,8 +89,8 @@ local function add_period(counter, rule, at, limits_at)
   local start, finish = period_around(rule, at)
   local period = {
     id = start, start = start, finish = finish, aliases = {}, first_at = NEVER, limit = min(rule.limit, NEVER),
-    changed_at = limits_at, used = 0, overage = 0, payments = pages.new(), last_reset_at = 0, generation = 0,
-    cleared = 0, cleared_payments = pages.new(),
+    changed_at = limits_at, used = 0, overage = 0, payments = pages.EMPTY, last_reset_at = 0, generation = 0,
+    cleared = 0, cleared_payments = pages.EMPTY,
   }
   local x, periods = counter.extra, all_periods(periods_of(counter, rule), rule)
   if x and x.last_reset_at >= start and x.last_reset_at < finish then

@@ -49,7 +49,7 @@ local function encode_tally(t, expires_at, extra)
     if first == 0 and sum == 0 and extra == '' then return pack(SHORT, t.last, t.at, expires_at) end
     return pack(LONG, t.last, t.at, expires_at, first, sum, #extra, extra, 0, t.count, 0) .. t.older
   end
-  local out = { '' }
+  local out = pages.pieces('')
   if t.packed then put_periods(out, t.packed) end
   local size = pages.size(out, 1)
   if list then
@@ -107,12 +107,12 @@ end
 local BALANCE, BALANCE_SIZE = '<ddddB', 33
 
 local function balance_from(value)
-  if not value then return { held = 0, next_lapse = 0, last_lapse = 0, lone = false, grants = pages.new() } end
+  if not value then return { held = 0, next_lapse = 0, last_lapse = 0, lone = false, grants = pages.EMPTY } end
   local held, _, next_lapse, last_lapse, lone = unpack_struct(BALANCE, value)
   if #value > LARGE_VALUE then work.add_reads() end
   return {
     held = held, next_lapse = next_lapse, last_lapse = last_lapse, lone = lone == 1,
-    grants = #value > BALANCE_SIZE and pages.read(value, BALANCE_SIZE + 1) or pages.new(),
+    grants = #value > BALANCE_SIZE and pages.read(value, BALANCE_SIZE + 1) or pages.EMPTY,
   }
 end
 
@@ -123,7 +123,7 @@ end
 local function encode_balance(b, expires_at, last_expiry)
   local value = pack(BALANCE, b.held, expires_at, b.next_lapse, b.last_lapse, b.lone and 1 or 0)
   if b.grants.count == 0 then return value end
-  local out = { value }
+  local out = pages.pieces(value)
   pages.put(out, b.grants, last_expiry)
   return pages.join(out)
 end
