@@ -4,8 +4,9 @@ import type { Reply } from './unanswered.js'
 /** A batch takes fewer operations if they have more entries than this on average. */
 const ENTRIES_PER_OPERATION = 3
 
-/** Long ids count as an entry for each time this many characters of them go to the store. */
-const CHARACTERS_PER_ENTRY = 1000
+/** An operation with more text than usual counts as an entry for each so many characters. */
+const USUAL_CHARACTERS = 2000
+const CHARACTERS_PER_ENTRY = 400
 
 /** How many slow counters a batch takes at first, and how that grows with each batch that is full. */
 const FEWEST_SLOW = 4
@@ -18,7 +19,7 @@ function weightOf(operation: Operation): number {
   let characters = (entries[0]?.rule.ledger?.length ?? 0) + (audit?.[0]?.length ?? 0)
   characters *= entries.length
   if (operation.type === 'charge') characters += operation.idempotency?.memo.length ?? 0
-  return entries.length + Math.floor(characters / CHARACTERS_PER_ENTRY)
+  return entries.length + (characters > USUAL_CHARACTERS ? characters / CHARACTERS_PER_ENTRY : 0)
 }
 
 export class QueuedOperation {

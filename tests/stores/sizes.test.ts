@@ -2,9 +2,10 @@
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { OperationQueue, QueuedOperation } from '../../src/client/operation_queue.js'
 import { emptyPeriod } from '../../src/core/counters/periods.js'
-import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'
+import { emptyBalance, emptyCounter, type Hold } from '../../src/core/counters/state.js'
 import { NEVER, type Credits } from '../../src/core/operations.js'
 import { HOUR, MINUTE } from '../../src/core/windows/duration.js'
+import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { writeValue } from '../../src/stores/redis/values.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { newTenants, openScene, range, type Tenant } from './large_scene.js'
@@ -133,6 +134,16 @@ test('converted grants and payments keep their order', () => {
   expect(readCounter(stored, 'period', 0).periods).toEqual(periods)
 })
 
+test("a row keeps its holds' times and amounts, however large", () => {
+  const holds: Hold[] = [1, 127, 128, 128, NEVER].map((amount, n) => [
+    2e12 + 64 * n * n,
+    '',
+    amount,
+  ])
+  const balance = { ...emptyBalance(), holds }
+  expect(decodeRow(encodeRow(balance))).toEqual(balance)
+})
+
 describe('a batch', () => {
   const queued = (names: unknown[], more = {}) => {
     const entries = names.map((name) => ({ name: `${name}`, rule: {} }))
@@ -148,7 +159,7 @@ describe('a batch', () => {
   test('has fewer operations if they have many quotas or long ids', () => {
     expect(sizesOf([queued([1]), queued(range(500)), queued([1])])).toEqual([1, 1, 1])
     const idempotency = { memo: 'x'.repeat(65_536) }
-    expect(sizesOf(range(12).map((n) => queued([n], { idempotency })))).toEqual([5, 5, 2])
+    expect(sizesOf(range(5).map((n) => queued([n], { idempotency })))).toEqual([2, 2, 1])
   })
 
   test('has few counters that were put back, until that no longer happens', () => {

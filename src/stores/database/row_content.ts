@@ -2,10 +2,10 @@ import { emptyPeriod } from '../../core/counters/periods.js'
 import {
   emptyCounter,
   type CounterState,
-  type Hold,
   type Period,
   type Stored,
 } from '../../core/counters/state.js'
+import { packHolds, unpackHolds } from './packed_holds.js'
 
 // Shorter rows are faster, in the server and here. So a counter is stored as an array without its
 // empty fields, and each bucket's time as the difference from the one before.
@@ -69,31 +69,6 @@ function unpackCounter(packed: PackedCounter): CounterState {
   return more ? Object.assign(state, more) : state
 }
 
-/**
- * Each hold is the time since the one before, after its negated amount if that differs. The row is
- * rewritten with every reservation, and the leases would be nine tenths of it.
- */
-function packHolds(holds: Hold[]): number[] {
-  const numbers: number[] = []
-  let [time, amount] = [0, 1]
-  for (const hold of holds) {
-    if (hold[2] !== amount) numbers.push(-(amount = hold[2]))
-    numbers.push(hold[0] - time)
-    time = hold[0]
-  }
-  return numbers
-}
-
-function unpackHolds(numbers: number[]): Hold[] {
-  const holds: Hold[] = []
-  let [time, amount] = [0, 1]
-  for (const number of numbers) {
-    if (number < 0) amount = -number
-    else holds.push([(time += number), '', amount])
-  }
-  return holds
-}
-
 export function encodeRow(value: Stored): string {
   if ('plan' in value) return JSON.stringify(packCounter(value))
   return JSON.stringify('holds' in value ? { ...value, holds: packHolds(value.holds) } : value)
@@ -102,6 +77,6 @@ export function encodeRow(value: Stored): string {
 export function decodeRow(content: string): Stored {
   const parsed = JSON.parse(content)
   if (Array.isArray(parsed)) return unpackCounter(parsed as PackedCounter)
-  if (parsed.holds) parsed.holds = unpackHolds(parsed.holds)
+  if ('holds' in parsed) parsed.holds = unpackHolds(parsed.holds)
   return parsed
 }
