@@ -99,6 +99,21 @@ onStores(['memory', 'redis'], (backend) => {
   })
 })
 
+onStores(['redis'], (backend) => {
+  test('a damaged page of grants fails only the calls that need it, and names its key', async () => {
+    const { quotas, tenant, grantMany } = await start(backend, { limit: 0 })
+    await grantMany(tenant, 'g')
+    const [key] = await backend.server.call('keys', `*}ac:api:${tenant.id}`)
+    await backend.server.call('setrange', key, 5000, 'x'.repeat(1000))
+    const [damaged, other] = await Promise.allSettled([
+      quotas.consume(tenant, 'api', 2000),
+      quotas.track({ id: 'other' }, 'api'),
+    ])
+    expect(damaged).toMatchObject({ reason: { message: expect.stringContaining(key) } })
+    expect(other).toMatchObject({ value: 1 })
+  })
+})
+
 onStores(['memory', 'redis', 'postgres', 'mysql', 'sqlite'], (backend) => {
   test('each of 10,000 holds ends once, whether it is settled or lapses', async () => {
     const { quotas, clock, tenant, status } = await start(backend, { limit: 1e9 })
