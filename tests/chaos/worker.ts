@@ -53,6 +53,8 @@ const REQUESTS: Record<string, (...args: any[]) => unknown> = {
     isDraining = true
     await Promise.all([callers.stop(), callers.granting])
     await eventually(() => !isInOutage() && outageLog.size === 0, 60_000)
+    // An idle process learns from its next flush that a rebuild has taken its latest calls.
+    await eventually(() => ledger!.flush(), 60_000)
     tally.write()
   },
   async read(tenants: number) {
