@@ -1,3 +1,6 @@
+import { execFile } from 'node:child_process'
+import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
 import { startRedis } from '../tests/helpers/servers.js'
 import { startWorker } from './compare.js'
 import { ledgerScale } from './ledger_scale.js'
@@ -65,6 +68,15 @@ export const EXTRAS: { name: string; slow?: true; measure(): Promise<string> }[]
       JSON.stringify(await ledgerScale(), (_, value) =>
         typeof value === 'number' ? +value.toFixed(1) : value
       ),
+  },
+  {
+    name: '72 hours without SQL',
+    slow: true,
+    async measure() {
+      const worker = fileURLToPath(new URL('sql_outage_worker.ts', import.meta.url))
+      const args = ['--max-old-space-size=256', '--import=@poppinss/ts-exec', worker]
+      return (await promisify(execFile)(process.execPath, args)).stdout
+    },
   },
   {
     name: 'heap over ten minutes',

@@ -85,10 +85,6 @@ export function changeLine(audit: string, at: number, amount: number): string {
   return `c\t${audit}\t${at}\t${amount}`
 }
 
-export function backupLine(_key: string): string {
-  return ''
-}
-
 export function sumsLine({ label, terms, hour, sums }: Omit<SumsRecord, 'type'>): string {
   const fields = sums.map(
     ({ tenant, included, credits, overage, firstAt, lastAt }) =>

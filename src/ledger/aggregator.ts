@@ -43,7 +43,7 @@ export class Aggregator {
 
   add(text: string): this {
     for (const line of text.split('\n')) {
-      if (!line || line[0] === 'b') continue
+      if (!line) continue
       const record = readRecord(line)
       if (record.type === 'change') this.changes.push(record)
       else if (record.type === 'sums') {

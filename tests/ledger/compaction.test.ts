@@ -50,7 +50,10 @@ describe.each(['memory', 'redis'])('a long SQL outage on %s', (kind) => {
   test.skipIf(kind === 'redis' && !has('redis-server'))(
     'reads no more in its last hours than in its first, and loses nothing',
     async () => {
-      const { quotas, ledger, clock, store } = await start({ store: redis?.config, sql: sqlite.config })
+      const { quotas, ledger, clock, store } = await start({
+        store: redis?.config,
+        sql: sqlite.config,
+      })
       const tenants = Array.from({ length: 600 }, (_, id) => ({ id: `${id}`.padEnd(100, '-') }))
       const readByHour: number[] = []
       for (let hour = 0; hour < 72; hour++) {
@@ -65,7 +68,9 @@ describe.each(['memory', 'redis'])('a long SQL outage on %s', (kind) => {
           await compact({ ...loose, pages })
         }
       }
-      expect(Math.max(...readByHour.slice(60))).toBeLessThan(1.5 * Math.max(...readByHour.slice(0, 12)))
+      expect(Math.max(...readByHour.slice(60))).toBeLessThan(
+        1.5 * Math.max(...readByHour.slice(0, 12))
+      )
 
       await ledger.flush()
       const [[usage], [totals], [segments]] = await withKnex(sqlite.config, async (db) => [

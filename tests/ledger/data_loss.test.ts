@@ -169,7 +169,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       await quotas.track(tenant, 'tokens', 5100, KEY)
       await quotas.track(tenant, 'calls', 4)
       if (isFlushed) await app.ledger.flush()
-      for (const kinds of ['ac:', 'c[pf]', '[igw]:', 'balances']) await evict(`*}${kinds}*`)
+      for (const name of ['ac:', 'c[pf]', '[igw]:', 'balances']) await evict(`*}${name}*`)
       // A flush in between must not take the missing keys for deleted ones.
       await app.ledger.flush()
 

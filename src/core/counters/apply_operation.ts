@@ -1,4 +1,4 @@
-import { backupLine, changeLine } from '../journal_records.js'
+import { changeLine } from '../journal_records.js'
 import {
   NEVER,
   VERDICTS,
@@ -49,7 +49,7 @@ function startLease({ records, counters }: Context, key: string, lapsesAt: numbe
   records.set(key, { time: lapsesAt, expiresAt: lapsesAt + LATE_COMMIT })
   for (const counter of counters) {
     const { held } = counter.entry
-    if (held > 0) counter.editBalance(false, (balance) => addHold(balance, [lapsesAt, key, held]))
+    if (held > 0) counter.editBalance((balance) => addHold(balance, [lapsesAt, key, held]))
   }
 }
 
@@ -57,7 +57,7 @@ function dropHolds({ counters }: Context, key: string, lease: Marker): void {
   for (const counter of counters) {
     if (counter.balance.held === 0) continue
     const { held } = counter.entry
-    counter.editBalance(false, (balance) => dropHold(balance, [lease.time!, key, held]))
+    counter.editBalance((balance) => dropHold(balance, [lease.time!, key, held]))
   }
 }
 
@@ -187,7 +187,7 @@ function credit({ type, key, id, expiresAt }: CreditOperation, context: Context)
   const granted = !!readMarker(context, key) || balance.grants.some((grant) => grant[0] === id)
 
   if (type === 'revoke') {
-    const left = granted ? counter.editBalance(true, (own) => revokeCredits(own, id, now)) : -1
+    const left = granted ? counter.editBalance((own) => revokeCredits(own, id, now)) : -1
     if (left < 0) return noReadings('skipped', now)
     counter.moved = 0 - left
   } else {
@@ -197,8 +197,7 @@ function credit({ type, key, id, expiresAt }: CreditOperation, context: Context)
     if (entry.amount > Number.MAX_SAFE_INTEGER - openCredits(balance, now))
       return noReadings('overflow', now)
     records.set(key, { expiresAt: NEVER })
-    if (entry.rule.ledger) records.journal(backupLine(key))
-    counter.editBalance(true, (own) => addCredits(own, [id, entry.amount, expiresAt, counter.at]))
+    counter.editBalance((own) => addCredits(own, [id, entry.amount, expiresAt, counter.at]))
     counter.moved = entry.amount
   }
   charges.learnTerms(counter)

@@ -64,7 +64,7 @@ function splitCharge(counter: Counter, amount: number, limit: number, counts: bo
   if (allowed === amount) return { included: amount, credits: 0, overage: 0 }
 
   if (counter.balance.grants.length > 0) {
-    counter.paid = counter.editBalance(true, (balance) =>
+    counter.paid = counter.editBalance((balance) =>
       spendCredits(balance, amount - allowed, counter, guaranteed - allowed)
     )
   }

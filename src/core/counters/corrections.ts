@@ -11,7 +11,7 @@ import type { Period, Tally } from './state.js'
 
 function returnCredits(counter: Counter, freed: Credits[]): number {
   if (freed.length === 0) return 0
-  counter.editBalance(true, (balance) => freed.forEach((credits) => addCredits(balance, credits)))
+  counter.editBalance((balance) => freed.forEach((credits) => addCredits(balance, credits)))
   return sumCredits(freed)
 }
 

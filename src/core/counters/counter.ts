@@ -1,4 +1,3 @@
-import { backupLine } from '../journal_records.js'
 import {
   NEVER,
   type Credits,
@@ -218,8 +217,8 @@ export class Counter {
     else this.#counters.delete(entry.name)
   }
 
-  /** Changes the balance and saves it. A change to credits sets `backsUp`, to reach the ledger. */
-  editBalance<T>(backsUp: boolean, edit: (balance: Balance) => T): T {
+  /** Changes the balance and saves it. */
+  editBalance<T>(edit: (balance: Balance) => T): T {
     if (this.balance === NO_BALANCE) this.balance = emptyBalance()
     const { balance, records } = this
     const result = edit(balance)
@@ -232,7 +231,6 @@ export class Counter {
     const balances = within(records, balanceNamespace)
     if (balance.expiresAt > this.now) balances.set(name, balance)
     else balances.delete(name)
-    if (backsUp && this.rule.ledger) records.journal(backupLine(balanceNamespace + name))
     return result
   }
 

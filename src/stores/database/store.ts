@@ -1,14 +1,14 @@
 import { applyOperation } from '../../core/counters/apply_operation.js'
+import { SETTLING_TIME } from '../../core/counters/credits.js'
 import { keysOf } from '../../core/counters/keys_of.js'
-import type { Records } from '../../core/counters/state.js'
 import { StoreFault } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
-import { NEVER } from '../../core/operations.js'
+import { NEVER, type Operation, type Outcome } from '../../core/operations.js'
 import { DAY, HOUR, SECOND } from '../../core/windows/duration.js'
 import type { Batch, BatchResult, QuotaStore } from '../contract.js'
 import { Database } from '../sql/database.js'
 import { SQLITE } from '../sql/dialects.js'
-import type { SqlConfig } from '../sql/pool.js'
+import { addressOf, type SqlConfig } from '../sql/pool.js'
 import { storeTablesV1 } from '../sql/schema.js'
 import type { Session } from '../sql/session.js'
 import { DatabaseJournal, lockOn } from './journal.js'
@@ -25,6 +25,14 @@ function orFault<T>(work: () => T): T {
   } catch (error) {
     throw new StoreFault(`The rows in quota_records could not be processed: ${error}`, error)
   }
+}
+
+function applyUnlessDamaged(records: LoadedRecords, operation: Operation, now: number): Outcome {
+  const { damaged } = records
+  const text = damaged.size > 0 && keysOf(operation).find((key) => damaged.has(key))
+  return text
+    ? { verdict: 'damaged', at: now, readings: [], text }
+    : applyOperation(records, operation, now)
 }
 
 /** Rounded up, so that most writes do not have to update the index on `expires_at`. */
@@ -45,6 +53,7 @@ export class DatabaseStore implements QuotaStore {
   /** With two, Node prepares one queue's batch while the server runs the other's. */
   readonly queues: number
   readonly journal: DatabaseJournal
+  readonly identity: string
 
   readonly database: Database
   #now: () => number
@@ -54,6 +63,7 @@ export class DatabaseStore implements QuotaStore {
   /** `now` is the clock for pruning when batches carry their own time, as they do in tests. */
   constructor(config: SqlConfig, { timeout = 2000, now = Date.now } = {}) {
     this.database = new Database(config, storeTablesV1, timeout)
+    this.identity = addressOf(config)
     this.#now = now
     this.queues = this.database.dialect === SQLITE ? 1 : 2
     this.journal = new DatabaseJournal(this.database)
@@ -64,7 +74,7 @@ export class DatabaseStore implements QuotaStore {
     for (const operation of batch.operations) for (const key of keysOf(operation)) keys.add(key)
     const result = await this.#once(batch, [...keys], (records, now) => ({
       now,
-      outcomes: batch.operations.map((operation) => applyOperation(records, operation, now)),
+      outcomes: batch.operations.map((operation) => applyUnlessDamaged(records, operation, now)),
     }))
     if (!result) throw new Error('The batch was cancelled')
 
@@ -95,7 +105,7 @@ export class DatabaseStore implements QuotaStore {
   #once(
     batch: Batch,
     keys: string[],
-    decide: (records: Records, now: number) => BatchResult | null
+    decide: (records: LoadedRecords, now: number) => BatchResult | null
   ): Promise<BatchResult | null> {
     // A cancellation locks the first operation's shard too, so it cannot overlap with its batch.
     const firstTag = SHARD_TAGS[batch.operations[0].shard]
@@ -120,7 +130,7 @@ export class DatabaseStore implements QuotaStore {
       }
       const result = orFault(() => decide(records, now))
       const lastBatch: LastBatch = {
-        expiresAt: now + 2 * DAY,
+        expiresAt: now + SETTLING_TIME,
         sequence: batch.sequence,
         result: result && packResult(result),
       }

@@ -10,7 +10,8 @@ const FORMAT_VERSION = 2
 
 /** What stays the same through a failover. */
 function address(config: ConnectionConfig): string {
-  if ('clusters' in config) return JSON.stringify(config.clusters)
+  if ('clusters' in config)
+    return config.clusters.map((node) => `${Object(node).host}:${Object(node).port}`).join(' ')
   const server = config.sentinels ? config.name : (config.path ?? `${config.host}:${config.port}`)
   return `${server}/${config.db ?? 0}`
 }

@@ -31,6 +31,14 @@ export function findConnectionConfig(
   return { ...connections[name], appIsBusy }
 }
 
+/** Names the database, without the login. */
+export function addressOf({ connection, replicas }: SqlConfig): string {
+  const primary = replicas?.write.connection ?? connection
+  const { connectionString = primary, ...rest } = { ...Object(connection), ...Object(primary) }
+  if (typeof connectionString === 'string') return connectionString.replace(/\/\/.*@|\?.*/g, '')
+  return [rest.host, rest.port, rest.database, rest.filename].join(' ')
+}
+
 export function isInMemory({ connection }: SqlConfig): boolean {
   return Object(connection).filename === ':memory:'
 }

@@ -152,7 +152,7 @@ export class LocalCounter {
 
   #addCredits(rule: Rule, amount: number): void {
     const entry = entryFor(this.#localRule(rule, this.#now), 0)
-    new Counter(this.#records, entry, this.#now, { type: 'grant' }).editBalance(false, (balance) =>
+    new Counter(this.#records, entry, this.#now, { type: 'grant' }).editBalance((balance) =>
       addCredits(balance, ['local', amount, NEVER, 0])
     )
   }

@@ -4,8 +4,8 @@
 -- as a byte and each entry's reading. A `bare` outcome has 128 added to the byte, and goes on with a time, a
 -- text and any stored readings, the last two with their lengths.
 --
--- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, DAY), request (now, prefix_length), storage (write_marker),
---   journal (new_line), records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
+-- Takes: names (pack, unpack_struct, sub, NEVER, DAY), request (now), storage (write_marker),
+--   records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
 --   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits), counter (op,
 --   edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
 --   corrections (refund, lower, set_usage, reset)
@@ -142,7 +142,7 @@ function operations.grant()
   local entry, id = entries[1], op.rare.id
   local granted = marker_time(op.rare.key) or has_grant(entry.balance, id)
   if op.type == 'revoke' then
-    local left = granted and revoke_credits(edit_balance(entry, true), id) or -1
+    local left = granted and revoke_credits(edit_balance(entry), id) or -1
     if left < 0 then return bare(SKIPPED) end
     result_of(entry).moved = -left
   else
@@ -151,8 +151,7 @@ function operations.grant()
     if open >= MOST_GRANTS then return bare(FULL) end
     if entry.amount > NEVER - credits then return bare(OVERFLOW) end
     write_marker(op.rare.key, NEVER, 0)
-    if entry.rule.ledger then new_line('b\t' .. sub(KEYS[op.rare.key], prefix_length + 1)) end
-    add_credits(edit_balance(entry, true), id, entry.amount, op.rare.expiresAt, op.at)
+    add_credits(edit_balance(entry), id, entry.amount, op.rare.expiresAt, op.at)
     result_of(entry).moved = entry.amount
   end
   learn_terms(entry)

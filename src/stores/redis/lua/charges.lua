@@ -56,7 +56,7 @@ local function split_charge(entry, amount, limit, counts)
   local rule, allowed, credits = entry.rule, max(0, limit - used), 0
 
   if entry.balance.grants.count > 0 then
-    local balance = edit_balance(entry, true)
+    local balance = edit_balance(entry)
     local paid = spend_credits(balance, amount - allowed, op.at, op.reserved_at, entry.guaranteed - allowed)
     result_of(entry).paid, credits = paid, sum_credits(paid)
   end

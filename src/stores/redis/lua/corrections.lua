@@ -15,7 +15,7 @@ local function unbill(entry, period, amount, most_credits, own, cleared)
     freed = take_payments(payments, min(amount - overage, most_credits), freed)
   end
   if freed[1] then
-    local balance = edit_balance(entry, true)
+    local balance = edit_balance(entry)
     for _, credits in ipairs(freed) do add_credits(balance, unpack(credits)) end
     drop_dead_grants(balance)
   end

@@ -4,8 +4,8 @@
 -- holds. Opening it adds counter, balance, algorithm, period and clock. It gets a `result` only if there is
 -- more to report than its usage.
 --
--- Takes: names (KEYS, pack, max, min, sub, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now, prefix_length,
---   values), storage (decoded, lasts, timed, write), journal (new_line), algorithms (work, pages, amount_since,
+-- Takes: names (pack, max, min, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now, values),
+--   storage (decoded, lasts, timed, write), algorithms (work, pages, amount_since,
 --   clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, encode_balance), holds
 --   (HOLD_MARGIN, drop_lapsed_holds), credits (SETTLING_TIME, open_credits, drop_dead_grants, add_payments,
 --   all_payments), periods (all_periods, periods_of, find_period, pack_periods), retry_time (fits_at)
@@ -40,8 +40,8 @@ local function save(entry)
   save_counter(entry.index, entry.rule)
 end
 
--- Returns the balance and marks it as changed. Pass `backs_up` if its credits change.
-local function edit_balance(entry, backs_up)
+-- Returns the balance and marks it as changed.
+local function edit_balance(entry)
   local index = entry.balance_index
   local balance = decoded[index] or balance_from()
   if not balance.is_changed then
@@ -49,7 +49,6 @@ local function edit_balance(entry, backs_up)
     if work.is_large(values[index]) then work.add_rewrite(values[index]) end
   end
   decoded[index], entry.balance, balance.is_changed = balance, balance, true
-  if backs_up and entry.rule.ledger then new_line('b\t' .. sub(KEYS[index], prefix_length + 1)) end
   return balance
 end
 
@@ -86,9 +85,9 @@ local function follow_group(counter, rule, index)
   reset_counter(counter, group.last_reset_at, running)
 end
 
--- Whether costly work has to go to a later batch. Late usage never does: its refund may be on its way already.
+-- Whether costly work has to go to a later batch. Pending operations never do, since their order matters.
 local function must_wait()
-  return work.is_over() and (not op.is_late or op.rare.origins)
+  return work.is_over() and not op.rare.slot
 end
 
 -- Returns false if the operation has to be sent again.

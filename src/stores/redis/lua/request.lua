@@ -19,7 +19,7 @@
 -- reply.lua describes the usual reply. stamp.lua and backups.lua describe those for a batch that did not run.
 --
 -- Takes: names (KEYS, call, unpack_struct, floor, unpack)
--- Gives: request, rules, sequence, now, previous, purpose, prefix_length, position, value_count, values,
+-- Gives: request, rules, sequence, now, previous, purpose, position, value_count, values,
 --   has_own_clock, sent_balances, backup_kinds
 
 local HEADER, RULE, RULE_REST_SIZE = '<dddHH', '<BHdddddddI4c0', 25
