@@ -1,6 +1,6 @@
 import { describe, expect, test, type TestContext } from 'vitest'
 import { DependencyDegraded, QuotaExceeded } from '../../src/core/events.js'
-import { SUBJECT_COUNTERS } from '../../src/usage/local/known_counters.js'
+import { SUBJECT_COUNTERS } from '../../src/usage/local/local_counts.js'
 import { eventually, has } from '../helpers/servers.js'
 import { startProxiedCluster } from './cluster.js'
 import { QUOTAS, acme, startScene, startService, stopping } from './scene.js'
@@ -269,6 +269,25 @@ describe.skipIf(!has('redis-server')).concurrent('counting in an outage', () => 
     expect((await from('first', 1)).allowed).toBe(true)
     expect(await admits()).toBe(false)
   })
+
+  test.for([0, 10_000])(
+    'with a burst of other calls %i ms later, a reading is kept',
+    async (gap, t) => {
+      const { quotas, proxy, flood, wait } = await start(t)
+      // Only a reading that is far from the limit may be dropped, and only by a very busy process.
+      const used = gap > 0 ? 1 : 50
+      await quotas.consume(acme, 'calls', used)
+      wait(gap)
+      for (let page = 0; page < 40; page++) {
+        await Promise.all(Array.from({ length: 1000 }, (_, id) => quotas.consume({ id }, 'bulk')))
+      }
+      proxy.cut()
+      expect(await flood(200)).toBe(100 - used)
+      expect((await quotas.attempt({ id: 7 }, { bulk: 60_000 })).statuses).toMatchObject([
+        { used: 40 },
+      ])
+    }
+  )
 
   test.for(['shared', 'own'])('on a cluster, with the %s node down', async (down, t) => {
     const cluster = await stopping(t, startProxiedCluster())

@@ -1,8 +1,7 @@
 import type { Idempotency } from '../../core/operations.js'
 import { Recent } from './recent.js'
 
-const ROWS = 2 ** 16
-const PER_ROW = 4
+const KEYS_FROM_STORE = 65_536
 const KEYS_IN_OUTAGE = 25_000
 
 type Use = { fingerprint: string; expiresAt: number; replays: number }
@@ -19,25 +18,24 @@ function hashOf({ key, fingerprint }: Idempotency): number {
   return hash || 1
 }
 
-function rowOf(hash: number): number {
-  return ((hash ^ (hash >>> 16)) & (ROWS - 1)) * PER_ROW
-}
-
 /** The idempotency keys that this process has seen admitted, whose retries the store would replay. */
 export class AdmittedKeys {
   /**
-   * Those that the store admitted, as hashes in a table of 1 MB, because keeping the strings would
-   * slow every keyed call. A false match only lets a call through.
+   * The last that the store admitted, as a ring of hashes, because a map of the strings would slow
+   * every keyed call. A false match only lets a call through.
    */
-  #hashes: Int32Array | undefined
+  #hashes = new Int32Array(KEYS_FROM_STORE)
+  #next = 0
+  /** Built when an outage needs it. */
+  #index: Set<number> | undefined
   #inOutage = new Recent<Use>(KEYS_IN_OUTAGE)
 
   admittedByStore(claim: Idempotency): void {
-    const hashes = (this.#hashes ??= new Int32Array(ROWS * PER_ROW))
     const hash = hashOf(claim)
-    const row = rowOf(hash)
-    for (let index = row + PER_ROW - 1; index > row; index--) hashes[index] = hashes[index - 1]
-    hashes[row] = hash
+    this.#index?.add(hash)
+    if (this.#next === 0) this.#index = undefined
+    this.#hashes[this.#next] = hash
+    this.#next = (this.#next + 1) % KEYS_FROM_STORE
   }
 
   isReplay(claim: Idempotency, now: number): boolean {
@@ -63,9 +61,8 @@ export class AdmittedKeys {
   #find(claim: Idempotency, now: number): Use | undefined {
     const use = this.#inOutage.get('', claim.key)
     if (use) return use.expiresAt > now ? use : undefined
-    const hash = hashOf(claim)
-    const row = this.#hashes?.subarray(rowOf(hash), rowOf(hash) + PER_ROW)
-    return row?.includes(hash) ? this.#add(claim, now) : undefined
+    this.#index ??= new Set(this.#hashes)
+    return this.#index.has(hashOf(claim)) ? this.#add(claim, now) : undefined
   }
 
   #add({ key, fingerprint, ttl }: Idempotency, now: number): Use {

@@ -5,13 +5,14 @@ import { floorTo } from '../../core/windows/duration.js'
 /** In `blockedUntil`: a block may be running, and the store's answer does not tell until when. */
 export const UNKNOWN_BLOCK = -1
 
+export type Asked = Pick<ChargeOperation, 'enforcement' | 'lease'>
+
+type Amounts = Pick<Entry, 'rule' | 'amount' | 'held'>
+
 /** Units that are taken to have been charged at a time. */
 export type PastCharge = [at: number, amount: number]
 
-/**
- * What the store last said of a counter. It is changed in place, so that a call to a counter that is
- * known allocates nothing.
- */
+/** What the store last said of a counter. It is changed in place, to leave no old garbage. */
 export class LastReading {
   rule: Rule
   at = 0
@@ -40,10 +41,10 @@ export class LastReading {
 
   /** `charge` is the operation that got the reading, if it was one. `wrote`: it was applied. */
   update(
-    entry: Entry,
+    entry: Amounts,
     reading: Reading,
     at: number,
-    charge: ChargeOperation | undefined,
+    charge: Asked | undefined,
     wrote: boolean
   ): void {
     if (reading.resets !== this.resets) this.blockedUntil = 0
@@ -110,7 +111,7 @@ export class LastReading {
   }
 
   /** `retryAt` is the later of two times: when a block ends, and when the amount fits. */
-  #refused(entry: Entry, { retryAt, held, credits }: Reading, startsBlock: boolean): void {
+  #refused(entry: Amounts, { retryAt, held, credits }: Reading, startsBlock: boolean): void {
     const { rule, at, used } = this
     const amount = entry.amount + entry.held
     if (rule.blockFor > 0 && this.blockedUntil <= at) {

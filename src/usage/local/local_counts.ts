@@ -10,7 +10,7 @@ import type { Plans } from '../../plans/plans.js'
 import { takesCredits } from '../../plans/quota.js'
 import type { Receipt } from '../receipts.js'
 import { AdmittedKeys } from './admitted_keys.js'
-import { KnownCounters, type KnownCounter } from './known_counters.js'
+import { KnownCounters } from './known_counters.js'
 import { LocalCounter } from './local_counter.js'
 import { LocalLeases, type LocalHold } from './local_leases.js'
 import { Recent } from './recent.js'
@@ -18,6 +18,8 @@ import { Recent } from './recent.js'
 /** An old reading may be from before a grant or a reset that another process made. */
 const AGES_EVERY = 30 * MINUTE
 
+const TENANT_COUNTERS = 50_000
+export const SUBJECT_COUNTERS = 20_000
 const SETTLEMENTS_IN_OUTAGE = 25_000
 
 /** A retried job gets the first attempt's lease, so a lease is known by its idempotency key. */
@@ -31,7 +33,9 @@ function leaseOf({ key, tenant, nonce }: Receipt): string {
  */
 export class LocalCounts implements Fallback {
   #plans: Plans
-  #counters = new KnownCounters()
+  #ofTenants = new KnownCounters(TENANT_COUNTERS)
+  /** Kept apart, so that a flood of addresses pushes out no tenant's counter. */
+  #ofSubjects = new KnownCounters(SUBJECT_COUNTERS)
   #keys = new AdmittedKeys()
   #leases = new LocalLeases()
   #settled = new Recent<true>(SETTLEMENTS_IN_OUTAGE)
@@ -64,26 +68,26 @@ export class LocalCounts implements Fallback {
       const wasFirst = sharedAt !== undefined && entry.shard !== shard
       // A first step that fitted has been taken back since its reading.
       if (!reading || (wasFirst && !passed && reading.retryAt === 0)) continue
-      this.#answered(entry).update(entry, reading, wasFirst ? sharedAt : at, operation, wrote)
+      this.#countersFor(entry).learn(entry, reading, wasFirst ? sharedAt : at, operation, wrote)
     }
   }
 
   /** Takes in the readings of a read or a settlement. */
   learn(entries: Entry[], { readings, at }: Charged): void {
     for (let index = 0; index < readings.length; index++) {
-      this.#answered(entries[index]).update(entries[index], readings[index], at, undefined, false)
+      this.#countersFor(entries[index]).learn(entries[index], readings[index], at)
     }
   }
 
   /** Takes in the reply to a direct change. What it may have changed unseen is forgotten. */
   learnFromChange(entries: Entry[], reply: Reply): void {
     if (!(reply instanceof Unanswered)) this.learn(entries, reply)
-    else if (reply.doubt) for (const entry of entries) this.#counters.delete(entry)
+    else if (reply.doubt) for (const entry of entries) this.#countersFor(entry).delete(entry)
     else return
 
     for (const entry of entries) {
       const { subject } = this.#plans.quota(entry.rule.quota)
-      if (subject && entry.subject === undefined) this.#counters.deleteSubjects(entry)
+      if (subject && entry.subject === undefined) this.#ofSubjects.deleteSubjects(entry)
     }
   }
 
@@ -123,7 +127,7 @@ export class LocalCounts implements Fallback {
   endHolds(receipt: Receipt): void {
     if (!this.#leases.isEmpty && this.#leases.release(leaseOf(receipt))) return
     for (const { entry } of receipt.items) {
-      const known = entry.held > 0 && this.#counters.get(entry)
+      const known = entry.held > 0 && this.#countersFor(entry).peek(entry)
       if (!known || known.held === 0) continue
       known.held = Math.max(0, known.held - entry.held)
       known.local?.syncEarlierHolds()
@@ -145,7 +149,7 @@ export class LocalCounts implements Fallback {
   refund({ items }: Receipt, operations: Operation[], now: number): void {
     if (operations.length > 0 && !this.#isFirst(operations[0])) return
     for (const item of items) {
-      const known = item.entry.amount > 0 && this.#counters.get(item.entry)
+      const known = item.entry.amount > 0 && this.#countersFor(item.entry).get(item.entry)
       if (known) (known.local ??= new LocalCounter(known)).refund(item.entry, item, item.at, now)
     }
   }
@@ -160,22 +164,22 @@ export class LocalCounts implements Fallback {
     return true
   }
 
-  #answered(entry: Entry): KnownCounter {
-    const known = this.#counters.get(entry) ?? this.#counters.add(entry)
-    known.local = undefined
-    return known
+  #countersFor({ subject }: Entry): KnownCounters {
+    return subject === undefined ? this.#ofTenants : this.#ofSubjects
   }
 
   /** Nothing for a counter that is not known and could have credits: those may pay for any amount. */
   #local(entry: Entry): LocalCounter | undefined {
-    let known = this.#counters.get(entry)
+    const counters = this.#countersFor(entry)
+    let known = counters.get(entry)
     if (!known && takesCredits(this.#plans.quota(entry.rule.quota))) return
-    known ??= this.#counters.add(entry)
+    known ??= counters.add(entry)
     return (known.local ??= new LocalCounter(known))
   }
 
   #age(): void {
-    this.#counters.age()
+    this.#ofTenants.age()
+    this.#ofSubjects.age()
     this.#keys.age()
     this.#settled.age()
     this.#leases.releaseOldest(Infinity)
