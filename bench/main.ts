@@ -72,14 +72,16 @@ for (const { name, target, load, against, on, trips = 1 } of ROWS.filter(wanted)
   const loads = [load, ...(checkout ? [{ ...load, checkout }] : others)]
   // A run has to take in the ledger's flushes.
   const timing = on === 'ledger' ? { duration: 10_000, rounds: 5 } : {}
+  // Two builds must not share a journal.
+  const apart = checkout && on === 'ledger' ? await startServers(on) : undefined
   const result = await compareServices(
-    loads.map((one) => ({ ...one, ...config })),
+    loads.map((one, index) => ({ ...one, ...(apart && index > 0 ? apart.config : config) })),
     { ...timing, redisMicros }
   )
   const { nodeMicros, redisMicros: inRedis } = result.ours
   const note = `µs of CPU a call: Node ${nodeMicros.toFixed(1)}${load.store ? '' : `, Redis ${inRedis.toFixed(1)}`}`
   print(name, target, result, result.ratio * (checkout ? 1 : trips), note)
-  await stop()
+  await Promise.all([stop(), apart?.stop()])
 }
 
 for (const { name, target, against, ...route } of ROUTES.filter(wanted)) {

@@ -62,12 +62,6 @@ export class Backlog {
     return this.#draining !== undefined
   }
 
-  get unsavedBytes(): number {
-    let bytes = 0
-    for (const entry of this.#unsaved) bytes += entry.bytes!.length
-    return bytes
-  }
-
   has(id: string): boolean {
     return this.#entries.has(id)
   }
@@ -109,12 +103,16 @@ export class Backlog {
     await Promise.all(this.#saving)
   }
 
-  /** Removes the oldest bundle that is not saved, and returns its operations. */
-  dropUnsaved(): PendingOperation[] | undefined {
-    const [entry] = this.#unsaved
-    if (!entry) return
-    this.#forget(entry)
-    return readBundle(entry.bytes!).items
+  /** Removes the oldest bundles that are not saved, beyond this many bytes. Gives their operations. */
+  *dropUnsaved(mostBytes: number): Generator<PendingOperation[]> {
+    const unsaved = [...this.#unsaved].filter(({ size, state }) => size > 0 && state === 'new')
+    let bytes = unsaved.reduce((total, entry) => total + entry.bytes!.length, 0)
+    for (const entry of unsaved) {
+      if (bytes <= mostBytes) return
+      bytes -= entry.bytes!.length
+      this.#forget(entry)
+      yield readBundle(entry.bytes!).items
+    }
   }
 
   /** Sends it all, or stops if the store does not answer. */

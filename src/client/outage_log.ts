@@ -156,13 +156,12 @@ export class OutageLog {
   tick(): void {
     for (const [breaker, backlog] of this.#backlogs) {
       if (backlog.isEmpty) continue
-      void backlog.save()
-      if (!breaker.failure) this.#drain(backlog)
-      while (backlog.unsavedBytes > MOST_UNSAVED_BYTES / this.#backlogs.size) {
-        const dropped = backlog.dropUnsaved()!
+      for (const dropped of backlog.dropUnsaved(MOST_UNSAVED_BYTES / this.#backlogs.size)) {
         if (this.#outage) this.#outage.dropped += sumUnits(dropped)
         this.#logLost(dropped, 'it cannot be saved, and memory for it is full')
       }
+      void backlog.save()
+      if (!breaker.failure) this.#drain(backlog)
     }
   }
 
@@ -210,7 +209,7 @@ export class OutageLog {
 
   async #saveForGood(backlog: Backlog): Promise<void> {
     await backlog.save()
-    for (let left; (left = backlog.dropUnsaved());) this.#logLost(left, 'the app shut down')
+    for (const left of backlog.dropUnsaved(0)) this.#logLost(left, 'the app shut down')
   }
 
   #addRetained({ shard, partition }: CircuitBreaker): void {

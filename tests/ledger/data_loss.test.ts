@@ -35,13 +35,14 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       expect(count).toBeGreaterThan(0)
     }
 
-    beforeEach(async () => {
+    async function empty() {
       await onAll('flushall')
       forgetDumps()
       await withKnex(backend.server.config, async (db) => {
         for (const table of ['quota_parcels', 'quota_backups']) await db(table).del()
       })
-    })
+    }
+    beforeEach(empty)
 
     /** An app that has flushed once, and a dump from then. `other` is a second process. */
     async function scene(more = {}) {
@@ -152,6 +153,13 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
           }
         )
       })
+    })
+
+    test("emptying Redis and the ledger's two tables starts afresh", async () => {
+      const { quotas, tenant } = await scene()
+      await quotas.track(tenant, 'tokens', 1000)
+      await empty()
+      expect(await quotas.track(tenant, 'tokens', 1)).toBe(1)
     })
 
     test('an id that is first read after the commit commits nothing', async () => {

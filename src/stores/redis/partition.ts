@@ -164,7 +164,10 @@ export class RedisPartition implements Retention {
     return (this.#confirming ??= (async () => {
       const { connection, journal } = this.#parts
       const { breaks } = connection
-      if (journal.backupSource) this.#era = await journal.restorer(this.#number).verify()
+      const era = journal.backupSource && (await journal.restorer(this.#number).verify())
+      // Redis and the ledger were both emptied, to start afresh.
+      if (era?.isFirst && this.#era && era.id !== this.#era) this.#log.release(this.#log.mark())
+      this.#era = era?.id ?? ''
       await this.#redoLost()
       this.#confirmedAt = breaks
     })().finally(() => (this.#confirming = undefined)))

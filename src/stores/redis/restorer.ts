@@ -11,6 +11,9 @@ import { RESTORE_SCRIPT } from './scripts.js'
 const PATIENCE = 1000
 const PAGES_ADOPTED_PER_SEGMENT = 50
 
+/** The time between two rebuilds. `isFirst`: it began with an empty ledger. */
+export type Era = { id: string; isFirst: boolean }
+
 type Parts = {
   connection: Connection
   /** The keys that `lua/head.lua` describes. */
@@ -27,15 +30,15 @@ export class Restorer {
 
   #parts: Parts
   #partition: number
-  #verifying: Promise<string> | undefined
+  #verifying: Promise<Era> | undefined
 
   constructor(parts: Parts, partition: number) {
     this.#parts = parts
     this.#partition = partition
   }
 
-  /** Rebuilds the data unless it follows from the ledger's. Returns its era. */
-  verify(): Promise<string> {
+  /** Rebuilds the data unless it follows from the ledger's. */
+  verify(): Promise<Era> {
     return (this.#verifying ??= this.#verify().finally(() => (this.#verifying = undefined)))
   }
 
@@ -70,11 +73,12 @@ export class Restorer {
     return `${SHARD_TAGS[this.#partition]}complete`
   }
 
-  async #verify(): Promise<string> {
+  async #verify(): Promise<Era> {
     const { ledger, source } = this.#parts
     for (let isCurrent = false; ;) {
-      const state = await this.#step<[Buffer, number] | null>([], 'state')
-      if (state && (isCurrent || state[1] === 1)) return `${state[0]}`
+      const state = await this.#step<[Buffer, number, number] | null>([], 'state')
+      if (state && (isCurrent || state[1] === 1))
+        return { id: `${state[0]}`, isFirst: state[2] === 1 }
 
       // Limits stay on while SQL is away. The next flush makes the comparison.
       const reading = ledger.position(source)

@@ -24,10 +24,11 @@ local function put(key, value, ttl)
   if ttl == '' then call('SET', key, value) else call('SET', key, value, 'PX', ttl) end
 end
 
--- Returns nil if data is missing. Otherwise the era, and 1 if there has been no restart or failover since the data
--- was last compared with the ledger.
+-- Returns nil if data is missing. Otherwise the era, 1 if there has been no restart or failover since the data was
+-- last compared with the ledger, and 1 if the era began with an empty ledger.
 function steps.state()
-  return is_intact() and { head.era, head.server ~= '' and head.server == server() and 1 or 0 }
+  if not is_intact() then return false end
+  return { head.era, head.server ~= '' and head.server == server() and 1 or 0, head.first and 1 or 0 }
 end
 
 -- Returns nil if the data follows from the ledger's, or else the id and the cause of the rebuild to join.
@@ -74,7 +75,7 @@ function steps.open(rebuild, sequence, adopts, ...)
   end
   head = {
     era = rebuild, recorded = rebuild, sequence = tonumber(sequence), server = server(),
-    cursor = adopts == '1' and '0' or nil,
+    first = sequence == '1' or nil, cursor = adopts == '1' and '0' or nil,
   }
   open_journal()
   if list ~= '' then
