@@ -134,6 +134,7 @@ export class Leases {
     const { client, observer, receipts, refusalStyle } = this.#parts
     const { tenant, nonce } = receipt
     let now = client.clock.now()
+    this.#parts.localCounts?.extend(receipt, duration, now)
     let unanswered: Unanswered | undefined
     for (const { shard, items } of this.#groups(receipt)) {
       if (wasUnanswered(items[0])) continue
