@@ -8,7 +8,7 @@ import type { StoreClient } from './store_client.js'
 const KEPT_FOR = 60_000
 const CHECKPOINT_EVERY = 10_000
 
-const MOST_BYTES = { withLedger: 128 * 2 ** 20, without: 32 * 2 ** 20 }
+const MOST_BYTES = { withLedger: 192 * 2 ** 20, without: 32 * 2 ** 20 }
 
 const MESSAGES: Record<Restoration['cause'], string> = {
   empty: 'The quota store had lost its data, and has been rebuilt from the ledger',
@@ -56,7 +56,7 @@ export class RetentionWatch {
     const total = (): number => all.reduce((sum, { bytes }) => sum + bytes, 0)
     const most = this.flush ? MOST_BYTES.withLedger : MOST_BYTES.without
     if (!this.flush) this.#releaseOld(all)
-    else if (total() > most / 2) this.flush()
+    else if (total() > 0.75 * most) this.flush()
     while (total() > most) all.reduce((a, b) => (a.bytes > b.bytes ? a : b)).shrink()
   }
 

@@ -35,11 +35,14 @@ export class AcknowledgedLog {
   /** For each producer, its last batch here, the chunk that has it, and whether it is this process's. */
   readonly producers = new Map<string, { sequence: number; chunk: number; isOwn: boolean }>()
 
-  #chunks: Buffer[] = []
+  #chunks: ByteWriter[] = []
   #chunkBytes = 0
   /** The number of the first chunk. */
   #first = 0
   #open: ByteWriter | undefined
+  /** Full chunks to fill again. New buffers at this rate would keep the garbage collector busy. */
+  #spare: ByteWriter[] = []
+  #readers = 0
 
   get bytes(): number {
     return this.#chunkBytes + (this.#open?.length ?? 0)
@@ -57,8 +60,8 @@ export class AcknowledgedLog {
     if (!last) this.producers.set(producer, { sequence, chunk, isOwn })
     else [last.sequence, last.chunk] = [Math.max(last.sequence, sequence), chunk]
     if (out.length < CHUNK_BYTES) return
-    this.mark()
-    this.#open = new ByteWriter(CHUNK_BYTES * 1.125)
+    this.#close()
+    this.#open = this.#spare.pop()?.clear() ?? new ByteWriter(CHUNK_BYTES * 1.25)
   }
 
   /** Adds the batches of a part from another process. */
@@ -68,42 +71,57 @@ export class AcknowledgedLog {
 
   /** Returns a number for `release`, which stands for all that is here now. */
   mark(): number {
-    if (this.#open?.length) {
-      const { bytes } = this.#open
-      // A small chunk is copied, so that it does not keep its writer's spare room.
-      this.#chunks.push(bytes.length < CHUNK_BYTES ? Buffer.from(bytes) : bytes)
-      this.#chunkBytes += bytes.length
-    }
-    this.#open = undefined
+    this.#close()
+    this.#spare = []
     return this.#first + this.#chunks.length
   }
 
   release(mark: number): void {
-    for (; this.#first < mark; this.#first++) this.#chunkBytes -= this.#chunks.shift()!.length
+    for (; this.#first < mark; this.#first++) {
+      const chunk = this.#chunks.shift()!
+      this.#chunkBytes -= chunk.length
+      if (chunk.length >= CHUNK_BYTES && this.#readers === 0) this.#spare.push(chunk)
+    }
     for (const [producer, { chunk }] of this.producers)
       if (chunk < mark) this.producers.delete(producer)
   }
 
   /** Releases the oldest chunk. */
   shrink(): void {
-    this.release(Math.min(this.#first + 1, this.mark()))
+    if (this.#chunks.length === 0) this.#close()
+    this.release(this.#first + Math.min(1, this.#chunks.length))
   }
 
   /** All of it, in as few parts as is practical, so that one process adopts a producer's batches. */
   parts(): Buffer[] {
-    this.mark()
+    this.#close()
     const parts: Buffer[][] = []
     let size = Infinity
-    for (const chunk of this.#chunks) {
+    for (const { bytes } of this.#chunks) {
       if (size >= PART_BYTES) [parts[parts.length], size] = [[], 0]
-      parts.at(-1)!.push(chunk)
-      size += chunk.length
+      parts.at(-1)!.push(bytes)
+      size += bytes.length
     }
     return parts.map((chunks) => Buffer.concat(chunks))
   }
 
   *batches(): Generator<AcknowledgedBatch> {
-    this.mark()
-    for (const chunk of [...this.#chunks]) yield* readChunk(chunk)
+    this.#close()
+    this.#readers++
+    try {
+      for (const { bytes } of [...this.#chunks]) yield* readChunk(bytes)
+    } finally {
+      this.#readers--
+    }
+  }
+
+  #close(): void {
+    const open = this.#open
+    this.#open = undefined
+    if (!open?.length) return
+    // A small chunk is copied, so that it does not keep its writer's spare room.
+    const { length, bytes } = open
+    this.#chunks.push(length < CHUNK_BYTES ? new ByteWriter(length).raw(bytes) : open)
+    this.#chunkBytes += length
   }
 }

@@ -17,6 +17,12 @@ export class ByteWriter {
     return this.#buffer.subarray(0, this.#length)
   }
 
+  /** Starts again in the same buffer, over the bytes that it has given out. */
+  clear(): this {
+    this.#length = 0
+    return this
+  }
+
   /** `B` in Lua. */
   byte(value: number): this {
     const offset = this.#take(1)

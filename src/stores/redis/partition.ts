@@ -78,10 +78,10 @@ export class RedisPartition implements Retention {
   }
 
   checkpoint(): () => Promise<boolean> {
-    if (this.bytes === 0) return async () => true
     // After a loss, another process may have sent these batches again, too late for the flush.
     const history = (): string => (this.#era && `${this.#era} ${this.#confirmedAt} `) + this.#redone
     const [mark, before] = [this.#log.mark(), history()]
+    if (this.bytes === 0) return async () => true
     return async () => {
       await this.#confirmAnew()
       const isSafe = history() === before

@@ -8,32 +8,6 @@ local PRODUCER_TTL = '3110400000'
 
 if full then full.write_changed() end
 
--- A command that the ACL denies would stop the script halfway, and its earlier writes would stay. SETRANGE
--- comes first, and so needs no check.
-local function require_command(name, ...)
-  if redis.acl_check_cmd(name, KEYS[1], ...) then return end
-  error("NOPERM the user may not run the '" .. name .. "' command", 0)
-end
-
-require_command('SET', '')
-if written[1] then
-  require_command('DEL')
-  require_command('MSET', '')
-end
-if is_journaled then
-  require_command('RPUSH', '')
-  require_command('HSET', '', '')
-  require_command('HDEL', '')
-end
-
-for index = 3, value_count do
-  local last = lasts[index]
-  if last then
-    lasts[index] = timed[index] and pack('<di6', last, now) or pack('<d', last)
-    call('SETRANGE', KEYS[index], '0', lasts[index])
-  end
-end
-
 -- Keys with the same expiry are written together. TTLs are relative, because a test's clock may be far from
 -- the server's.
 local lists = {}
@@ -46,6 +20,26 @@ for i = 1, #written do
     lists[expires_at], length = list, #list
   end
   list[length + 1], list[length + 2], length = KEYS[index], values[index], length + 2
+end
+
+-- A command that the ACL denies would stop the script halfway, and its earlier writes would stay. SETRANGE comes
+-- first, and so needs no check.
+local function denied(name, ...)
+  return not redis.acl_check_cmd(name, KEYS[1], ...) and name
+end
+
+local refused = denied('SET', '') or lists[NEVER] and denied('MSET', '')
+  or is_journaled and (denied('RPUSH', '') or denied('HSET', '', '') or denied('HDEL', ''))
+for time in pairs(lists) do refused = refused or time <= now and denied('DEL') end
+if refused then error("NOPERM the user may not run the '" .. refused .. "' command", 0) end
+
+for index = 3, value_count do
+  local last = lasts[index]
+  if last then
+    last = timed[index] and pack('<di6', last, now) or pack('<d', last)
+    lasts[index] = last
+    call('SETRANGE', KEYS[index], '0', last)
+  end
 end
 
 for time, args in pairs(lists) do
