@@ -12,6 +12,7 @@ import type { Components } from '../src/service/compose.js'
 import { QuotaService } from '../src/service/quota_service.js'
 import { Runtime } from '../src/service/runtime.js'
 import { findMistake } from '../src/service/store_check.js'
+import { warnOfOtherFolders } from '../src/service/upkeep.js'
 import { composeFor } from './boot.js'
 
 /** A base type, so that an app's own `tenant` overrides it rather than clashing with it. */
@@ -86,7 +87,9 @@ export default class QuotasProvider {
       throw new QuotaError('E_QUOTA_STORE_REFUSED', message)
     }
     // A fault lets no call through, and a migration mends it without a restart.
-    if (mistake) this.#components.reporter.failure('Quotas cannot be counted', mistake)
+    const { store, folder, reporter } = this.#components.environment
+    if (mistake) reporter.failure('Quotas cannot be counted', mistake)
+    await warnOfOtherFolders(store, folder!, reporter)
   }
 
   /** The store's connections are its own, so it does not matter which provider shuts down first. */

@@ -1,10 +1,15 @@
+import { SETTLING_TIME } from '../core/counters/credits.js'
 import { QuotaError, StoreFault } from '../core/errors.js'
 import type { Reporter } from '../core/reporter.js'
+import { DAY } from '../core/windows/duration.js'
 import { parseBundleId, readBundle, type Contents } from './bundle.js'
 import { LONGEST_DEFERRAL } from './deferred_refunds.js'
 import type { Delivery } from './delivery.js'
 import type { Spool } from './spool.js'
 import type { StoreClient } from './store_client.js'
+
+/** The slots that keep a bundle from counting twice expire a day later. */
+const TOO_OLD = SETTLING_TIME - DAY
 
 type Parts = {
   client: StoreClient
@@ -39,9 +44,11 @@ export class Adoption {
   async #run(): Promise<void> {
     const { client, spool, reporter, isOwn } = this.#parts
     const [stuck, seenAt] = [new Set<number>(), new Map<string, number>()]
+    const breakers = [...client.breakers.values()]
+    if (breakers.length > 0 && breakers.every(({ failure }) => failure)) return
     let count = 0
     for (const id of await spool.list()) {
-      const { shard, kind } = parseBundleId(id) ?? {}
+      const { time, shard, kind } = parseBundleId(id) ?? {}
       if (shard === undefined || isOwn(id) || client.isStopped) continue
       const { partition, failure } = client.breaker(shard)
       // A later bundle may have the refund of a charge in this one, so it has to wait too.
@@ -51,6 +58,8 @@ export class Adoption {
         if (performance.now() - seenAt.get(id)! < LONGEST_DEFERRAL) continue
       }
       try {
+        if (Date.now() - time! > TOO_OLD)
+          throw new StoreFault('It is too old to tell whether it has been charged')
         count += await this.#adopt(id, shard)
       } catch (error) {
         if (error instanceof QuotaError)

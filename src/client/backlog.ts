@@ -9,13 +9,20 @@ import type { StoreClock } from './store_clock.js'
 const ITEMS_PER_BUNDLE = 1000
 /** The most operations that are sent at once, and that a new call waits behind. */
 const PAGE = 5000
+const BUNDLES_PER_PAGE = 100
 /** How long new calls follow the outage policy so that the backlog can go first. */
 const LONGEST_HOLD = 2000
 /** A saved bundle stays in memory too, up to this size, so that a short outage reads nothing back. */
 const MOST_CACHED_BYTES = 4 * 2 ** 20
 
-/** One of this process's bundles. Once it is saved, `bytes` may be gone. */
-type Entry = { id: string; size: number; bytes?: Buffer; state: 'new' | 'saving' | 'saved' }
+/** One of this process's bundles. Once it is saved, `bytes` may be gone. `folder`: it is in a file. */
+type Entry = {
+  id: string
+  size: number
+  bytes?: Buffer
+  state: 'new' | 'saving' | 'saved'
+  folder?: string
+}
 
 export type BacklogParts = {
   bundler: Bundler
@@ -115,6 +122,12 @@ export class Backlog {
     }
   }
 
+  /** The operations that are saved only on this machine, as far as they are in memory too. */
+  *inFiles(): Generator<[folder: string, PendingOperation[]]> {
+    for (const { folder, bytes } of this.#entries.values())
+      if (folder && bytes) yield [folder, readBundle(bytes).items]
+  }
+
   /** Sends it all, or stops if the store does not answer. */
   drain(): Promise<void> {
     return (this.#draining ??= this.#drain().finally(() => {
@@ -126,11 +139,13 @@ export class Backlog {
   async #drain(): Promise<void> {
     const holdsUntil = performance.now() + LONGEST_HOLD
     for (let goesOn = true; goesOn && !this.isEmpty && !this.#breaker.failure;) {
+      // Removals from the spool must keep up.
+      if (this.#saving.size > 2 * BUNDLES_PER_PAGE) await Promise.all(this.#saving)
       if (this.#entries.size === 0) this.seal()
       const page: [Entry, PendingOperation[]][] = []
       let size = 0
       for (const entry of this.#entries.values()) {
-        if (size > 0 && size + entry.size > PAGE) break
+        if (page.length === BUNDLES_PER_PAGE || (size > 0 && size + entry.size > PAGE)) break
         const list = await this.#prepare(entry).catch(() => undefined)
         if (!list) return
         page.push([entry, list])
@@ -178,7 +193,7 @@ export class Backlog {
     const { id, bytes } = entry
     entry.state = 'saving'
     try {
-      await this.#parts.spool.save({ id, bytes: bytes! })
+      entry.folder = (await this.#parts.spool.save({ id, bytes: bytes! })).folder
     } catch (error) {
       entry.state = 'new'
       return this.#parts.onSaveFailed(error)

@@ -22,14 +22,14 @@ export type Contents = {
 
 export type Bundle = { id: string; bytes: Buffer }
 
-const ID = /^\d{15}-([\da-f]+)-\d+-(\d+)-(pending|deferred|retained)$/
+const ID = /^(\d{15})-[\da-f]+-\d+-(\d+)-(pending|deferred|retained)$/
 
 /** Nothing if it is not a bundle's id. */
 export function parseBundleId(
   id: string
-): { origin: string; shard: number; kind: BundleKind } | undefined {
-  const [isId, origin, shard, kind] = ID.exec(id) ?? []
-  return isId ? { origin, shard: Number(shard), kind: kind as BundleKind } : undefined
+): { time: number; shard: number; kind: BundleKind } | undefined {
+  const [isId, time, shard, kind] = ID.exec(id) ?? []
+  return isId ? { time: Number(time), shard: Number(shard), kind: kind as BundleKind } : undefined
 }
 
 export function readBundle(bytes: Uint8Array): Contents {
@@ -52,14 +52,14 @@ export function following(
 
 /** Makes one process's bundles. Their ids sort in the order in which they were made. */
 export class Bundler {
-  readonly origin = randomBytes(8).toString('hex')
+  #origin = randomBytes(8).toString('hex')
   #count = 0
   #time = 0
 
   /** `shard` is any of the partition that they are for. */
   create(shard: number, kind: BundleKind, contents: Contents): Bundle {
     this.#time = Math.max(this.#time, Date.now())
-    const name = `${this.origin}-${String(++this.#count).padStart(9, '0')}`
+    const name = `${this.#origin}-${String(++this.#count).padStart(9, '0')}`
     const counts: number[] = []
     const items = contents.items.map((pending) => {
       const { slot, shard: own } = pending.operation

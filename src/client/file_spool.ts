@@ -9,29 +9,29 @@ function unlessMissing(error: NodeJS.ErrnoException): undefined {
 
 /** A file for each bundle, named by its id. */
 export class FileSpool implements SpoolPlace {
-  #folder: string
+  readonly folder: string
 
   constructor(folder: string) {
-    this.#folder = folder
+    this.folder = folder
   }
 
   async save({ id, bytes }: Bundle): Promise<void> {
-    const path = join(this.#folder, id)
-    await mkdir(this.#folder, { recursive: true })
+    const path = join(this.folder, id)
+    await mkdir(this.folder, { recursive: true })
     // No reader sees half of a bundle, even after a kill.
     await writeFile(`${path}.part`, bytes, { flush: true })
     await rename(`${path}.part`, path)
   }
 
   load(id: string): Promise<Buffer | undefined> {
-    return readFile(join(this.#folder, id)).catch(unlessMissing)
+    return readFile(join(this.folder, id)).catch(unlessMissing)
   }
 
   remove(id: string): Promise<void> {
-    return rm(join(this.#folder, id), { force: true })
+    return rm(join(this.folder, id), { force: true })
   }
 
   async list(): Promise<string[]> {
-    return (await readdir(this.#folder).catch(unlessMissing)) ?? []
+    return (await readdir(this.folder).catch(unlessMissing)) ?? []
   }
 }

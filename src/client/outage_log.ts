@@ -11,7 +11,13 @@ import type { CircuitBreaker } from './circuit_breaker.js'
 import { compensationsAfter } from './compensation.js'
 import { DeferredRefunds } from './deferred_refunds.js'
 import { Delivery, hasCounted } from './delivery.js'
-import { logLost, sumUnits, type Cancellation, type PendingOperation } from './pending_operation.js'
+import {
+  describeUsage,
+  logLost,
+  sumUnits,
+  type Cancellation,
+  type PendingOperation,
+} from './pending_operation.js'
 import type { Spool } from './spool.js'
 import type { StoreClient } from './store_client.js'
 import type { Unanswered } from './unanswered.js'
@@ -194,6 +200,16 @@ export class OutageLog {
         if (!this.#backlog(breaker.shard).hasRetained) this.#addRetained(breaker)
     }
     await Promise.all(this.#all.map((backlog) => this.#saveForGood(backlog)))
+
+    // A container's files may go with it, and then the log is all that is left.
+    const { client, reporter } = this.#parts
+    for (const [folder, list] of this.#all.flatMap((backlog) => [...backlog.inFiles()])) {
+      for (const saved of describeUsage(list, client.clock.now()))
+        reporter.logger.warn(
+          { folder, saved },
+          'Quota usage waits in files for the next process: keep that folder'
+        )
+    }
   }
 
   get #all(): Backlog[] {

@@ -65,7 +65,26 @@ export function correctSkew({ operation }: PendingOperation, skew: number): void
   moveToTime(operation, (operation.at += skew))
 }
 
-/** Logs amounts that the store will not get, in a form that an operator can enter again. */
+/** Their amounts, in a form that an operator can enter again, a log line's worth at a time. */
+export function* describeUsage(list: PendingOperation[], now: number): Generator<object[]> {
+  const usage = list
+    .flatMap((one) => (one.next?.verdict === 'applied' ? [one, one.next.pending] : one))
+    .flatMap(({ operation }) =>
+      operation.entries
+        .filter(({ amount }) => amount !== 0)
+        .map(({ tenantId, rule, subject, amount }) => ({
+          tenantId: tenantId === null ? null : String(tenantId),
+          quota: rule.quota,
+          subject,
+          amount,
+          at: new Date(pastTime(operation) ?? now).toISOString(),
+        }))
+    )
+  for (let from = 0; from < usage.length; from += LOGGED_AT_ONCE)
+    yield usage.slice(from, from + LOGGED_AT_ONCE)
+}
+
+/** Logs amounts that the store will not get. */
 export function logLost(
   { logger }: Reporter,
   list: PendingOperation[],
@@ -73,24 +92,9 @@ export function logLost(
   now: number
 ): void {
   for (const isInDoubt of [false, true]) {
-    const usage = list
-      .filter(({ doubt }) => !!doubt === isInDoubt)
-      .flatMap((one) => (one.next?.verdict === 'applied' ? [one, one.next.pending] : one))
-      .flatMap(({ operation }) =>
-        operation.entries
-          .filter(({ amount }) => amount !== 0)
-          .map(({ tenantId, rule, subject, amount }) => ({
-            tenantId: tenantId === null ? null : String(tenantId),
-            quota: rule.quota,
-            subject,
-            amount,
-            at: new Date(pastTime(operation) ?? now).toISOString(),
-          }))
-      )
     const caveat = isInDoubt ? ', and the store may or may not need this' : ''
-    for (let from = 0; from < usage.length; from += LOGGED_AT_ONCE) {
-      const page = usage.slice(from, from + LOGGED_AT_ONCE)
-      logger.error({ usage: page }, `Quota usage was not recorded: ${reason}${caveat}`)
-    }
+    const group = list.filter(({ doubt }) => !!doubt === isInDoubt)
+    for (const usage of describeUsage(group, now))
+      logger.error({ usage }, `Quota usage was not recorded: ${reason}${caveat}`)
   }
 }

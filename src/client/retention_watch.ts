@@ -48,9 +48,10 @@ export class RetentionWatch {
       const retention = client.store.retention?.(partition)
       if (!retention?.bytes) continue
       all.push(retention)
-      // Any batch makes the store look for what it has lost, and an idle process would send none.
-      if (retention.isInDoubt && !failure)
-        Promise.resolve(client.send(blankRead(shard), client.clock.now())).catch(() => {})
+      if (!retention.isInDoubt || failure) continue
+      // An idle process would notice neither a loss nor an outage, in which the batches are saved.
+      const read = client.send(blankRead(shard), client.clock.now())
+      void Promise.allSettled([read, retention.check()])
     }
 
     const total = (): number => all.reduce((sum, { bytes }) => sum + bytes, 0)

@@ -8,6 +8,8 @@ const SHUNNED_FOR = 5000
 
 /** Somewhere that bundles outlive the process. */
 export interface SpoolPlace {
+  /** Set if it is on this machine's disk. */
+  readonly folder?: string
   save(bundle: Bundle): Promise<void>
   /** Nothing if it does not have the bundle. */
   load(id: string): Promise<Buffer | undefined>
@@ -29,11 +31,11 @@ export class Spool {
     return this.#places.length > 0
   }
 
-  /** Rejects if no place took it. */
-  async save(bundle: Bundle): Promise<void> {
-    const attempts: Promise<void>[] = []
+  /** Returns the place that took it, and rejects if none did. */
+  async save(bundle: Bundle): Promise<SpoolPlace> {
+    const attempts: Promise<SpoolPlace>[] = []
     for (const place of this.#inOrder()) {
-      attempts.push(place.save(bundle))
+      attempts.push(place.save(bundle).then(() => place))
       const all = Promise.allSettled(attempts).then(() => {
         if (this.#saving.get(bundle.id) === all) this.#saving.delete(bundle.id)
       })
@@ -44,7 +46,7 @@ export class Spool {
         this.#failedAt.set(place, performance.now())
       }
     }
-    await Promise.any(attempts)
+    return Promise.any(attempts)
   }
 
   /** Nothing if it has been removed. Rejects if a place that may have it is unreachable. */

@@ -1,6 +1,6 @@
 import type { Adoption } from '../client/adoption.js'
 import type { StoreClient } from '../client/store_client.js'
-import { QuotaError, invalidArgument, invalidConfig } from '../core/errors.js'
+import { QuotaError, StoreFault, invalidArgument, invalidConfig } from '../core/errors.js'
 import type { Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
@@ -50,6 +50,8 @@ export type LedgerParts = {
 
 /** Long enough for an SQL statement of a large flush. */
 export const STATEMENT_TIMEOUT = 10_000
+
+const MOST_ROUNDS = 4
 
 /** The durable record in SQL. Every process writes to it in the background. */
 export class Ledger {
@@ -163,18 +165,26 @@ export class Ledger {
     await this.#withDeadline(this.#parts.preparation.checkSchema())
   }
 
-  /** Without `flushes`, or if that fails, usage stays in the journal for the next process. */
-  async stop(flushes: boolean): Promise<void> {
+  /**
+   * Without `flushes`, or if that fails, usage stays in the journal for the next process. Returns
+   * false if the ledger's tables are gone, as at the end of a test run.
+   */
+  async stop(flushes: boolean): Promise<boolean> {
     this.#closed = true
     clearInterval(this.#timer)
-    if (flushes) await withTimeout(this.flush(), STATEMENT_TIMEOUT, 'The ledger').catch(() => {})
+    try {
+      if (flushes) await withTimeout(this.flush(), STATEMENT_TIMEOUT, 'The ledger')
+      return true
+    } catch (error) {
+      return !(error instanceof StoreFault)
+    }
   }
 
   async #flushPartition(partition: number): Promise<void> {
     await this.#parts.preparation.prepareLedger(partition)
     const retention = this.#parts.client.store.retention?.(partition)
     // Batches that the store turns out to have lost are sent again, and need another flush.
-    for (let isSafe = false; !isSafe;) {
+    for (let round = 0, isSafe = false; !isSafe && round < MOST_ROUNDS; round++) {
       const release = retention?.checkpoint()
       await this.#flushers.get(partition)!.flush()
       isSafe = (await release?.()) ?? true

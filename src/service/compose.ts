@@ -135,8 +135,9 @@ export function compose(environment: Environment): Components {
       await observer.watchlist.publish().catch(() => {})
       await outageLog.stop()
       stopUpkeep()
-      await Promise.all([outageLog.save(), ledger?.stop(client.wasUsed && !outageLog.downSince)])
-      await outageLog.close(!!ledger)
+      const stopping = ledger?.stop(client.wasUsed && !outageLog.downSince)
+      await outageLog.save()
+      await outageLog.close((await stopping) ?? false)
       await environment.ledger?.database.close()
       await store.close()
     },

@@ -1,9 +1,11 @@
-import { join } from 'node:path'
+import { glob } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
 import { FileSpool } from '../client/file_spool.js'
 import type { OutageLog } from '../client/outage_log.js'
 import type { RetentionWatch } from '../client/retention_watch.js'
 import { Spool, type SpoolPlace } from '../client/spool.js'
 import { digest } from '../core/keys.js'
+import type { Reporter } from '../core/reporter.js'
 import { SqlSpool } from '../ledger/sql_spool.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { Database } from '../stores/sql/database.js'
@@ -12,11 +14,33 @@ import type { Database } from '../stores/sql/database.js'
 const TICK = 400
 const TICKS_PER_ADOPTION = 5
 
+function folderName(store: QuotaStore): string {
+  return digest(store.identity ?? store.dependency)
+}
+
+/** Usage that was saved under another address of the store would otherwise go unnoticed. */
+export async function warnOfOtherFolders(
+  store: QuotaStore,
+  folder: string,
+  { logger }: Reporter
+): Promise<void> {
+  const own = folderName(store)
+  const others = new Set<string>()
+  for await (const file of glob('*/*-pending', { cwd: folder })) others.add(dirname(file))
+  others.delete(own)
+  for (const other of others) {
+    logger.warn(
+      { from: join(folder, other), to: join(folder, own) },
+      'Quota usage is saved for a store at another address. If it belongs in this store, move the files'
+    )
+  }
+}
+
 /** The ledger's database comes first, since a machine's files may go with the machine. */
 export function createSpool(store: QuotaStore, database?: Database, folder?: string): Spool {
   const places: SpoolPlace[] = []
   if (database && store.journal) places.push(new SqlSpool(database, store.journal.source(0)))
-  if (folder) places.push(new FileSpool(join(folder, digest(store.identity ?? store.dependency))))
+  if (folder) places.push(new FileSpool(join(folder, folderName(store))))
   return new Spool(store.applyNow ? [] : places)
 }
 

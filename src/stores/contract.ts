@@ -77,8 +77,10 @@ export type Restoration = {
  */
 export interface Retention {
   readonly bytes: number
-  /** The connection has broken since the store was last seen to have them all. */
+  /** The store may lack some of them, as after a broken connection. */
   readonly isInDoubt: boolean
+  /** Looks for lost batches now. */
+  check(): Promise<void>
   /**
    * Call the result once all that is kept now has become safe. It lets go of that, unless the store
    * may have been without some of it meanwhile. Then it returns false.

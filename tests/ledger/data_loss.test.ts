@@ -155,6 +155,35 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       })
     })
 
+    test('a lost refund waits for the lost charge of another process', async () => {
+      const [app, proxy] = [await scene(), kind === 'redis' && (await proxyTo(redis.port))]
+      const charger = await start({
+        store: proxy ? proxy.config : redis.config,
+        sql: backend.server.config,
+      })
+      await app.quotas.grant(app.tenant, 'tokens', 500, { id: 'pack' })
+      const { id } = await charger.quotas.attempt(app.tenant, { tokens: 5400 })
+      expect(await app.quotas.refund(id)).toBe(true)
+      if (proxy) proxy.cut()
+      await restart()
+      await app.quotas.getUsage(app.tenant, 'tokens')
+      if (proxy) proxy.heal()
+      await eventually(() => charger.ledger.flush())
+      await eventually(async () => expect(await app.totals()).toEqual([0, 0]))
+      expect((await app.quotas.check(app.tenant, TOKENS)).statuses[0].credits).toBe(500)
+    })
+
+    test('a key that was replaced with one of another type comes back', async () => {
+      const app = await scene()
+      for (const node of nodes()) {
+        for (const key of await node.call('keys', '*}cf*:calls:*')) {
+          await node.call('del', key)
+          await node.call('rpush', key, 'oops')
+        }
+      }
+      expect(await app.quotas.consume(app.tenant, 'calls')).toBe(2)
+    })
+
     test("emptying Redis and the ledger's two tables starts afresh", async () => {
       const { quotas, tenant } = await scene()
       await quotas.track(tenant, 'tokens', 1000)

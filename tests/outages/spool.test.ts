@@ -2,6 +2,7 @@ import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { describe, expect, test, type TestContext } from 'vitest'
+import { warnOfOtherFolders } from '../../src/service/upkeep.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { createHarness } from '../../src/testing/harness.js'
 import { startProxy } from '../helpers/proxy.js'
@@ -66,6 +67,7 @@ describe.skipIf(!has('redis-server')).concurrent('pending usage', () => {
       await held.commit({ bulk: 4 })
       await (end === 'kill' ? first.kill() : first.components.close())
       expect(first.logs.filter(({ fields }) => fields.usage)).toEqual([])
+      expect(first.logs.some(({ fields }) => fields.saved)).toBe(end === 'shutdown')
 
       proxy.heal()
       const later = await Promise.all([startProcess(), startProcess(), startProcess()])
@@ -108,31 +110,33 @@ describe.skipIf(!has('redis-server')).concurrent('pending usage', () => {
     const { redis, files, startProcess } = await startScene(t)
     const first = await startProcess()
     await first.quotas.consume(acme, 'bulk', 1)
-    await redis.call('save')
     await first.quotas.consume(acme, 'bulk', 10)
     await redis.kill()
     await first.quotas.consume(acme, 'bulk', 100)
     await first.kill()
     await redis.start()
     const later = await startProcess()
-    await eventually(() => files().length === 0)
+    while (files().length > 0) await later.quotas.track({ id: 'busy' }, 'bulk')
     expect(await later.usage()).toBe(111)
   })
 
   test("is left alone by another store's process, and outlasts a damaged neighbour", async (t) => {
-    const { proxy, files, startProcess } = await startScene(t)
+    const { proxy, folder, files, startProcess } = await startScene(t)
     const first = await startProcess()
     proxy.cut()
     await first.quotas.track(acme, 'bulk', 3)
     await first.kill()
     proxy.heal()
     const [{ parentPath, name }] = files()
-    const damaged = join(parentPath, name.replace(/^\d{5}/, '00000'))
+    const damaged = join(parentPath, name.replace(/-[\da-f]{16}-/, '-0-'))
     writeFileSync(damaged, 'not a bundle')
 
     const stranger = await startProcess({ prefix: 'tests' })
     await stranger.components.outageLog.adoption.run()
     expect([await stranger.usage(), files().length]).toEqual([0, 2])
+    const { store, reporter } = stranger.components.environment
+    await warnOfOtherFolders(store, folder, reporter)
+    expect(stranger.logs).toMatchObject([{ level: 'warn', fields: { from: parentPath } }])
     const later = await startProcess()
     await eventually(() => files().length === 1)
     expect([await later.usage(), existsSync(damaged)]).toEqual([3, true])

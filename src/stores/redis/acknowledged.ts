@@ -42,7 +42,6 @@ export class AcknowledgedLog {
   #open: ByteWriter | undefined
   /** Full chunks to fill again. New buffers at this rate would keep the garbage collector busy. */
   #spare: ByteWriter[] = []
-  #readers = 0
 
   get bytes(): number {
     return this.#chunkBytes + (this.#open?.length ?? 0)
@@ -80,7 +79,7 @@ export class AcknowledgedLog {
     for (; this.#first < mark; this.#first++) {
       const chunk = this.#chunks.shift()!
       this.#chunkBytes -= chunk.length
-      if (chunk.length >= CHUNK_BYTES && this.#readers === 0) this.#spare.push(chunk)
+      if (chunk.length >= CHUNK_BYTES) this.#spare.push(chunk)
     }
     for (const [producer, { chunk }] of this.producers)
       if (chunk < mark) this.producers.delete(producer)
@@ -107,12 +106,8 @@ export class AcknowledgedLog {
 
   *batches(): Generator<AcknowledgedBatch> {
     this.#close()
-    this.#readers++
-    try {
-      for (const { bytes } of [...this.#chunks]) yield* readChunk(bytes)
-    } finally {
-      this.#readers--
-    }
+    // Copies, because a chunk can be released and filled again while its batches are being sent.
+    for (const chunk of this.#chunks.map(({ bytes }) => Buffer.from(bytes))) yield* readChunk(chunk)
   }
 
   #close(): void {

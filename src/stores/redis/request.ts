@@ -53,6 +53,10 @@ export function previousOf(request: Buffer): number {
   return request.readDoubleLE(16)
 }
 
+export function withoutPrevious(request: Buffer): Buffer {
+  return Buffer.from(request).fill(0, 16, 24)
+}
+
 /** The request of a batch that Redis has lost, to be run at `now`. */
 export function redoRequest(request: Buffer, now: number | undefined): Buffer {
   const copy = Buffer.from(request)

@@ -11,8 +11,11 @@ import { RESTORE_SCRIPT } from './scripts.js'
 const PATIENCE = 1000
 const PAGES_ADOPTED_PER_SEGMENT = 50
 
-/** The time between two rebuilds. `isFirst`: it began with an empty ledger. */
-export type Era = { id: string; isFirst: boolean }
+/**
+ * The time between two rebuilds. `isFirst`: it began with an empty ledger. `server` changes with each
+ * restart and failover, and is blank if Redis does not say.
+ */
+export type Era = { id: string; isFirst: boolean; server: string }
 
 type Parts = {
   connection: Connection
@@ -76,9 +79,9 @@ export class Restorer {
   async #verify(): Promise<Era> {
     const { ledger, source } = this.#parts
     for (let isCurrent = false; ;) {
-      const state = await this.#step<[Buffer, number, number] | null>([], 'state')
-      if (state && (isCurrent || state[1] === 1))
-        return { id: `${state[0]}`, isFirst: state[2] === 1 }
+      const state = await this.#step<[Buffer, Buffer, number, number] | null>([], 'state')
+      if (state && (isCurrent || state[2] === 1))
+        return { id: `${state[0]}`, server: `${state[1]}`, isFirst: state[3] === 1 }
 
       // Limits stay on while SQL is away. The next flush makes the comparison.
       const reading = ledger.position(source)

@@ -4,11 +4,10 @@
 -- as a byte and each entry's reading. A `bare` outcome has 128 added to the byte, and goes on with a time, a
 -- text and any stored readings, the last two with their lengths.
 --
--- Takes: names (pack, unpack_struct, sub, NEVER, DAY), request (now), storage (write_marker),
---   records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
---   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits), counter (op,
---   edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
---   corrections (refund, lower, set_usage, reset)
+-- Takes: names (pack, unpack_struct, sub, NEVER, DAY), request (now), storage (write_marker), records (marker_time,
+--   read_marker, add_replays, delete_marker), holds (add_hold, drop_hold), credits (MOST_GRANTS, SETTLING_TIME,
+--   has_grant, open_credits, add_credits, revoke_credits), counter (op, edit_balance, result_of, fits, overflows,
+--   refuse, reading), charges (journal, learn_terms, charge, refresh), corrections (refund, lower, set_usage, reset)
 -- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8

@@ -3,7 +3,8 @@
 -- write, instead of failing halfway.
 --
 -- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED), request (request, position,
---   purpose), stamp (REDO), reply (size), full_rules (full, load_full_rules), shortcut (shortcut, keyed_shortcut)
+--   purpose), stamp (REDO), reply (size), full_rules (full, load_full_rules), shortcut (shortcut, keyed_shortcut),
+--   commit (reply)
 
 --#include names
 --#include request
@@ -40,12 +41,16 @@ local function run_all()
   end
 end
 
+-- After a redo, the reply has a byte for each operation, which is 1 if that has to wait for its charge.
+local waiting
 if purpose == REDO then
+  waiting = ''
   local _, at = unpack_struct('<dd', ARGV[3])
   load_full_rules()
   for i = 1, #ARGV[4] do
     local action, count = unpack_struct(HEAD_AND_ENTRY, request, position)
-    full.redo(action, count, ARGV[4]:byte(i) == 1 and at)
+    local how = ARGV[4]:byte(i)
+    waiting = waiting .. (full.redo(action, count, how > 0 and at, how == 1) and '\1' or '\0')
   end
 end
 
@@ -59,3 +64,5 @@ while true do
 end
 
 --#include commit
+
+return waiting and { 'redone', waiting } or reply

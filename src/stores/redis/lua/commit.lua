@@ -3,6 +3,7 @@
 -- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (now, value_count, values),
 --   backups (is_journaled, back_up), storage (written, expiries, lasts, timed), stamp (stamp),
 --   reply (parts, pack_numbers), journal (lines), full_rules (full)
+-- Gives: reply
 
 local PRODUCER_TTL = '3110400000'
 
@@ -69,4 +70,3 @@ if is_journaled then
   written[#written + 1], values[1] = 1, reply
   back_up(written, lasts)
 end
-return reply

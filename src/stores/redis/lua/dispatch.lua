@@ -3,8 +3,8 @@
 -- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED),
 --   request (request, rules, now, position, values), reply (parts, size, pack_numbers), storage (decoded),
 --   journal (new_line), algorithms (work, algorithms), counter (op, counter_at, save_counter, result_of, must_wait,
---   open_balance, open_counter, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries,
---   operations, bare, run_once), damage (damaged_key)
+--   open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN,
+--   DAMAGED, entries, operations, bare, run_once), damage (damaged_key)
 -- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate and block time.
@@ -118,8 +118,16 @@ local function run(action, count)
   parts[#parts + 1] = outcome
 end
 
+-- Whether it is a refund that any process could have made, of a charge that may have yet to be redone.
+local function lacks_charge(count)
+  for i = 1, op.rare.once and op.rare.origins and count or 0 do
+    local entry = entries[i]
+    if entry.rule.billed and plan_usage(entry) + paid_usage(entry) < -entry.amount then return true end
+  end
+end
+
 -- Its caller went ahead at `at`, so the operation is now late usage, which nothing refuses.
-local function apply_late(at, count, offset, fields)
+local function apply_late(at, may_wait, count, offset, fields)
   op.at, op.is_late, op.is_present = min(op.at, at), true, false
   op.limits_at, op.reserved_at = min(op.limits_at, at), min(op.reserved_at, at)
   open_entries(count, offset, fields)
@@ -127,15 +135,18 @@ local function apply_late(at, count, offset, fields)
     op.enforcement = 'force'
     for i = 1, count do entries[i].unchecked = entries[i].amount end
   end
+  if may_wait and lacks_charge(count) then return true end
   apply(count)
 end
 
--- For a batch that Redis has lost: applies the operation again if it was applied then, at `at`.
-local function redo(action, count, at)
+-- For a batch that Redis has lost: applies the operation again if it was applied then, at `at`. Returns
+-- true if it has to wait.
+local function redo(action, count, at, may_wait)
   local offset, fields = read_operation(action, count)
   if not at then return end
-  local is_done, failure = pcall(apply_late, at, count, offset, fields)
-  if not is_done then damaged_key(count, failure) end
+  local is_done, result = pcall(apply_late, at, may_wait, count, offset, fields)
+  if is_done then return result end
+  damaged_key(count, result)
 end
 
 -- For the shortcut: the decoded counter, if its algorithm alone can decide a charge.

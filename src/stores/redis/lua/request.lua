@@ -10,7 +10,9 @@
 --            The tail: the quotas whose balances were sent, how each key is backed up, each RULE, the tail's own
 --            position, and the number of keys before the sets of holds.
 -- ARGV[2]    with the ledger on, the era of the data that the sender has verified
--- ARGV[3,4]  to redo a batch, its first reply and a byte for each operation, which is 1 if that was applied
+-- ARGV[3,4]  to redo a batch, its first reply and a byte for each operation: 0 to skip it, 1 to apply it, and 2 to
+--            apply it even if it is a refund whose charge is missing
+-- ARGV[5]    if set, the redo waits for this sequence of the producer whose stamp is the last key
 --
 -- An operation is its action, its number of entries, and each ENTRY: key, rule, amount, group, balance, holds.
 -- KEY_FIELDS follow if the action has the KEYED flag, and dispatch.lua's FIELDS if it has DESCRIBED.

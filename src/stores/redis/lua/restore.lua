@@ -24,11 +24,12 @@ local function put(key, value, ttl)
   if ttl == '' then call('SET', key, value) else call('SET', key, value, 'PX', ttl) end
 end
 
--- Returns nil if data is missing. Otherwise the era, 1 if there has been no restart or failover since the data was
--- last compared with the ledger, and 1 if the era began with an empty ledger.
+-- Returns nil if data is missing. Otherwise the era, the server, 1 if there has been no restart or failover since
+-- the data was last compared with the ledger, and 1 if the era began with an empty ledger.
 function steps.state()
   if not is_intact() then return false end
-  return { head.era, head.server ~= '' and head.server == server() and 1 or 0, head.first and 1 or 0 }
+  local id = server()
+  return { head.era, id, id ~= '' and head.server == id and 1 or 0, head.first and 1 or 0 }
 end
 
 -- Returns nil if the data follows from the ledger's, or else the id and the cause of the rebuild to join.
@@ -131,7 +132,7 @@ function steps.revive(segment)
   local count = 0
   for i = 1, #KEYS - OWN_KEYS do
     local key, copy, value, ttl = KEYS[OWN_KEYS + i], unpack(ARGV, 3 * i, 3 * i + 2)
-    if call('EXISTS', key) == 0 and (copy_of(key) or '') == copy then
+    if call('TYPE', key).ok ~= 'string' and (copy_of(key) or '') == copy then
       if value == '' then call('HSET', CHANGED, key, '') else put(key, value, ttl) end
       count = count + (value == '' and 0 or 1)
     end

@@ -4,9 +4,10 @@
 -- cancelled sequence, -1, and the last sequence that ran.
 --
 -- A number alone as the reply is that last sequence, and means that this batch did not run and never will.
--- { 'balances', list } asks for the batch again with the balances of those quotas.
+-- { 'balances', list } asks for the batch again with the balances of those quotas, and { 'early' } for a redo that
+-- came before the one that it follows.
 --
--- Takes: names (pack, unpack_struct, NEVER), request (sequence, previous, purpose, values, sent_balances),
+-- Takes: names (KEYS, call, pack, unpack_struct, NEVER), request (sequence, previous, purpose, values, sent_balances),
 --   storage (write)
 -- Gives: REDO, stamp
 
@@ -15,22 +16,24 @@ local CANCEL, REDO = 1, 2
 -- Set if it is not to be this run's reply.
 local stamp
 
-local last, applied, is_cancelled = 0, 0, false
-if values[1] then
-  local time
-  last, time = unpack_struct('<dd', values[1])
-  is_cancelled = time < 0
-  applied = is_cancelled and unpack_struct('<d', values[1], 17) or last
+-- The last sequence that was run or cancelled, and the last that was run.
+local function read_stamp(value)
+  if not value then return 0, 0 end
+  local last, time = unpack_struct('<dd', value)
+  return last, time < 0 and unpack_struct('<d', value, 17) or last
 end
+
+local last, applied = read_stamp(values[1])
 
 if purpose == REDO then
   if applied >= sequence or last == sequence then return pack('<d', applied) end
+  if ARGV[5] and select(2, read_stamp(call('GET', KEYS[#KEYS]))) < tonumber(ARGV[5]) then return { 'early' } end
   stamp = last > sequence and pack('<ddd', last, -1, sequence) or ARGV[3]
 else
   if applied < previous and purpose ~= CANCEL then
     return redis.error_reply('LOST Redis has lost writes that it acknowledged')
   end
-  if last == sequence and values[1] and not is_cancelled then return values[1] end
+  if last == sequence and applied == sequence and values[1] then return values[1] end
   if last >= sequence then return pack('<d', applied) end
   if purpose == CANCEL then stamp = pack('<ddd', sequence, -1, applied) end
 end
