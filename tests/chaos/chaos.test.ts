@@ -1,16 +1,23 @@
 import { describe, expect, test } from 'vitest'
 import { has } from '../helpers/servers.js'
-import { runChaos } from './run.js'
-import { RUNS } from './runs.js'
+import { runChaos, type Options } from './run.js'
+import { RUNS, type Run } from './runs.js'
 
 const SHORT = { seed: 1, decisions: 10_000, processes: 2 }
 
-describe.skipIf(!has('redis-server') || !has('initdb')).concurrent('a short chaos run', () => {
+const lacksServers = !has('redis-server') || !has('initdb')
+
+async function expectExact(options: Options) {
+  const run = await runChaos(options)
+  expect(run.wrong.slice(0, 10), run.timeline).toEqual([])
+  expect(run.failed, run.timeline).toEqual([])
+  return run
+}
+
+describe.skipIf(lacksServers).concurrent('a short chaos run', () => {
   test.for(['standalone', 'cluster'] as const)('is exact on %s', async (name) => {
-    const run = await runChaos({ ...RUNS[name], ...SHORT, faults: 9 })
-    expect(run.wrong, run.timeline).toEqual([])
-    expect(run.failed, run.timeline).toEqual([])
-    expect(Math.min(...Object.values(run.counts))).toBeGreaterThan(0)
+    const { counts } = await expectExact({ ...RUNS[name], ...SHORT, faults: 9 })
+    expect(Math.min(...Object.values(counts))).toBeGreaterThan(0)
   })
 
   test('finds the difference when batches have no ids', async () => {
@@ -21,5 +28,30 @@ describe.skipIf(!has('redis-server') || !has('initdb')).concurrent('a short chao
       unprotected: true,
     })
     expect(failed).toEqual(expect.arrayContaining(['storeOff', 'ledgerOff', 'overageOff']))
+  })
+})
+
+/** One fault of each of these kinds. */
+function shortened(run: Run, names: string[]): Options {
+  const kinds = Object.fromEntries(names.map((name) => [name, run.kinds[name]]))
+  return { ...run, ...SHORT, kinds, faults: names.length }
+}
+
+// One at a time, because a process that is starved of CPU cannot save its usage within a second.
+describe.skipIf(lacksServers)('a short chaos run in which Redis loses data', () => {
+  test.for([
+    ['dumps', ['restart', 'restart-twice', 'sql-cut+restart']],
+    ['empty', ['restart', 'stalled-replies+restart', 'sql-cut+restart']],
+    ['evictions', Object.keys(RUNS.evictions.kinds)],
+    ['sentinel', ['cut-replica+failover', 'stalled-replica+failover']],
+    ['replicas', ['cut-replica+failover', 'stalled-replica+failover']],
+  ] as const)('is exact with %s', async ([name, kinds]) => {
+    await expectExact(shortened(RUNS[name], [...kinds]))
+  })
+
+  test('loses no more than the last second of a killed process', async () => {
+    const kinds = ['restart+sigterm', 'sql-cut+restart+sigkill']
+    const { kills } = await expectExact(shortened(RUNS.processes, kinds))
+    expect(kills.lastSecond).toBeGreaterThan(0)
   })
 })
