@@ -1,15 +1,9 @@
 import type { CreditResult } from '../src/admin/operator.js'
 import type { TenantLabel } from '../src/admin/replies.js'
+import { wholeNumber } from '../src/core/parsers/number.js'
 import { tenantPath, write, type Fields, type Meter } from './api.js'
 import type { Question } from './confirm.js'
 import { count } from './format.js'
-
-/**
- * Accepts "10,000", since the page prints numbers that way. "1,5" is left for the server to refuse.
- */
-function ungrouped(text: string): string {
-  return /^\d{1,3}([, ]\d{3})+$/.test(text.trim()) ? text.replace(/[, ]/g, '') : text
-}
 
 export function toGrant({ id, name }: TenantLabel, quota: string): Question {
   // Made once for the dialog, so that a second try after a lost reply cannot grant twice.
@@ -28,12 +22,11 @@ export function toGrant({ id, name }: TenantLabel, quota: string): Question {
         </label>
       </>
     ),
-    async act(fields) {
-      const amount = ungrouped(fields.amount)
-      const body = { quota, amount, id: grantId, expiresAt: fields.expiresAt || undefined }
+    async act({ amount, expiresAt }) {
+      const body = { quota, amount, id: grantId, expiresAt: expiresAt || undefined }
       const { meta } = await write<CreditResult>('POST', tenantPath(id, '/quotas/grants'), body)
       return meta.applied
-        ? `Granted ${count(Number(amount))} ${quota} credits.`
+        ? `Granted ${count(wholeNumber(amount)!)} ${quota} credits.`
         : 'The first try had gone through, so nothing more was granted.'
     },
   }
@@ -63,10 +56,9 @@ export function toSet({ id, name }: TenantLabel, { quota, used }: Meter): Questi
         New usage <input name="value" inputMode="numeric" autocomplete="off" required />
       </label>
     ),
-    async act(fields) {
-      const value = ungrouped(fields.value)
+    async act({ value }) {
       await write('PUT', tenantPath(id, '/quotas/usage'), { quota, value })
-      return `${quota} is set to ${count(Number(value))}.`
+      return `${quota} is set to ${count(wholeNumber(value)!)}.`
     },
   }
 }

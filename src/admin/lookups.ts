@@ -2,6 +2,7 @@ import { QuotaError, invalidConfig, show } from '../core/errors.js'
 import { ClientFacingException, InvalidInputException } from '../core/exceptions.js'
 import { matchName } from '../core/input.js'
 import type { AnyTenant } from '../core/types.js'
+import type { Ledger } from '../ledger/ledger.js'
 import type { Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
 import type { Settings } from '../service/settings.js'
@@ -38,6 +39,24 @@ export async function requireTenant(settings: Settings, id: string): Promise<Any
   if (!tenant && id !== id.trim()) tenant = await findTenant(settings, id.trim())
   if (tenant) return tenant
   throw new ClientFacingException('E_TENANT_NOT_FOUND', `No tenant has the id ${show(id)}`, 404)
+}
+
+/** Like `requireTenant`, for a tenant that may have been deleted, so the ledger is asked first. */
+export async function billedTenantId(
+  settings: Settings,
+  ledger: Ledger,
+  id: string
+): Promise<string> {
+  const trimmed = id.trim()
+  const hasRows = async (tenantId: string): Promise<boolean> =>
+    !(await (await ledger.export({ tenantId })).next()).done
+  if (id === trimmed || (await hasRows(id)) || !(await hasRows(trimmed))) return id
+
+  const tenant = settings.findTenant && (await findTenant(settings, id))
+  if (tenant?.id !== id) return trimmed
+  throw new InvalidInputException(
+    `The tenant ${show(id)} has no rows, but ${show(trimmed)} has. For those, remove the spaces`
+  )
 }
 
 export function tenantLabel({ id, name }: AnyTenant): TenantLabel {

@@ -12,9 +12,9 @@ export async function probe(
   admin: Admin,
   tenant: AnyTenant | null,
   quota: string,
-  options?: ProbeOptions
+  { amount, subjects }: ProbeOptions = {}
 ): Promise<Decision> {
-  const decision = await admin.service.check(tenant, { [quota]: options?.amount || 1 }, options)
+  const decision = await admin.service.check(tenant, { [quota]: amount || 1 }, { subjects })
   if (!decision.degraded) return decision
   const { dependency } = admin.parts.client.store
   throw new DependencyUnavailableException(dependency, 'check', undefined)
@@ -27,7 +27,9 @@ export async function readMeters(
   options?: ProbeOptions
 ): Promise<{ plan: string; meters: Meter[] }> {
   const { reader, clock } = admin.parts
-  const { plan, statuses } = await reader.read('snapshot', tenant, quotas, options)
+  const { plan, statuses } = await reader.read('snapshot', tenant, quotas, {
+    subjects: options?.subjects,
+  })
 
   const toMeter = async (status: QuotaStatus): Promise<Meter> => {
     if (status.remaining >= (options?.amount || 1) && !status.blockedUntil) {

@@ -11,8 +11,15 @@ import type { Change } from '../ledger/history.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import type { Quota } from '../plans/quota.js'
 import type { QuotaService } from '../service/quota_service.js'
+import { meantSubject } from '../usage/typed_subject.js'
 import type { Admin, AdminParts } from './admin.js'
-import { quotaNamed, requireTenant, tenantLabel, tenantQuotaNamed } from './lookups.js'
+import {
+  billedTenantId,
+  quotaNamed,
+  requireTenant,
+  tenantLabel,
+  tenantQuotaNamed,
+} from './lookups.js'
 import { probe, readMeters } from './meters.js'
 import type { SubjectReport } from './replies.js'
 import { validate } from './validators.js'
@@ -29,7 +36,7 @@ type Subject = { tenant: AnyTenant | null; per: string; subject: string; quotas:
 export class Operator {
   #admin: Admin
   #service: QuotaService
-  #parts: Pick<AdminParts, 'settings' | 'plans' | 'clock' | 'ledger'>
+  #parts: Pick<AdminParts, 'settings' | 'plans' | 'clock' | 'ledger' | 'reader'>
   #actor: string
 
   constructor(admin: Admin, actor: string) {
@@ -113,12 +120,13 @@ export class Operator {
     return this.#report(found)
   }
 
-  /** The tenant is not looked up: one that was deleted may still have to be billed. */
+  /** The tenant need not exist: one that was deleted may still have to be billed. */
   async export(input: unknown): Promise<{ format: ExportFormat; rows: AsyncIterable<BillingRow> }> {
     const { format = 'csv', tenant, quota, from, to, since } = validate.export(input)
     const name = quota && quotaNamed(this.#parts.plans, quota).name
-    const options = { from, to, since, tenantId: tenant, quota: name }
-    return { format, rows: await requireLedger(this.#parts.ledger).export(options) }
+    const ledger = requireLedger(this.#parts.ledger)
+    const tenantId = tenant && (await billedTenantId(this.#parts.settings, ledger, tenant))
+    return { format, rows: await ledger.export({ from, to, since, tenantId, quota: name }) }
   }
 
   #tenant(id: string): Promise<AnyTenant> {
@@ -145,9 +153,7 @@ export class Operator {
     if (quotas.length === 0) {
       throw new InvalidInputException(`"${per}" is counted within a tenant: give the tenant too`)
     }
-    // Spaces can matter in an app's own ids, but never in an address.
-    const subject = per === 'ip' ? given.subject.trim() || given.subject : given.subject
-    return { tenant, per, subject, quotas }
+    return meantSubject(this.#parts.reader, { tenant, per, subject: given.subject, quotas })
   }
 
   async #report({ tenant, per, subject, quotas }: Subject): Promise<SubjectReport> {

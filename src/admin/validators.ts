@@ -1,7 +1,9 @@
 import { quoteAll, show } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
-import { WHOLE_NUMBER, idText, parseTime, wholeNumber } from '../core/input.js'
-import { Options, type Wording } from '../core/options.js'
+import { idText } from '../core/input.js'
+import { Options, type Expected, type Wording } from '../core/options.js'
+import { expectedDate, parseTime } from '../core/parsers/date.js'
+import { expectedNumber, wholeNumber } from '../core/parsers/number.js'
 import { EXPORT_FORMATS } from '../ledger/export_formats.js'
 
 const WORDING: Wording = {
@@ -18,7 +20,7 @@ type Field<T> = (input: Options, name: string) => T
 type Values<Fields> = { [Name in keyof Fields]: Fields[Name] extends Field<infer T> ? T : never }
 
 /** `parse` gives `undefined` for a value that it cannot use. */
-function field<T>(expected: string, parse: (value: unknown) => T | undefined): Field<T> {
+function field<T>(expected: Expected, parse: (value: unknown) => T | undefined): Field<T> {
   return (input, name) => input.require(name, expected, parse)
 }
 
@@ -32,7 +34,9 @@ function choice<T extends string>(names: readonly T[]): Field<T | undefined> {
 }
 
 function range(least: number, most: number): Field<number> {
-  return field(`a whole number from ${least} to ${most}`, (value) => {
+  const expected: Expected = (value) =>
+    expectedNumber(value, `a whole number from ${least} to ${most}`)
+  return field(expected, (value) => {
     const number = wholeNumber(value)
     return number !== undefined && number >= least && number <= most ? number : undefined
   })
@@ -53,10 +57,11 @@ const label = (value: unknown): string | undefined =>
 
 const quota = field("a quota's name", label)
 const id = field('a whole number or a text that is not empty', idText)
-const DATE = 'an ISO 8601 date such as 2027-01-31'
 /** Stays a string, because a bare date means a day in each period's own time zone. */
-const day = field(DATE, (value) => (parseTime(value) === undefined ? undefined : (value as string)))
-const date = field(DATE, (value) => {
+const day = field(expectedDate, (value) =>
+  parseTime(value) === undefined ? undefined : (value as string)
+)
+const date = field(expectedDate, (value) => {
   const time = parseTime(value)
   return time === undefined ? time : new Date(time)
 })
@@ -68,7 +73,7 @@ export const validate = {
     perPage: optional(range(1, 100)),
     quota: optional(quota),
   }),
-  set: validator({ quota, value: field(WHOLE_NUMBER, wholeNumber) }),
+  set: validator({ quota, value: field(expectedNumber, wholeNumber) }),
   reset: validator({ quota: optional(quota) }),
   grant: validator({
     quota,

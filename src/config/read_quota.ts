@@ -1,8 +1,9 @@
 import { invalidConfig } from '../core/errors.js'
 import type { Options } from '../core/options.js'
+import { expectedSpan, parseSpan } from '../core/parsers/duration.js'
+import { expectedZone, parseZone } from '../core/parsers/zone.js'
 import type { Mode, OutagePolicy } from '../core/types.js'
-import { isTimeZone } from '../core/windows/calendar.js'
-import { parseSpan, variesInLength, type Span } from '../core/windows/duration.js'
+import { variesInLength, type Span } from '../core/windows/duration.js'
 import { MODES } from '../plans/modes.js'
 import { createQuota, isFraction, type Quota } from '../plans/quota.js'
 
@@ -15,7 +16,7 @@ type QuotaContext = { subjects: string[]; policy: OutagePolicy; ledger: boolean 
 
 function readSpan(section: Options, mode: Mode): Span | undefined {
   const { window, defaultSpan } = MODES[mode]
-  const given = section.read('window', 'a window such as "minute" or "15 minutes"', parseSpan)
+  const given = section.read('window', expectedSpan, parseSpan)
   if (given && !window)
     throw invalidConfig(section.path('window'), `a ${mode} quota has no window: remove it`)
 
@@ -32,9 +33,7 @@ function readSpan(section: Options, mode: Mode): Span | undefined {
 }
 
 function readTimeZone(section: Options, mode: Mode): string | undefined {
-  const timeZone = section.read('timeZone', 'a zone such as "Europe/Paris"', (value) =>
-    isTimeZone(value) ? value : undefined
-  )
+  const timeZone = section.read('timeZone', expectedZone, parseZone)
   if (timeZone && !MODES[mode].followsCalendar) {
     throw invalidConfig(section.path('timeZone'), `a ${mode} quota follows no calendar: remove it`)
   }

@@ -1,5 +1,9 @@
 import { invalidArgument, invalidConfig, quoteAll, show } from './errors.js'
-import { DURATION, matchName, parseDuration } from './input.js'
+import { matchName } from './input.js'
+import { expectedDuration, parseDuration } from './parsers/duration.js'
+
+/** What to ask for in place of a wrong value. A function can name what is wrong with it. */
+export type Expected = string | ((value: unknown) => string)
 
 /** The error messages for one kind of input. `path` is empty for the input as a whole. */
 export type Wording = {
@@ -64,14 +68,20 @@ export class Options {
   }
 
   /** `parse` returns `undefined` for a wrong value. */
-  require<T>(key: string, expected: string, parse: (value: unknown) => T | undefined): T {
-    const parsed = parse(this.get(key))
+  require<T>(key: string, expected: Expected, parse: (value: unknown) => T | undefined): T {
+    const value = this.get(key)
+    const parsed = parse(value)
     if (parsed !== undefined) return parsed
-    throw this.#wording.wrongValue(this.path(key), expected, this.get(key))
+    const wanted = typeof expected === 'string' ? expected : expected(value)
+    throw this.#wording.wrongValue(this.path(key), wanted, value)
   }
 
   /** Like `require`, but returns `undefined` if the key is not set. */
-  read<T>(key: string, expected: string, parse: (value: unknown) => T | undefined): T | undefined {
+  read<T>(
+    key: string,
+    expected: Expected,
+    parse: (value: unknown) => T | undefined
+  ): T | undefined {
     return this.get(key) === undefined ? undefined : this.require(key, expected, parse)
   }
 
@@ -90,7 +100,7 @@ export class Options {
   }
 
   duration(key: string): number | undefined {
-    return this.read(key, DURATION, parseDuration)
+    return this.read(key, expectedDuration, parseDuration)
   }
 
   list<T>(key: string, expected: string, isItem: (item: unknown) => item is T): T[] {

@@ -1,4 +1,4 @@
-import type { Unit } from './windows/duration.js'
+import type { Unit, UnitName } from './windows/duration.js'
 
 /** `config/multitenancy.ts` extends this with `InferQuotas`, which narrows the names below. */
 export interface QuotaTypes {}
@@ -31,8 +31,10 @@ export type Amount = number | bigint | string
 export type Charges = { [Name in QuotaName]?: Amount }
 export type Subjects = { [Name in SubjectName]?: TenantId | Nothing }
 
-/** `'minute'` or `'15 minutes'`. */
-export type WindowName = Unit | `${number} ${Unit}` | `${number} ${Unit}s`
+type Length = `${number}${'' | ' '}${UnitName}`
+
+/** `'minute'`, `'15 minutes'`, `'2h'` or `'1h 30m'`. */
+export type WindowName = Unit | Length | `${Length} ${number}${string}`
 
 /** Milliseconds, or words such as `'15 minutes'`. */
 export type Duration = number | WindowName
@@ -55,7 +57,7 @@ export type Mode =
 export type QuotaDefinition = {
   /** Left out: `rolling-day`. */
   mode?: Mode
-  window?: WindowName
+  window?: Duration
   timeZone?: string
   /** `'tenant'` (default), `'ip'`, `'global'`, or a key of `subjects`. */
   per?: string
@@ -90,7 +92,7 @@ export type BillingPeriod =
       every: Cycle | `${number} ${Cycle}` | `${number} ${Cycle}s`
       timeZone?: string
     }
-  | { start: Moment; end: Moment }
+  | { start: Moment; end: Moment; timeZone?: string }
 
 export type HeaderStyle = 'x-ratelimit' | 'ietf' | 'both' | false
 

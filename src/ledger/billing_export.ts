@@ -1,7 +1,9 @@
 import { DateTime } from 'luxon'
 import { invalidArgument } from '../core/errors.js'
-import { isBareDate, requireId, requireTime } from '../core/input.js'
+import { requireId } from '../core/input.js'
 import { decodeKeyPart, digest, keyPart } from '../core/keys.js'
+import { functionOptions } from '../core/options.js'
+import { isBareDate, requireTime } from '../core/parsers/date.js'
 import type { Moment, QuotaName, TenantId } from '../core/types.js'
 import { DAY } from '../core/windows/duration.js'
 import type { Database } from '../stores/sql/database.js'
@@ -48,6 +50,7 @@ function parseBound(value: unknown, name: string): Bound | undefined {
 }
 
 export function parseFilter(options: ExportOptions): Filter {
+  functionOptions('exportUsage', options, ['from', 'to', 'since', 'tenantId', 'quota'])
   const { since, tenantId, quota } = options
   const [from, to] = [parseBound(options.from, '"from"'), parseBound(options.to, '"to"')]
   if (from && to && to.time < from.time) throw invalidArgument('"to" must not be before "from"')

@@ -1,7 +1,9 @@
 import { invalidArgument, show } from '../core/errors.js'
-import { matchName, requireTime } from '../core/input.js'
+import { matchName } from '../core/input.js'
 import type { Audit } from '../core/journal_records.js'
 import { decodeKeyPart, keyPart } from '../core/keys.js'
+import { checkOptions } from '../core/method_options.js'
+import { requireTime } from '../core/parsers/date.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { HistoryOptions, HistoryPoint } from '../core/types.js'
 import { calendarWindow } from '../core/windows/calendar.js'
@@ -28,6 +30,7 @@ export async function readHistory(
   quota: string,
   options: HistoryOptions
 ): Promise<HistoryPoint[]> {
+  checkOptions('history', options)
   const from = requireTime(options?.from, '"from"')
   const to = requireTime(options.to, '"to"')
   const step = matchName(options.step, ['hour', 'day', 'month'])

@@ -1,8 +1,9 @@
 import { show } from '../core/errors.js'
-import { WHOLE_NUMBER, wholeNumber } from '../core/input.js'
 import { SHARD_TAGS, balanceKind, keyNamespace, keyPart } from '../core/keys.js'
+import { parseSpan } from '../core/parsers/duration.js'
+import { WHOLE_NUMBER, expectedNumber, wholeNumber } from '../core/parsers/number.js'
 import type { Mode, OutagePolicy } from '../core/types.js'
-import { DAY, SECOND, parseSpan, spanLength, type Span } from '../core/windows/duration.js'
+import { DAY, SECOND, spanLength, type Span } from '../core/windows/duration.js'
 import type { Calendar } from '../core/windows/schedule.js'
 import { MODES, type ModeTraits, type Terms } from './modes.js'
 
@@ -89,7 +90,8 @@ export function parseLimit(
   const number = (given: unknown, what: string): number => {
     const parsed = given === Infinity ? Infinity : wholeNumber(given)
     if (parsed !== undefined) return parsed
-    throw fail(`${what} must be ${WHOLE_NUMBER} or Infinity, not ${show(given)}`)
+    const expected = expectedNumber(given, `${WHOLE_NUMBER} or Infinity`)
+    throw fail(`${what} must be ${expected}, not ${show(given)}`)
   }
 
   if (typeof value !== 'object' || value === null || Array.isArray(value)) {

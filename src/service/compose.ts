@@ -118,6 +118,7 @@ export function compose(environment: Environment): Components {
     durably: (method, tenant, shard, change) =>
       ledger ? ledger.durably(method, tenant, shard, change) : change(),
   }
+  const reader = new UsageReader(usage)
 
   return {
     ...usage,
@@ -125,8 +126,8 @@ export function compose(environment: Environment): Components {
     admission: new Admission(usage),
     refunds: new Refunds(usage),
     leases: new Leases(usage),
-    reader: new UsageReader(usage),
-    adjustments: new Adjustments(usage),
+    reader,
+    adjustments: new Adjustments({ ...usage, reader }),
 
     async close(): Promise<void> {
       await background.settled()

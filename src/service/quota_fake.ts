@@ -1,8 +1,9 @@
 import assert from 'node:assert'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { invalidArgument, show } from '../core/errors.js'
-import { DURATION, parseDuration, requireTime } from '../core/input.js'
 import type { Entry, Operation, Outcome } from '../core/operations.js'
+import { requireTime } from '../core/parsers/date.js'
+import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import type { DecisionMessage, Duration, Moment, QuotaName, TenantLike } from '../core/types.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
 import { MemoryStore } from '../stores/memory/store.js'
@@ -90,7 +91,9 @@ export class QuotaFake {
    */
   advance(duration: Duration): void {
     const length = duration === 0 ? 0 : parseDuration(duration)
-    if (length === undefined) throw invalidArgument(`Give ${DURATION}, not ${show(duration)}`)
+    if (length === undefined) {
+      throw invalidArgument(`Give ${expectedDuration(duration)}, not ${show(duration)}`)
+    }
     this.#time += length
   }
 

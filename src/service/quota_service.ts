@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { invalidArgument } from '../core/errors.js'
+import { checkOptions, type Method } from '../core/method_options.js'
 import type {
   ActorOptions,
   Amount,
@@ -61,15 +62,7 @@ export class QuotaService {
     amount: Amount = 1,
     options?: WriteOptions
   ): Promise<number> {
-    return this.#chargeOne(
-      'consume',
-      'enforce',
-      tenant,
-      quota,
-      amount,
-      options,
-      this.#usageIfAllowed
-    )
+    return this.#chargeOne('consume', 'enforce', tenant, quota, amount, options, this.#usageOrThrow)
   }
 
   /**
@@ -114,6 +107,7 @@ export class QuotaService {
    * await quotas.refund(decision.id)
    */
   async refund(decision: Pick<Decision, 'id'> | string, options?: ActorOptions): Promise<boolean> {
+    checkOptions('refund', options)
     const { refunds } = this.#parts
     const receipt = await this.#receipt('decision', Object(decision).id ?? decision)
     return !!receipt && refunds.refund(receipt, 'anyone', options?.actor ?? '')
@@ -222,6 +216,7 @@ export class QuotaService {
     amount: Amount = 1,
     options?: WriteOptions
   ): Promise<number> {
+    checkOptions('free', options)
     const { admission, plans } = this.#parts
     const { declared, traits, mode } = plans.quota(quota)
     if (declared && !traits.isGauge) {
@@ -253,6 +248,7 @@ export class QuotaService {
    * const seats = await quotas.getLimit(tenant, 'seats')
    */
   async getLimit(tenant: Who, quota: QuotaName, options?: ReadOptions): Promise<number> {
+    checkOptions('getLimit', options)
     const { reader, plans, resolver } = this.#parts
     const entitlement = await reader.entitlement(tenant, [plans.quota(quota)], options)
     return resolver.allowance(entitlement, plans.quota(quota)).terms.limit
@@ -328,7 +324,7 @@ export class QuotaService {
     id: string | number,
     options?: ActorOptions
   ): Promise<boolean> {
-    return this.#parts.adjustments.revoke(tenant, quota, { ...options, id })
+    return this.#parts.adjustments.revoke(tenant, quota, id, options)
   }
 
   /**
@@ -390,14 +386,14 @@ export class QuotaService {
     return this.#runtime.current
   }
 
-  #usageIfAllowed = (result: AdmissionResult): MaybePromise<number> => {
+  #usageOrThrow = (result: AdmissionResult): MaybePromise<number> => {
     if (!result.allowed) throw createRefusal(result, this.#parts.refusalStyle)
     const { delay } = result
     return delay ? sleep(delay, firstUsage(result)) : firstUsage(result)
   }
 
   #chargeOne(
-    method: string,
+    method: Method,
     enforcement: QuotaRequest['enforcement'],
     tenant: Who,
     quota: unknown,
@@ -407,29 +403,27 @@ export class QuotaService {
   ): Promise<number> {
     const { admission, plans } = this.#parts
     try {
+      checkOptions(method, options)
       const amounts = [requestedAmount(plans, quota, amount)]
-      return admission.decide(
-        new QuotaRequest(method, enforcement, tenant, amounts, options),
-        finish
-      )
+      const request = new QuotaRequest(method, enforcement, tenant, amounts, options)
+      return admission.decide(request, finish)
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
   async #decide(
-    method: string,
+    method: Method,
     enforcement: QuotaRequest['enforcement'],
     tenant: Who,
     charges: unknown,
     options: WriteOptions | undefined
   ): Promise<Decision> {
     const { admission, plans } = this.#parts
+    checkOptions(method, options)
     const amounts = requestedAmounts(plans, charges)
-    return admission.decide(
-      new QuotaRequest(method, enforcement, tenant, amounts, options),
-      toDecision
-    )
+    const request = new QuotaRequest(method, enforcement, tenant, amounts, options)
+    return admission.decide(request, toDecision)
   }
 
   /** Nothing for an id of release 0.1 that is too old to settle. */

@@ -1,11 +1,13 @@
 import { Unanswered } from '../client/unanswered.js'
 import { MOST_GRANTS } from '../core/counters/credits.js'
-import { invalidArgument, quoteAll, show } from '../core/errors.js'
+import { invalidArgument, show } from '../core/errors.js'
 import { QuotaAdjusted } from '../core/events.js'
-import { parseAmount, requireId, requireTime } from '../core/input.js'
+import { parseAmount, requireId } from '../core/input.js'
 import { keyPart, markerKey } from '../core/keys.js'
+import { checkOptions } from '../core/method_options.js'
 import { NEVER, type Operation, type Outcome } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
+import { requireTime } from '../core/parsers/date.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { ActorOptions, GrantOptions, ReadOptions } from '../core/types.js'
 import { DAY, spanLength } from '../core/windows/duration.js'
@@ -13,7 +15,9 @@ import type { Allowance } from '../plans/allowance.js'
 import { takesCredits, type Quota } from '../plans/quota.js'
 import type { UsageParts } from './parts.js'
 import { QuotaEntry } from './quota_entry.js'
+import { resetTargets } from './reset_targets.js'
 import { subjectFor } from './subjects.js'
+import type { UsageReader } from './usage_reader.js'
 
 type ChangeOptions = ReadOptions & ActorOptions
 
@@ -28,7 +32,7 @@ type Parts = Pick<
   | 'audit'
   | 'durably'
   | 'localCounts'
->
+> & { reader: UsageReader }
 
 type Action = QuotaAdjusted['action']
 
@@ -63,6 +67,7 @@ export class Adjustments {
     value: unknown,
     options?: ChangeOptions
   ): Promise<number> {
+    checkOptions('setUsage', options)
     const quota = this.#parts.plans.quota(name)
     const amount = parseAmount(value, quota.name)
     if (quota.traits.countsLeases) {
@@ -83,13 +88,15 @@ export class Adjustments {
     return amount
   }
 
-  async reset(tenant: unknown, name: unknown, options?: ChangeOptions): Promise<void> {
-    const quotas = this.#resetTargets(tenant, name, options)
+  async reset(tenant: unknown, name: unknown, given?: ChangeOptions): Promise<void> {
+    checkOptions('reset', given)
+    const { quotas, subjects } = await resetTargets(this.#parts, tenant, name, given?.subjects)
+    const options = { ...given, subjects }
     const { tenantKey, now, allowances } = await this.#prepare(tenant, quotas, options)
     const entries = allowances.flatMap((allowance) => {
       const { quota } = allowance
-      if (quota.subject && !options?.subjects) return groupEntry(allowance, tenantKey, now)
-      const subject = subjectFor({ ...quota, optional: false }, options?.subjects) ?? undefined
+      if (quota.subject && !options.subjects) return groupEntry(allowance, tenantKey, now)
+      const subject = subjectFor({ ...quota, optional: false }, options.subjects) ?? undefined
       const both = new Set([allowance, allowance.gauge])
       return [...both].map((one) => new QuotaEntry(one, tenantKey, subject, 0, 0, now))
     })
@@ -97,7 +104,7 @@ export class Adjustments {
     const all = this.#parts.coordinator.split(tenantKey.shard, entries, (one) => one)
     const groups = all.filter(({ items }) => items.length > 0)
     for (const group of groups) {
-      const audit = this.#parts.audit('reset', group.items, options?.actor)
+      const audit = this.#parts.audit('reset', group.items, options.actor)
       const operation: Operation = {
         type: 'reset',
         shard: group.shard,
@@ -131,6 +138,7 @@ export class Adjustments {
     value: unknown,
     options: GrantOptions
   ): Promise<boolean> {
+    checkOptions('grant', options)
     const quota = this.#creditable(name)
     const amount = parseAmount(value, quota.name)
     const given = options?.expiresAt ?? undefined
@@ -141,8 +149,14 @@ export class Adjustments {
     return this.#credit('grant', tenant, quota, amount, expiresAt, options)
   }
 
-  async revoke(tenant: unknown, name: unknown, options: GrantOptions): Promise<boolean> {
-    return this.#credit('revoke', tenant, this.#creditable(name), 0, NEVER, options)
+  async revoke(
+    tenant: unknown,
+    name: unknown,
+    id: GrantOptions['id'],
+    options?: ActorOptions
+  ): Promise<boolean> {
+    checkOptions('revoke', options)
+    return this.#credit('revoke', tenant, this.#creditable(name), 0, NEVER, { ...options, id })
   }
 
   #creditable(name: unknown): Quota {
@@ -184,29 +198,6 @@ export class Adjustments {
       )
     }
     return verdict === 'applied'
-  }
-
-  #resetTargets(tenant: unknown, name: unknown, options?: ChangeOptions): Quota[] {
-    const { plans } = this.#parts
-    const named = name === undefined ? undefined : plans.quota(name)
-    if (named?.shared && tenant !== null && !(named.subject && options?.subjects)) {
-      throw invalidArgument(
-        `"${named.name}" counts across tenants: pass null as the tenant to reset it`
-      )
-    }
-    if (!named && tenant === null && !options?.subjects) {
-      throw invalidArgument('A reset with no tenant needs a quota or a subject')
-    }
-
-    const quotas = named
-      ? [named]
-      : [...plans.quotas.values()].filter(({ shared }) => shared === (tenant === null))
-    if (!options?.subjects) return quotas
-
-    const given = Object.keys(options.subjects)
-    const matching = quotas.filter(({ subject }) => subject && given.includes(subject))
-    if (matching.length > 0) return matching
-    throw invalidArgument(`Nothing to reset: no such quota counts per ${quoteAll(given)}`)
   }
 
   async #prepare(

@@ -3,9 +3,9 @@ import { Unanswered } from '../client/unanswered.js'
 import { LATE_COMMIT } from '../core/counters/apply_operation.js'
 import { entryWith } from '../core/entries.js'
 import { invalidArgument, quoteAll, show } from '../core/errors.js'
-import { DURATION, parseDuration } from '../core/input.js'
 import { digest, leaseKey, markerKey } from '../core/keys.js'
 import type { Entry, Operation, SettleOperation } from '../core/operations.js'
+import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import { AdmissionResult } from './admission_result.js'
 import type { UsageParts } from './parts.js'
@@ -26,8 +26,8 @@ export const DEFAULT_LEASE = 60_000
 
 export function parseLease(value: unknown): number {
   const lease = parseDuration(value)
-  if (!lease) throw invalidArgument(`A lease must be ${DURATION}, not ${show(value)}`)
-  return lease
+  if (lease) return lease
+  throw invalidArgument(`A lease must be ${expectedDuration(value)}, not ${show(value)}`)
 }
 
 /** Renews a lease until the returned function is called. A renewal that fails is tried again. */

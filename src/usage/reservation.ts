@@ -1,4 +1,5 @@
 import { LATE_COMMIT } from '../core/counters/apply_operation.js'
+import { checkOptions } from '../core/method_options.js'
 import type { Charges, Duration, Reservation, ReserveOptions } from '../core/types.js'
 import type { Admission } from './admission.js'
 import type { AdmissionResult } from './admission_result.js'
@@ -93,6 +94,7 @@ export async function reserve(
   charges: Charges,
   options?: ReserveOptions
 ): Promise<HeldReservation> {
+  checkOptions('reserve', options)
   const lease = parseLease(options?.lease ?? DEFAULT_LEASE)
   const amounts = requestedAmounts(parts.plans, charges)
   const request = new QuotaRequest('reserve', 'enforce', tenant, amounts, options)

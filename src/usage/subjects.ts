@@ -1,17 +1,7 @@
-import ipaddr from 'ipaddr.js'
 import { InvalidInputException, MissingSubjectException } from '../core/exceptions.js'
 import { LONGEST_ID, idText } from '../core/input.js'
+import { countedAddress } from '../core/parsers/address.js'
 import type { Quota } from '../plans/quota.js'
-
-/** One household gets a whole IPv6 /56, so it counts as one address. */
-function addressGroup(text: string): string {
-  const bare = text.trim().replace(/^\[(.*)\](:\d+)?$|^([\d.]+):\d+$|^(.*)\/56$/, '$1$3$4')
-  if (!ipaddr.IPv6.isValid(bare)) return bare
-  const address = ipaddr.process(bare)
-  if (address.kind() === 'ipv4') return address.toString()
-  const bytes = address.toByteArray().fill(0, 7)
-  return `${ipaddr.fromByteArray(bytes)}/56`
-}
 
 /** The subject that the quota counts per. `null` means that the quota is skipped. */
 export function subjectFor(quota: Quota, subjects: object | undefined): string | undefined | null {
@@ -29,5 +19,5 @@ export function subjectFor(quota: Quota, subjects: object | undefined): string |
       'E_INVALID_SUBJECT'
     )
   }
-  return quota.subject === 'ip' && text.includes(':') ? addressGroup(text) : text
+  return quota.subject === 'ip' ? countedAddress(text) : text
 }

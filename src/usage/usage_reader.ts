@@ -1,4 +1,5 @@
 import { Unanswered } from '../client/unanswered.js'
+import { checkOptions } from '../core/method_options.js'
 import type { Reading } from '../core/operations.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { ReadOptions, Snapshot } from '../core/types.js'
@@ -43,11 +44,12 @@ export class UsageReader {
   }
 
   async read(
-    method: string,
+    method: 'getUsage' | 'snapshot',
     tenant: unknown,
     quotas: Quota[],
     options?: ReadOptions
   ): Promise<Snapshot> {
+    checkOptions(method, options)
     const { resolver, coordinator, clock, observer, localCounts } = this.#parts
     const tenantKey = TenantKey.of(tenant)
     const items = quotas.map((quota) => ({ quota }))

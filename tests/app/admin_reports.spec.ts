@@ -109,6 +109,39 @@ test.group('admin reports', () => {
     }
   })
 
+  test('the export reads times and tenants as they are typed', async ({ assert }) => {
+    const { multitenancy, ...ledger } = await withLedger()
+    const find = (id: string) => (['acme', 'twin '].includes(id) ? { id } : null)
+    const { send, quotas, clock } = await bootAdmin({
+      ...ledger,
+      multitenancy: { ...multitenancy, tenants: { find } },
+    })
+    for (const id of ['acme', 'gone', 'gone ', 'twin']) await quotas.track({ id }, 'daily', 1)
+    clock.time += 2 * DAY
+    const tenants = async (query: string) => {
+      const { body } = await send('GET', `/export?format=jsonl&${query}`)
+      return body
+        .split('\n')
+        .filter(Boolean)
+        .map((line: string) => JSON.parse(line).tenantId)
+    }
+
+    assert.deepEqual(await tenants('tenant=acme%20'), ['acme'])
+    assert.deepEqual(await tenants('tenant=gone%20'), ['gone '])
+    assert.include((await send('GET', '/export?tenant=twin%20')).error.message, 'the spaces')
+    assert.deepEqual(await tenants('tenant=acme&since=2031-03-12 14:00+02'), ['acme'])
+    assert.deepEqual(await tenants('tenant=acme&since=2031-03-12 14:01+02'), [])
+    assert.deepEqual(await tenants('tenant=acme&from=2031/3/10&to=2031-3-11'), ['acme'])
+  })
+
+  test("the ledger's methods name an unknown option", async ({ assert }) => {
+    const { quotas } = await bootAdmin(await withLedger())
+    const range = { from: '2031-03-01', to: '2031-04-01', step: 'day', subjects: { user: 1 } }
+    await assert.rejects(() => quotas.history(acme, 'daily', range as any), /no option "subjects"/)
+    const rows = quotas.exportUsage({ tenant: 'acme' } as any)
+    await assert.rejects(() => rows.next(), /no option "tenant"/)
+  })
+
   test('with the ledger off, its routes say so', async ({ assert }) => {
     const { send } = await bootAdmin()
     const tenant = '/tenants/acme/quotas'

@@ -46,7 +46,7 @@ test.group('admin routes', () => {
       await quotas.attempt(acme, { daily: 5, seats: 1, everyone: 9 })
       const form = { 'content-type': 'application/x-www-form-urlencoded' }
       const resets = [5, null, '', ' ', false, [], {}, ['daily'], 'nope', 'everyone', '__proto__']
-      const values = [-1, 1.5, '', null, true, '1e3', '0x10', [1], 2 ** 53, undefined]
+      const values = [-1, 1.5, '', null, true, '50.000', '0x10', [1], 2 ** 53, undefined]
       const wrong: Parameters<typeof send>[] = [
         ...resets.map((quota): any => ['POST', 'reset', { quota }]),
         ...values.map((value): any => ['PUT', 'usage', { quota: 'seats', value }]),
@@ -190,6 +190,38 @@ test.group('admin routes', () => {
       const { status } = await send('POST', '/subjects/reset', { per: 'user', subject: 2, ...body })
       assert.equal(status, 422)
     }
+  })
+
+  test('an address is unblocked as it is typed, or the cause is named', async ({ assert }) => {
+    const { send, quotas } = await bootAdmin()
+    const login = (ip: string) => quotas.attempt(null, { login: 1 }, { subjects: { ip } })
+    for (const [ip, subject, cause] of [
+      ['203.0.113.9', '203.000.113.009'],
+      ['203.0.113.9', '203.0.113.9/32'],
+      ['2001:db8::1', '2001:db8::/64'],
+      ['unknown', 'unknown'],
+      ['203.0.113.9', '203.0.113', 'a whole address'],
+      ['2001:db8::1', '2001:db8::/48', 'within one /56'],
+    ]) {
+      await login(ip)
+      assert.isFalse((await login(ip)).allowed)
+      const { status, error } = await send('POST', '/subjects/reset', { per: 'ip', subject })
+      assert.equal(status, cause ? 422 : 200, subject)
+      if (cause) assert.include(error.message, cause)
+      assert.equal((await login(ip)).allowed, !cause, subject)
+    }
+  })
+
+  test("spaces around a user's id are dropped, unless that id has usage", async ({ assert }) => {
+    const { send, quotas } = await bootAdmin()
+    const users = ['7', '7 '].map((user) => ({ subjects: { user } }))
+    for (const options of users) await quotas.consume(acme, 'perUser', 2, options)
+    const unblock = async () => {
+      await send('POST', '/subjects/reset', { per: 'user', subject: '7 ', tenant: 'acme' })
+      return Promise.all(users.map((options) => quotas.getUsage(acme, 'perUser', options)))
+    }
+    assert.deepEqual(await unblock(), [2, 0])
+    assert.deepEqual(await unblock(), [0, 0])
   })
 
   test('a blocked address with no tenant is listed and unblocked', async ({ assert }) => {

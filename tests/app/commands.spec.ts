@@ -35,6 +35,17 @@ test.group('Ace commands', () => {
     assert.match((await send('GET', '/tenants/007/quotas/changes')).data[0].actor, /ace/)
   })
 
+  test('amounts and dates are read as they are typed', async ({ assert }) => {
+    const { ace, quotas, send } = await bootAce(await withLedger())
+    await ace('set', ['acme', 'seats', '1e3'])
+    await ace('grant', ['acme', 'daily', '1,000,000', '--expires-at=2031/4/1 8:00 +02:00'])
+    assert.equal(await quotas.getUsage(acme, 'seats'), 1000)
+    assert.containSubset((await send('GET', '/tenants/acme/quotas/changes')).data[0], {
+      amount: 1_000_000,
+      expiresAt: '2031-04-01T06:00:00.000Z',
+    })
+  })
+
   test('reset asks first, unless forced', async ({ assert }) => {
     const { ace, quotas } = await bootAce()
     await quotas.attempt(acme, { calls: 5, daily: 5 })
@@ -67,6 +78,8 @@ test.group('Ace commands', () => {
       [['usage', 'nobody'], 'No tenant has the id'],
       [['usage'], 'Give a tenant'],
       [['set', 'acme', 'seats', '1.5'], 'whole number'],
+      [['set', 'acme', 'seats', '50.000'], 'thousands or decimals'],
+      [['reset', '--subject=ip=203.0.113', '--force'], 'a whole address'],
       [['set', 'acme', 'seats', '0x10'], 'whole number'],
       [['set', 'acme', 'seats', '1', '000'], 'Too many arguments'],
       [['set', 'acme', 'nope', '1'], 'Unknown quota'],

@@ -97,15 +97,16 @@ test.group('dashboard', (group) => {
 
     await page.keyboard.press('Enter')
     await page.getByRole('dialog').waitFor()
-    await page.keyboard.type('1,5\n')
-    await see('"value" must be a whole number')
+    await page.keyboard.type('1.000\n')
+    await see('a point can mark thousands or decimals')
     await page.keyboard.press('Escape')
     await page.locator('dialog').waitFor({ state: 'detached' })
     assert.equal(await quotas.getUsage({ id: 'acme' }, 'daily'), 40)
 
     await page.keyboard.press('Enter')
     await page.getByRole('dialog').waitFor()
-    await page.keyboard.type('15\n')
+    await page.keyboard.type('1_5\n')
+    await see('daily is set to 15.')
     await card('daily').getByText('15 of 100').waitFor()
   })
 
@@ -147,7 +148,7 @@ test.group('dashboard', (group) => {
     const { page, see, card, confirm } = await open(url)
     await page.getByRole('link', { name: 'Look up' }).click()
     await page.getByLabel('Kind').selectOption('ip')
-    await page.getByLabel('Id or address').fill(' 203.0.113.9 ')
+    await page.getByLabel('Id or address').fill(' 203.000.113.009/32 ')
     await page.keyboard.press('Enter')
     await card('login').getByText('Blocked').waitFor()
     await card('login').getByRole('button', { name: 'Unblock' }).click()
@@ -165,7 +166,7 @@ test.group('dashboard', (group) => {
     await page.getByRole('link', { name: 'Overview' }).click()
     await see('The store is unreachable.')
     assert.equal(await page.getByText('No one has been refused').count(), 0)
-  }).skip(!has('redis-server'))
+  }).skip(!has('redis-server') || !has('chromium'))
 
   test("a form on another origin cannot use the operator's login", async ({ assert, cleanup }) => {
     const { url, quotas } = await bootAdmin()

@@ -15,7 +15,8 @@ test.each([
   [{ plans: { ...plans(), getPlan: 'free' } }, '"plans.getPlan": give a function'],
   [{ plans: plans({ api: 1 }, { pro: { limits: {} } }) }, '"plans.definitions.pro.limits.api"'],
   [{ plans: plans({ api: -1 }) }, 'not -1'],
-  [{ plans: plans({ api: '1,000' }) }, "not '1,000'"],
+  [{ plans: plans({ api: '1,5' }) }, "not '1,5'"],
+  [{ plans: plans({ api: '50.000' }) }, '50000 or 50 (a point can mark thousands or decimals)'],
   [{ plans: plans({ api: null }) }, 'not null'],
   [{ plans: plans({ api: { rate: 1, burst: 2 } }) }, 'takes a number or { limit, grace }'],
   [quota({ mode: 'rolling' }), '"quotas.api.mode": give one of "rolling-day"'],
@@ -24,6 +25,9 @@ test.each([
   [quota({ mode: 'fixed-window', window: '0 days' }), '"quotas.api.window"'],
   [quota({ mode: 'sliding-log', window: 'month' }), 'such as "30 days"'],
   [quota({ mode: 'fixed-window', window: 'day', timeZone: 'Paris' }), '"quotas.api.timeZone"'],
+  [quota({ mode: 'fixed-window', window: 'day', timeZone: 'BST' }), 'several zones'],
+  [quota({ mode: 'fixed-window', window: 60 }), 'a bare number is in ms'],
+  [quota({ mode: 'fixed-window', window: '1M' }), '"minutes" or "months"'],
   [quota({ per: 'user' }), '"quotas.api.per"'],
   [quota({ per: 'global' }), 'needs a limit of its own'],
   [quota({ per: 'ip', tenantless: true, limit: 5 }), 'only "quotas.api.limit" can set it'],
@@ -49,4 +53,20 @@ test('values are read as people and environment variables spell them', () => {
     policy: 'fail-open',
   })
   expect(config.plans.quota('seats').policy).toBe('fail-closed')
+})
+
+test.each([
+  [{ window: 60_000 }, { window: 'minute' }],
+  [
+    { window: '30 mins', blockFor: '1h' },
+    { window: '30 minutes', blockFor: 3_600_000 },
+  ],
+  [
+    { window: '30d', timeZone: ' Europe/Paris ' },
+    { window: '30 days', timeZone: 'Europe/Paris' },
+  ],
+])('%j gives the same quota, and so the same keys, as %j', (typed, clean) => {
+  const read = (more: object) =>
+    readConfig(quota({ mode: 'fixed-window', ...more })).plans.quota('api')
+  expect(read(typed)).toEqual(read(clean))
 })

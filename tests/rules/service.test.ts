@@ -32,7 +32,7 @@ function setUp(more = {}) {
   return harness
 }
 
-test.each([-1, 1.5, Number.NaN, Infinity, 2 ** 53, '', '1e3', 'ten', null, true, [1]])(
+test.each([-1, 1.5, Number.NaN, Infinity, 2 ** 53, '', '1.000', 'ten', null, true, [1]])(
   'the amount %j is an error, and changes nothing',
   async (amount: any) => {
     const { quotas, events } = setUp()
@@ -83,6 +83,66 @@ test('a mistake is named, and never means unlimited', async () => {
   ]
   await Promise.all(mistakes.map(([call, message]) => expect(call).rejects.toThrow(message)))
   expect(await quotas.getUsage({ id: '7' }, 'api')).toBe(1)
+})
+
+test('amounts and leases are read as people type them', async () => {
+  const { quotas } = setUp({ clock: { now: () => 4e12 } })
+  const pro = { id: 1, plan: 'pro', limits: { files: '1,000,000' } }
+  expect(await quotas.consume(pro, 'api', '1_000')).toBe(1000)
+  expect(await quotas.track(pro, 'api', '1e3')).toBe(2000)
+  expect(await quotas.getLimit(pro, 'files')).toBe(1_000_000)
+  const { expiresAt } = await quotas.reserve(pro, { jobs: 1 }, { lease: '2 hrs' })
+  expect(expiresAt.getTime()).toBe(4e12 + 7_200_000)
+})
+
+test('an unknown option is named, and changes nothing', async () => {
+  const { quotas } = setUp({ clock: { now: () => 4e12 } })
+  const decision = await quotas.attempt(acme, { api: 1 })
+  await quotas.grant(acme, 'api', 5, { id: 1 })
+  const before = await quotas.snapshot(acme)
+  const calls: Record<string, (options: any) => Promise<unknown>> = {
+    consume: (options) => quotas.consume(acme, 'api', 1, options),
+    track: (options) => quotas.track(acme, 'api', 1, options),
+    attempt: (options) => quotas.attempt(acme, { api: 1 }, options),
+    check: (options) => quotas.check(acme, { api: 1 }, options),
+    refund: (options) => quotas.refund(decision, options),
+    reserve: (options) => quotas.withReservation(acme, { api: 1 }, () => {}, options),
+    setUsage: (options) => quotas.setUsage(acme, 'files', 1, options),
+    free: (options) => quotas.free(acme, 'files', 1, options),
+    getUsage: (options) => quotas.getUsage(acme, 'api', options),
+    getLimit: (options) => quotas.getLimit(acme, 'api', options),
+    snapshot: (options) => quotas.snapshot(acme, options),
+    reset: (options) => quotas.reset(acme, 'api', options),
+    grant: (options) => quotas.grant(acme, 'api', 5, options),
+    revoke: (options) => quotas.revoke(acme, 'api', 1, options),
+  }
+  for (const [method, call] of Object.entries(calls)) {
+    await expect(call({ expires_at: 1 })).rejects.toThrow(`${method} has no option "expires_at"`)
+    await expect(call('job-1')).rejects.toThrow(`${method} needs an object as its options`)
+  }
+  await expect(calls.consume({ lease: 5 })).rejects.toThrow('Use "subjects", "idempotencyKey"')
+  expect(await quotas.snapshot(acme)).toEqual(before)
+})
+
+test.each([
+  ['203.0.113.9', '203.000.113.009'],
+  ['203.0.113.9', ' 203.0.113.9/32 '],
+  ['2001:db8::1', '2001:db8::/64'],
+  ['203.000.113.009', '203.000.113.009'],
+  ['203.0.113', '203.0.113'],
+  ['unknown', 'unknown'],
+])('calls from %j are reset by %j', async (ip, typed) => {
+  const { quotas } = setUp()
+  await quotas.consume(null, 'login', 1, { subjects: { ip } })
+  await quotas.reset(null, 'login', { subjects: { ip: typed } })
+  expect(await quotas.getUsage(null, 'login', { subjects: { ip } })).toBe(0)
+})
+
+test('a reset refuses part of an address, but not a word that stands in for one', async () => {
+  const { quotas } = setUp()
+  const reset = (ip: string) => quotas.reset(null, 'login', { subjects: { ip } })
+  await expect(reset('203.0.113')).rejects.toThrow('Give a whole address')
+  await expect(reset('unknown')).resolves.toBeUndefined()
 })
 
 test('a name with no mode is a counter or a snapshot, by the call', async () => {

@@ -1,9 +1,10 @@
 import * as fc from 'fast-check'
 import { DateTime } from 'luxon'
 import { expect, test } from 'vitest'
-import { billingWindow, parseSubscription } from '../../src/core/windows/billing.js'
+import { parseSubscription } from '../../src/core/parsers/billing_period.js'
+import { parseSpan } from '../../src/core/parsers/duration.js'
+import { billingWindow } from '../../src/core/windows/billing.js'
 import { calendarWindow, type Window } from '../../src/core/windows/calendar.js'
-import { parseSpan } from '../../src/core/windows/duration.js'
 
 const iso = ({ start, end }: Window) =>
   [start, end].map((time) => new Date(time).toISOString().slice(0, 16))
@@ -85,6 +86,30 @@ test("a Luxon anchor's own zone is used", () => {
 })
 
 test.each([
+  { anchor: '2027-01-01', every: 'month', timezone: 'Europe/Paris' },
+  { anchor: '2027/1/1 0:00', every: '1 mo', timeZone: null, time_zone: ' Europe/Paris ' },
+  { start: '2027-03-01', end: '2027-04-01', timeZone: 'Europe/Paris' },
+  { start: '2027-02-01', end: '2027-03-01', timezone: 'Europe/Paris' },
+  new (class Row {
+    id = 7
+    start = '2027-03-01'
+    end = '2027-04-01'
+    timeZone = 'Europe/Paris'
+  })(),
+])('the billing period %j follows its zone', (period) => {
+  const subscription = parseSubscription(period)!
+  const window = billingWindow(subscription, Date.parse('2027-03-15'))
+  expect(iso(window)).toEqual(['2027-02-28T23:00', '2027-03-31T22:00'])
+  expect(subscription.timeZone).toBe('Europe/Paris')
+})
+
+test.each([
+  [{ anchor: '2027-01-01', every: 'month', tz: 'Europe/Paris' }, /unknown key "tz"/],
+  [{ start: '2027-01-01', end: '2027-02-01', every: 'week' }, /unknown key "every"/],
+  [{ anchor: '2027-01-01', every: 'day', timeZone: 'UTC', timezone: 'CET' }, /key "timezone"/],
+  [{ start: '2027-01-01', end: '2027-02-01', timeZone: 'IST' }, /several zones/],
+  [{ anchor: '2027-01-01T00:00+25:00', every: 'month' }, /offset from -12:00 to \+14:00/],
+  [{ anchor: '2027-01-01', every: '3M' }, /"minutes" or "months"/],
   [{ start: 1_800_000_000, end: 1_802_000_000 }, /start: 1800000000/],
   [{ start: '01/02/2027', end: '01/03/2027' }, /ISO 8601/],
   [{ start: '2027-02-01', end: '2027-01-01' }, /not after its start/],

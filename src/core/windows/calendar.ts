@@ -7,10 +7,6 @@ export type Window = { start: number; end: number }
 const EPOCH = DateTime.fromMillis(0, { zone: 'utc' })
 const FIRST_MONDAY = EPOCH.plus({ days: 4 })
 
-export function isTimeZone(name: unknown): name is string {
-  return typeof name === 'string' && IANAZone.isValidZone(name)
-}
-
 /** Finds the two boundaries around `now`, starting from an estimate of the first one's number. */
 export function windowAround(now: number, guess: number, boundary: (n: number) => number): Window {
   let index = Math.floor(guess)

@@ -4,7 +4,7 @@ export const HOUR = 60 * MINUTE
 export const DAY = 24 * HOUR
 
 /** Months and years are averages here, so they are only good for estimates. */
-const UNIT_LENGTHS = {
+export const UNIT_LENGTHS = {
   second: SECOND,
   minute: MINUTE,
   hour: HOUR,
@@ -17,18 +17,10 @@ const UNIT_LENGTHS = {
 export const LONGEST_DURATION = 10 * UNIT_LENGTHS.year
 
 export type Unit = keyof typeof UNIT_LENGTHS
+type Abbreviation = 'sec' | 'min' | 'hr' | 'wk' | 'mo' | 'yr'
+export type UnitName =
+  `${Unit | Abbreviation}${'' | 's'}` | 'ms' | 's' | 'm' | 'h' | 'd' | 'w' | 'y'
 export type Span = { count: number; unit: Unit }
-
-/** Reads `'minute'` or `'15 minutes'`, in any letter case and spacing. */
-export function parseSpan(text: unknown): Span | undefined {
-  if (typeof text !== 'string') return
-  const match = /^(\d*)\s*(second|minute|hour|day|week|month|year)s?$/.exec(
-    text.trim().toLowerCase()
-  )
-  if (!match) return
-  const span = { count: Number(match[1] || 1), unit: match[2] as Unit }
-  return span.count > 0 && spanLength(span) <= LONGEST_DURATION ? span : undefined
-}
 
 export function spanLength(span: Span): number {
   return Math.round(span.count * UNIT_LENGTHS[span.unit])

@@ -1,0 +1,53 @@
+import { functionOptions } from './options.js'
+import type {
+  ActorOptions,
+  GrantOptions,
+  HistoryOptions,
+  ReadOptions,
+  ReserveOptions,
+  WriteOptions,
+} from './types.js'
+
+/** Takes every key of the type, so that the compiler flags an option that is not listed. */
+function keysOf<T>(keys: Record<keyof T, true>): string[] {
+  return Object.keys(keys)
+}
+
+const READ = keysOf<ReadOptions>({ subjects: true })
+const WRITE = keysOf<WriteOptions>({ subjects: true, idempotencyKey: true })
+const ACTOR = keysOf<ActorOptions>({ actor: true })
+
+const KNOWN = {
+  consume: WRITE,
+  track: WRITE,
+  attempt: WRITE,
+  free: WRITE,
+  reserve: keysOf<ReserveOptions>({ subjects: true, idempotencyKey: true, lease: true }),
+  // It previews `attempt`, so it can be given the same object.
+  check: WRITE,
+  getUsage: READ,
+  getLimit: READ,
+  snapshot: READ,
+  setUsage: [...READ, ...ACTOR],
+  reset: [...READ, ...ACTOR],
+  refund: ACTOR,
+  revoke: ACTOR,
+  grant: keysOf<GrantOptions>({ id: true, expiresAt: true, actor: true }),
+  history: keysOf<HistoryOptions>({ from: true, to: true, step: true }),
+}
+
+export type Method = keyof typeof KNOWN
+
+/** Allocates nothing, since it is on the path of every decision that has options. */
+function hasOnly(options: unknown, known: string[]): boolean {
+  if (typeof options !== 'object') return false
+  for (const key in options) if (!known.includes(key)) return false
+  return true
+}
+
+/** Throws if a service method is given an option that it would ignore. */
+export function checkOptions(method: Method, options: unknown): void {
+  if (options !== undefined && !hasOnly(options, KNOWN[method])) {
+    functionOptions(method, options, KNOWN[method])
+  }
+}
