@@ -1,17 +1,22 @@
 import {
   createNoopMeter,
-  metrics,
-  trace,
   type Counter,
   type Histogram,
   type MeterProvider,
+  type Tracer,
+  type TracerProvider,
 } from '@opentelemetry/api'
 import type { AdmissionResult } from '../usage/admission_result.js'
 
 const SCOPE = 'adonisjs-tenant-quotas'
 
-/** The API keeps its providers here, and sets it when an app registers the first one. */
+/**
+ * Every copy of the API keeps its providers here, from when an app registers the first one. They
+ * are read directly, because this package's copy would ignore those of an older copy in the app.
+ */
 const REGISTRY = Symbol.for('opentelemetry.js.api.1')
+
+type Registry = { trace?: TracerProvider; metrics?: MeterProvider }
 
 type Instruments = { decisions: Counter; units: Counter; duration: Histogram }
 
@@ -23,8 +28,8 @@ function outcomeLabel({ allowed, degraded, replayed }: AdmissionResult): string 
 
 /** Metrics and spans. A tenant's id goes on spans alone, since a label per tenant has no bound. */
 export class Telemetry {
-  #tracer = trace.getTracer(SCOPE)
-  #provider: MeterProvider | undefined
+  #providers: Registry = {}
+  #tracer: Tracer | undefined
   #instruments = this.#createInstruments()
 
   /** The time to give to `record`, or 0 while the app has no OpenTelemetry. */
@@ -45,7 +50,8 @@ export class Telemetry {
         units.add(amount, { 'quota.name': quota.name })
     })
 
-    const span = this.#tracer.startSpan(`quota.${method}`, { startTime, attributes })
+    const span = this.#tracer?.startSpan(`quota.${method}`, { startTime, attributes })
+    if (!span) return
     span.setAttribute(
       'quota.names',
       result.entries.map(({ quota }) => quota.name)
@@ -66,17 +72,19 @@ export class Telemetry {
     if (amount > 0 && this.start()) this.#current().units.add(amount, { 'quota.name': quota })
   }
 
-  /** Instruments made before a provider is registered stay silent, so they are made again. */
+  /** The tracer and the instruments belong to a provider, so they are made again for a new one. */
   #current(): Instruments {
-    if (this.#provider !== metrics.getMeterProvider()) {
-      this.#provider = metrics.getMeterProvider()
+    const { trace, metrics }: Registry = Reflect.get(globalThis, REGISTRY) ?? {}
+    if (trace !== this.#providers.trace || metrics !== this.#providers.metrics) {
+      this.#providers = { trace, metrics }
+      this.#tracer = trace?.getTracer(SCOPE)
       this.#instruments = this.#createInstruments()
     }
     return this.#instruments
   }
 
   #createInstruments(): Instruments {
-    const meter = this.#provider?.getMeter(SCOPE) ?? createNoopMeter()
+    const meter = this.#providers.metrics?.getMeter(SCOPE) ?? createNoopMeter()
     const advice = { explicitBucketBoundaries: [0.0005, 0.001, 0.002, 0.005, 0.02, 0.1, 0.5, 2] }
     return {
       decisions: meter.createCounter('quota.decisions', { unit: '{decision}' }),

@@ -1,20 +1,43 @@
-import { metrics, trace } from '@opentelemetry/api'
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { dirname, join } from 'node:path'
+import * as ownApi from '@opentelemetry/api'
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics'
 import {
   BasicTracerProvider,
   InMemorySpanExporter,
   SimpleSpanProcessor,
 } from '@opentelemetry/sdk-trace-base'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { MemoryStore } from '../../src/stores/memory/store.js'
 import { createHarness } from '../../src/testing/harness.js'
+import { scratch } from '../helpers/servers.js'
 
 class Reader extends MetricReader {
   async onForceFlush() {}
   async onShutdown() {}
 }
 
-test('reports to providers that are registered later, with no tenant in a metric', async () => {
+/** The API as an app has it when npm could not share one copy. */
+function copyOfApi(version: string): typeof ownApi {
+  const [require, folder] = [createRequire(import.meta.url), scratch()]
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  cpSync(dirname(require.resolve('@opentelemetry/api')), folder, { recursive: true })
+  const file = join(folder, 'version.js')
+  writeFileSync(file, `${readFileSync(file)}\nexports.VERSION = '${version}'`)
+  return require(folder)
+}
+
+test.each([
+  ['the same copy of the API', () => ownApi],
+  ['another copy', () => copyOfApi('1.9.0')],
+  ['an older copy', () => copyOfApi('1.7.0')],
+  ['a newer copy', () => copyOfApi('1.10.0')],
+])('reports to providers that %s registers later, with no tenant in a metric', async (_, load) => {
+  const { metrics, trace } = load()
+  onTestFinished(
+    () => void Reflect.deleteProperty(globalThis, Symbol.for('opentelemetry.js.api.1'))
+  )
   const { quotas, components } = createHarness(new MemoryStore(), {
     plans: { defaultPlan: 'free', definitions: { free: { limits: { api: 5 } } } },
   })
