@@ -1,3 +1,5 @@
+import { detached } from '../core/detached.js'
+
 const TICKS = 10
 
 export type Timed = { ticksLeft: number }
@@ -24,7 +26,7 @@ export class Deadlines<T extends Timed> {
   start(item: T, length: number = this.#timeout): void {
     item.ticksLeft = Math.ceil((TICKS * length) / this.#timeout)
     this.running = [...this.running, item]
-    this.#timer ??= setInterval(() => this.#tick(), this.#timeout / TICKS)
+    this.#timer ??= detached(() => setInterval(() => this.#tick(), this.#timeout / TICKS))
   }
 
   /** Cuts a longer deadline down to the usual one. */

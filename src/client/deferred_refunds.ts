@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { detached } from '../core/detached.js'
 import type { Bundler } from './bundle.js'
 import type { PendingOperation } from './pending_operation.js'
 import type { Spool } from './spool.js'
@@ -8,6 +9,8 @@ import { Unanswered } from './unanswered.js'
 export const LONGEST_DEFERRAL = 30_000
 const ASK_EVERY = 250
 const MOST_WAITING = 1000
+
+type IsDue = () => Promise<boolean | Unanswered>
 
 /** Holds back refunds whose charge another process may have yet to send. */
 export class DeferredRefunds {
@@ -36,7 +39,19 @@ export class DeferredRefunds {
   }
 
   /** It is saved meanwhile. A refund leaves a marker, so it does no harm if two processes send it. */
-  async add(refund: PendingOperation, isDue: () => Promise<boolean | Unanswered>): Promise<void> {
+  add(refund: PendingOperation, isDue: IsDue): Promise<void> {
+    return detached(() => this.#defer(refund, isDue))
+  }
+
+  /** For a shutdown. Those that are saved are left to a later process, and the rest are sent. */
+  async handOver(): Promise<void> {
+    const ends = Array.from(this.#waiting, async ([id, { isSaved }]) =>
+      (await isSaved) ? this.#waiting.delete(id) : this.#end(id)
+    )
+    await Promise.all(ends)
+  }
+
+  async #defer(refund: PendingOperation, isDue: IsDue): Promise<void> {
     const bundle = this.#bundler.create(refund.operation.shard, 'deferred', { items: [refund] })
     const isSaved = this.#spool.save(bundle).then(
       () => true,
@@ -50,14 +65,6 @@ export class DeferredRefunds {
       if (!(due instanceof Unanswered)) asks = due ? 0 : asks - 1
     }
     await this.#end(bundle.id)
-  }
-
-  /** For a shutdown. Those that are saved are left to a later process, and the rest are sent. */
-  async handOver(): Promise<void> {
-    const ends = Array.from(this.#waiting, async ([id, { isSaved }]) =>
-      (await isSaved) ? this.#waiting.delete(id) : this.#end(id)
-    )
-    await Promise.all(ends)
   }
 
   async #end(id: string): Promise<void> {

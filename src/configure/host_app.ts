@@ -34,6 +34,17 @@ export class HostApp {
     return paths.size === 1 ? [...paths][0] : undefined
   }
 
+  /** The drivers in `config/database.ts`: all, and those that the default connection may have. */
+  databaseClients(): { all: string[]; preferred: string[] } {
+    const config = this.#code(this.#app.configPath('database.ts'))
+    const clientsIn = (code: string): string[] =>
+      Array.from(code.matchAll(/\bclient:\s*['"]([\w-]+)['"]/g), ([, client]) => client)
+    const all = clientsIn(config)
+    const name = /\bconnection:\s*['"]([\w-]+)['"]/.exec(config)?.[1]
+    const at = name ? config.search(new RegExp(`[\\s{,'"]${name}['"]?:\\s*\\{`)) : -1
+    return { all, preferred: at < 0 ? all : clientsIn(config.slice(at)).slice(0, 1) }
+  }
+
   hasTenantMethod(): boolean {
     const folders = [this.#app.providersPath(), this.#app.startPath(), this.#app.makePath('app')]
     return this.#mentions(folders, /Request\.(macro\(\s*['"]tenant['"]|prototype\.tenant\b)/)

@@ -2,6 +2,7 @@ import type Configure from '@adonisjs/core/commands/configure'
 import { stubsRoot } from '../../stubs/main.js'
 import { publishAdmin } from './admin.js'
 import { ConfigFile } from './config_file.js'
+import { requireDatabase, type SqlPart } from './databases.js'
 import { UsageError, readFlags, type StoreName } from './flags.js'
 import { HostApp } from './host_app.js'
 import { LUCID, REDIS, offerPeer, pickStore } from './peers.js'
@@ -23,7 +24,7 @@ const LIMIT_A_ROUTE = `Limit a route, after its auth middleware:
 async function publishMigrations(
   command: Configure,
   host: HostApp,
-  parts: ('store' | 'ledger')[]
+  parts: SqlPart[]
 ): Promise<string[]> {
   const codemods = await command.createCodemods()
   const missing = parts
@@ -60,6 +61,7 @@ async function setUp(command: Configure): Promise<string[]> {
     const install = await offerPeer(command, name)
     if (install) steps.push(`Add ${name}, which the app needs in order to start: ${install}`)
   }
+  steps.push(...requireDatabase(host, tables))
 
   const codemods = await command.createCodemods()
   await codemods.updateRcFile((rcFile) => {

@@ -1,5 +1,6 @@
 import type Configure from '@adonisjs/core/commands/configure'
 import * as http from '@adonisjs/core/http'
+import { canUseDefaultDatabase } from './databases.js'
 import { STORES, type StoreName } from './flags.js'
 import type { HostApp } from './host_app.js'
 
@@ -16,9 +17,11 @@ function inTerminal(): boolean {
 /** The memory store is never a default. With no terminal to ask in, no store is chosen. */
 export async function pickStore(command: Configure, host: HostApp): Promise<StoreName[]> {
   if (host.uses(REDIS)) return ['redis']
-  if (host.uses(LUCID)) return ['database']
+  const canUseSql = canUseDefaultDatabase(host)
+  if (host.uses(LUCID) && canUseSql) return ['database']
   if (!inTerminal()) return []
-  return [await command.prompt.choice('Where should usage be counted?', [...STORES])]
+  const choices = STORES.filter((store) => canUseSql || store !== 'database')
+  return [await command.prompt.choice('Where should usage be counted?', choices)]
 }
 
 /** Offers to add a peer that the app lacks. Returns the command to run if it is still missing. */

@@ -85,6 +85,10 @@ export class Ledger {
     }, settings.flushEvery).unref()
   }
 
+  get isFlushing(): boolean {
+    return this.#ticking !== undefined
+  }
+
   /** Starts a flush in the background, unless one is running. */
   flushSoon(): void {
     this.#ticking ??= this.#tick().finally(() => (this.#ticking = undefined))

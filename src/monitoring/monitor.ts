@@ -21,12 +21,12 @@ export type Recorder = { decided(message: DecisionMessage): void; charged(entry:
 /** Passes what happened on to events, telemetry, thresholds and the watchlist. */
 export class Monitor implements UsageObserver {
   readonly watchlist: Watchlist
+  readonly thresholds: Thresholds
   recorder: Recorder | undefined
 
   #plans: Plans
   #dependency: string
   #reporter: Reporter
-  #thresholds: Thresholds
   #telemetry = new Telemetry()
 
   constructor(plans: Plans, client: StoreClient, reporter: Reporter) {
@@ -34,7 +34,7 @@ export class Monitor implements UsageObserver {
     this.#plans = plans
     this.#dependency = client.store.dependency
     this.#reporter = reporter
-    this.#thresholds = new Thresholds(client, reporter)
+    this.thresholds = new Thresholds(client, reporter)
   }
 
   start(): number {
@@ -76,7 +76,7 @@ export class Monitor implements UsageObserver {
     for (const [index, reading] of readings.entries()) {
       const quota = this.#plans.quota(entries[index].rule.quota)
       this.watchlist.addUsage(quota, entries[index], reading, at, true)
-      await this.#thresholds.check(quota, entries[index], reading, at)
+      await this.thresholds.check(quota, entries[index], reading, at)
     }
   }
 
@@ -93,7 +93,7 @@ export class Monitor implements UsageObserver {
       const quota = this.#plans.quota(entry.rule.quota)
       this.recorder?.charged(entry)
       this.watchlist.addUsage(quota, entry, reading, at)
-      const claim = this.#thresholds.check(quota, entry, reading, at)
+      const claim = this.thresholds.check(quota, entry, reading, at)
       if (claim) (claims ??= []).push(claim)
     }
     return claims && Promise.all(claims)

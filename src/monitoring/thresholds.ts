@@ -50,6 +50,11 @@ export class Thresholds {
     return claims && Promise.all(claims)
   }
 
+  /** For when the store's claims have been rolled back. */
+  forget(): void {
+    this.#taken.clear()
+  }
+
   async #claim(
     name: string,
     quota: Quota,

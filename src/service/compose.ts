@@ -5,6 +5,7 @@ import { RetentionWatch } from '../client/retention_watch.js'
 import { StoreClient } from '../client/store_client.js'
 import { StoreClock } from '../client/store_clock.js'
 import { BackgroundTasks } from '../core/background_tasks.js'
+import { detached } from '../core/detached.js'
 import type { Reporter } from '../core/reporter.js'
 import { Upgrade } from '../format1/upgrade.js'
 import { Ledger } from '../ledger/ledger.js'
@@ -24,6 +25,7 @@ import { Receipts, type Signer } from '../usage/receipts.js'
 import { Refunds } from '../usage/refunds.js'
 import { UsageReader } from '../usage/usage_reader.js'
 import type { Settings } from './settings.js'
+import { finishWithTests } from './test_end.js'
 import { createSpool, startUpkeep } from './upkeep.js'
 
 /** What comes from the app. */
@@ -58,7 +60,12 @@ export type Components = Omit<UsageParts, 'observer'> & {
   discard(): void
 }
 
+/** Several parts start timers, and `quotas.fake()` can be called in a request. */
 export function compose(environment: Environment): Components {
+  return detached(() => build(environment))
+}
+
+function build(environment: Environment): Components {
   const { settings, store, reporter, signer } = environment
   const { plans, timeout } = settings
 
@@ -108,6 +115,7 @@ export function compose(environment: Environment): Components {
   retentionWatch.flush = ledger && (() => ledger.flushSoon())
   const stopUpkeep = startUpkeep(outageLog, retentionWatch, isInUse)
   const background = new BackgroundTasks(reporter)
+  finishWithTests({ client, observer, background, ledger }, environment.ledger?.database)
   const usage: UsageParts = {
     ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
     localCounts,

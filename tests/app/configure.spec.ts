@@ -6,6 +6,7 @@ import { HAS_TERMINAL, PACKAGE, type TrialApp } from '../install/trial_app.js'
 import { DEV_SERVER, addLucid, linkedApp, typeCheck } from './configure_app.js'
 
 const CONFIG = 'config/multitenancy.ts'
+const DATABASE = 'config/database.ts'
 const TOKEN = 'MULTITENANCY_ADMIN_TOKEN'
 const LIMITED_ROUTE = `import { enforceQuota } from '${PACKAGE}/middleware'
 router.get('/things', () => 'things').use(enforceQuota('apiRequests'))
@@ -97,6 +98,44 @@ test.group('configure: a new app', () => {
     assert.isEmpty(migrations(app))
     assert.notProperty(app.dotEnv, TOKEN)
     await typeCheck(app)
+  })
+
+  test('on libsql, it picks the SQL store', async ({ assert }) => {
+    const app = linkedApp()
+    await addLucid(app)
+    app.edit(DATABASE, 'better-sqlite3', 'libsql')
+    await app.configure('--with=ledger')
+    assert.include(app.read(CONFIG), 'stores.database()')
+    assert.sameMembers(migrations(app), ['store', 'ledger'])
+  })
+
+  test('on mssql, it publishes neither the SQL store nor the ledger', async ({ assert }) => {
+    const app = linkedApp()
+    await addLucid(app)
+    app.edit(DATABASE, 'better-sqlite3', 'mssql')
+    const files = app.files()
+    for (const flag of ['--store=database', '--with=ledger']) {
+      const { status, output } = await app.attempt(['node', 'ace', 'configure', PACKAGE, flag])
+      assert.equal(status, 1)
+      assert.match(output, /mssql cannot hold the .*PostgreSQL, MySQL or SQLite/)
+      assert.deepEqual(app.files(), files)
+    }
+
+    assert.include(await app.configure('--with=quotas'), 'production will not start')
+    assert.isEmpty(migrations(app))
+    await app.ace('quotas:plans')
+  })
+
+  test('with mssql as one of two connections, it goes by the default one', async ({ assert }) => {
+    const app = linkedApp()
+    await addLucid(app)
+    app.edit(DATABASE, 'connections: {', "connections: {\n    legacy: { client: 'mssql' },")
+    await app.configure()
+    assert.include(app.read(CONFIG), 'stores.database()')
+
+    app.edit(DATABASE, "connection: 'sqlite'", "connection: 'legacy'")
+    const output = await app.configure('--with=ledger')
+    assert.include(output, 'set "connection" for the SQL store and the ledger')
   })
 
   test('names the packages that the app lacks', async ({ assert }) => {

@@ -1,34 +1,19 @@
-import { setTimeout as sleep } from 'node:timers/promises'
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { test } from '@japa/runner'
 import { stores } from 'adonisjs-tenant-quotas'
-import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
-import { eventually, has, startMysql, startPostgres, startSqlite } from '../helpers/servers.js'
-import { bootApp } from './boot.js'
+import { startLibsql } from '../helpers/libsql.js'
+import {
+  HOST,
+  eventually,
+  has,
+  startMysql,
+  startPostgres,
+  startSqlite,
+} from '../helpers/servers.js'
+import { bootOnSql, bootWithLucid } from './sql_app.js'
 
-async function boot(connection: object, timeout = 20_000) {
-  const booted = await bootApp(
-    {
-      store: stores.database(),
-      ledger: { flushEvery: 50 },
-      resilience: { timeout },
-      plans: { defaultPlan: 'free', definitions: { free: { limits: { calls: 100 } } } },
-    },
-    {
-      providers: [() => import('@adonisjs/lucid/database_provider')],
-      config: {
-        database: {
-          connection: 'main',
-          connections: { main: { ...connection, pool: { min: 0, max: 1 } } },
-        },
-      },
-    }
-  )
-  const db = await booted.app.container.make('lucid.db')
-  for (const tables of [storeTablesV1, ledgerTablesV1, ledgerTablesV2])
-    await tables.create(db.connection().schema)
-  await db.rawQuery('create table orders (id integer)')
-  return { ...booted, db }
-}
+const boot = (connection: object, timeout = 20_000) =>
+  bootOnSql(connection, { resilience: { timeout } })
 
 const tenant = { id: 'acme' }
 const SERVERS = { initdb: startPostgres, mysqld: startMysql }
@@ -55,12 +40,37 @@ test.group('The SQL store in an app', (group) => {
     }).skip(!has(program))
   }
 
-  for (const mode of ['delete', 'wal']) {
-    test(`SQLite, ${mode} mode: the app's transactions and the store take turns`, async ({
+  for (const [name, startServer, mode] of [
+    ['SQLite', startSqlite, 'delete'],
+    ['SQLite', startSqlite, 'wal'],
+    ['libsql', startLibsql, 'delete'],
+    ['libsql', startLibsql, 'wal'],
+  ] as const) {
+    test(`${name}, ${mode} mode: a transaction that starts during a batch can read and then write`, async ({
       assert,
       cleanup,
     }) => {
-      const server = await startSqlite()
+      const server = await startServer()
+      cleanup(() => server.stop())
+      const { db, quotas } = await boot(server.config)
+      await eventually(() => db.rawQuery(`pragma journal_mode = ${mode}`))
+
+      for (let id = 1; id <= 20; id++) {
+        const charged = quotas.consume(tenant, 'calls')
+        for (let turn = 0; turn < id; turn++) await nextTurn()
+        await db.transaction(async (transaction) => {
+          await transaction.from('orders')
+          await transaction.table('orders').insert({ id })
+        })
+        assert.equal(await charged, id)
+      }
+    })
+
+    test(`${name}, ${mode} mode: the app's transactions and the store take turns`, async ({
+      assert,
+      cleanup,
+    }) => {
+      const server = await startServer()
       cleanup(() => server.stop())
       const { db, quotas } = await boot(server.config)
       await eventually(() => db.rawQuery(`pragma journal_mode = ${mode}`))
@@ -95,4 +105,24 @@ test.group('The SQL store in an app', (group) => {
     })
     await eventually(async () => (await quotas.getUsage(tenant, 'calls')) === 3)
   })
+
+  const mssql = { client: 'mssql', connection: { server: HOST, port: 1 } }
+  const remote = {
+    client: 'libsql',
+    connection: { filename: `libsql://${HOST}:1?authToken=secret` },
+  }
+  test('the app does not boot with {0}, and says why')
+    .with([
+      ['the store on mssql', mssql, {}, /"store.connection": "main" .* is mssql.*stores.redis/],
+      [
+        'the ledger on mssql',
+        mssql,
+        { store: stores.memory() },
+        /"ledger.connection": "main" .* is mssql.*PostgreSQL, MySQL or SQLite/,
+      ],
+      ['a remote libsql', remote, {}, /^(?!.*secret).* is libsql without a "file:" URL/],
+    ] as [string, object, object, RegExp][])
+    .run(({ assert }, [, connection, config, message]) =>
+      assert.rejects(() => bootWithLucid(connection, config), message)
+    )
 })

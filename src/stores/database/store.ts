@@ -1,6 +1,7 @@
 import { applyOperation } from '../../core/counters/apply_operation.js'
 import { SETTLING_TIME } from '../../core/counters/credits.js'
 import { keysOf } from '../../core/counters/keys_of.js'
+import { detached } from '../../core/detached.js'
 import { StoreFault } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
 import { NEVER, type Operation, type Outcome } from '../../core/operations.js'
@@ -78,11 +79,7 @@ export class DatabaseStore implements QuotaStore {
     }))
     if (!result) throw new Error('The batch was cancelled')
 
-    this.#timer ??= setInterval(() => {
-      this.#pruning ??= this.prune(batch.now === undefined ? undefined : this.#now())
-        .catch(() => {})
-        .finally(() => (this.#pruning = undefined))
-    }, PRUNE_EVERY).unref()
+    this.#timer ??= detached(() => this.#startPruning(batch.now !== undefined))
     return result
   }
 
@@ -100,6 +97,14 @@ export class DatabaseStore implements QuotaStore {
   async close(): Promise<void> {
     clearInterval(this.#timer)
     await this.database.close()
+  }
+
+  #startPruning(hasOwnClock: boolean): NodeJS.Timeout {
+    return setInterval(() => {
+      this.#pruning ??= this.prune(hasOwnClock ? this.#now() : undefined)
+        .catch(() => {})
+        .finally(() => (this.#pruning = undefined))
+    }, PRUNE_EVERY).unref()
   }
 
   #once(

@@ -1,4 +1,5 @@
 import { applyOperation } from '../../core/counters/apply_operation.js'
+import { detached } from '../../core/detached.js'
 import type { Operation, Outcome } from '../../core/operations.js'
 import type { Batch, BatchResult, QuotaStore } from '../contract.js'
 import { MemoryJournal } from './journal.js'
@@ -17,7 +18,9 @@ export class MemoryStore implements QuotaStore {
   #records: MemoryRecords
   #producers = new Map<string, { sequence: number; result: BatchResult | null }>()
   #now: () => number
-  #timer = setInterval(() => this.#records.sweep(SWEPT_PER_TICK), SWEEP_EVERY).unref()
+  #timer = detached(() =>
+    setInterval(() => this.#records.sweep(SWEPT_PER_TICK), SWEEP_EVERY).unref()
+  )
 
   /** `now` decides when data has expired. */
   constructor(now: () => number = Date.now) {

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net'
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { detached } from '../../core/detached.js'
 import { QuotaError, StoreFault } from '../../core/errors.js'
 import { withTimeout } from '../../core/timeout.js'
 import { SQLITE, findDialect, type Dialect } from './dialects.js'
@@ -7,8 +8,10 @@ import { createPool, isInMemory, type Knex, type SqlConfig } from './pool.js'
 import { asRefusal } from './refusals.js'
 import type { Tables } from './schema.js'
 import { Session, type Row } from './session.js'
+import { inTurnWithApp } from './sqlite_turns.js'
+import { sendIn, type KnexTransaction, type TestTransaction } from './test_transaction.js'
 
-export { findConnectionConfig } from './pool.js'
+export { findConnectionConfig } from './app_connection.js'
 
 /** Rows that exist only to be locked. They are locked in the order given. */
 export type Lock = {
@@ -19,6 +22,8 @@ export type Lock = {
   /** Every statement under the lock looks rows up by key, so the planner must not choose a scan. */
   byKey: boolean
 }
+
+type Work<T> = (session: Session, isInTest: boolean) => Promise<T>
 
 /** Where `pg`, `mysql2` and `mysql` keep their sockets. */
 type RawConnection = {
@@ -38,14 +43,19 @@ function findSocket(raw: RawConnection): Socket | undefined {
 
 /**
  * Uses its own pool, so that the app's transactions and load cannot delay or roll back its work.
+ * The exception is a test's global transaction, which it joins.
  */
 export class Database {
   readonly dialect: Dialect
+  /** Awaited before the end of a test's transaction that it has joined. */
+  beforeTestEnds: (() => Promise<void>) | undefined
+
   #config: SqlConfig
   #knex: Knex
   #timeout: number
   #tables: Tables
   #prepared = new WeakSet<object>()
+  #joined = new WeakMap<TestTransaction, KnexTransaction>()
 
   /** `timeout` bounds each statement. */
   constructor(config: SqlConfig, tables: Tables, timeout: number) {
@@ -57,13 +67,16 @@ export class Database {
   }
 
   transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
-    const begin = this.dialect.begin(this.#timeout, this.#lockStatement(lock), lock.byKey)
-    return this.#session(async (session) => {
-      if (this.dialect === SQLITE) await this.#yieldToAppTransaction(session)
-      for (const sql of begin) await session.query(sql)
-      const result = await work(session)
-      await session.query('commit')
-      return result
+    const locking = this.#lockStatement(lock)
+    const begin = this.dialect.begin(this.#timeout, locking, lock.byKey)
+    return this.#session((session, isInTest) => {
+      if (isInTest) return session.query(locking).then(() => work(session))
+      return this.#writing(session, async () => {
+        for (const sql of begin) await session.query(sql)
+        const result = await work(session)
+        await session.query('commit')
+        return result
+      })
     })
   }
 
@@ -73,9 +86,9 @@ export class Database {
 
   /** One statement that needs no lock. */
   async write(sql: string, ...bindings: unknown[]): Promise<void> {
-    await this.#session(async (session) => {
-      if (this.dialect === SQLITE) await this.#yieldToAppTransaction(session)
-      await session.query(sql, ...bindings)
+    await this.#session((session, isInTest) => {
+      const write = (): Promise<unknown> => session.query(sql, ...bindings)
+      return isInTest ? write() : this.#writing(session, write)
     })
   }
 
@@ -108,24 +121,64 @@ export class Database {
     return this.#knex(table).insert(rows).onConflict('id').merge(firstColumn).toQuery()
   }
 
+  #session<T>(work: Work<T>): Promise<T> {
+    const finding = this.#config.findTestTransaction?.()
+    if (!finding) return this.#ownSession(work)
+    return finding.then((test) => (test ? this.#testSession(test, work) : this.#ownSession(work)))
+  }
+
   /** A connection that fails is destroyed, which also rolls its transaction back. */
-  async #session<T>(work: (session: Session) => Promise<T>): Promise<T> {
+  async #ownSession<T>(work: Work<T>): Promise<T> {
     const { client } = this.#knex
-    const connection: RawConnection = await client.acquireConnection().catch((error: Error) => {
+    // The pool opens sockets and starts timers, both when it lends and when it takes back.
+    const acquiring: Promise<RawConnection> = detached(() => client.acquireConnection())
+    const connection = await acquiring.catch((error: Error) => {
       throw asRefusal(error) ?? error
     })
-    const session = new Session(this.#knex, this.dialect, connection, this.#timeout)
+    const session = new Session(this.#knex, this.dialect, connection, (statement) =>
+      statement.connection(connection).timeout(this.#timeout)
+    )
 
     try {
       if (!this.#prepared.has(connection)) await this.#prepare(connection, session)
-      return await (this.dialect === SQLITE ? this.#retryWhileBusy(session, work) : work(session))
+      if (this.dialect === SQLITE) return await this.#retryWhileBusy(session, work)
+      return await work(session, false)
     } catch (error) {
       if (this.dialect !== SQLITE) connection.__knex__disposed = error
       findSocket(connection)?.destroy()
       throw this.#classify(error as NodeJS.ErrnoException)
     } finally {
-      await client.releaseConnection(connection)
+      await detached(() => client.releaseConnection(connection))
     }
+  }
+
+  /** An error is a fault. Taken for an outage, it would leave usage to be charged after the test. */
+  #testSession<T>(test: TestTransaction, work: Work<T>): Promise<T> {
+    if (this.beforeTestEnds) test.beforeEnd.add(this.beforeTestEnds)
+    return test.inTurn(async () => {
+      try {
+        const transaction = isInMemory(this.#config) ? await this.#follow(test) : test.knex
+        const connection: object = await transaction.client.acquireConnection()
+        const send = sendIn(transaction, connection)
+        return await work(new Session(this.#knex, this.dialect, connection, send), true)
+      } catch (thrown) {
+        const error = this.#classify(thrown as NodeJS.ErrnoException)
+        if (error instanceof QuotaError) throw error
+        throw new StoreFault(`The test's global transaction failed: ${error.message}`, error)
+      }
+    })
+  }
+
+  /** The app's connection cannot reach an in-memory database, so that gets a transaction too. */
+  async #follow(test: TestTransaction): Promise<KnexTransaction> {
+    if (!this.#joined.has(test)) {
+      // This creates the tables, which have to outlast the test.
+      await this.#ownSession(async () => {})
+      const follower = await this.#knex.transaction()
+      this.#joined.set(test, follower)
+      test.followers.push(follower)
+    }
+    return this.#joined.get(test)!
   }
 
   async #prepare(connection: RawConnection, session: Session): Promise<void> {
@@ -144,28 +197,25 @@ export class Database {
 
   /**
    * SQLite has one writer, so this retries while it is busy. Each attempt starts in a new turn of
-   * the event loop, and so ends before any of the app's code can ask for the lock.
+   * the event loop, so with better-sqlite3 it ends before the app's code can ask for the lock.
    */
-  async #retryWhileBusy<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
+  async #retryWhileBusy<T>(session: Session, work: Work<T>): Promise<T> {
     for (const until = Date.now() + this.#timeout; ; await sleep(1 + Math.random() * 4)) {
       await nextTurn()
       try {
-        return await work(session)
+        return await work(session, false)
       } catch (error) {
         await session.query('rollback').catch(() => {})
         if (!BUSY.test(String(error)) || Date.now() > until) throw error
       }
+      // A test that has begun since then keeps the lock until it ends.
+      const test = await this.#config.findTestTransaction?.()
+      if (test) return this.#testSession(test, work)
     }
   }
 
-  /**
-   * In WAL mode, a write between another transaction's read and its write makes that transaction
-   * fail. So while the app may have one open, this reports the database as busy.
-   */
-  async #yieldToAppTransaction(session: Session): Promise<void> {
-    if (!(await this.#config.appIsBusy?.())) return
-    const [{ journal_mode: mode }] = await session.query('pragma journal_mode')
-    if (mode === 'wal') throw new Error('The database is locked by a transaction of the app')
+  #writing<T>(session: Session, write: () => Promise<T>): Promise<T> {
+    return this.dialect === SQLITE ? inTurnWithApp(this.#config, session, write) : write()
   }
 
   #classify(error: NodeJS.ErrnoException): Error {

@@ -17,10 +17,32 @@ export type Dialect = {
   inserted: string
   rowsPerInsert: number
   deleteSome(table: string, condition: string, limit: number): string
+  /** A statement's options, which undo the app's settings for how the driver parses rows. */
+  plainRows(connection: { config?: { typeCast?: unknown } }): object
   toRows(reply: any): any[]
   /** An ASCII column that is compared byte by byte. */
   ascii(length: number): string
   longText: string
+}
+
+export const SUPPORTED = 'PostgreSQL, MySQL or SQLite'
+
+const [INT2, INT4] = [21, 23]
+const PG_PARSERS = {
+  types: { getTypeParser: (type: number) => (type === INT2 || type === INT4 ? Number : String) },
+}
+
+const MYSQL_ROWS = { rowsAsArray: false, nestTables: false, decimalNumbers: false }
+/** Only a function overrides the app's `typeCast`, and any function slows the parser. */
+const MYSQL_UNCAST = { ...MYSQL_ROWS, typeCast: (_field: unknown, next: () => unknown) => next() }
+
+/** For better-sqlite3's `safeIntegers`, which older versions of Knex cannot turn off. */
+function withoutBigInts(rows: Record<string, unknown>[]): unknown[] {
+  for (let index = 0; index < rows.length; index++) {
+    const row = rows[index]
+    for (const name in row) if (typeof row[name] === 'bigint') row[name] = Number(row[name])
+  }
+  return rows
 }
 
 const standard = {
@@ -41,6 +63,7 @@ export const POSTGRES: Dialect = {
   now: 'floor(extract(epoch from clock_timestamp()) * 1000)',
   deleteSome: (table, condition, limit) =>
     `delete from ${table} where ctid = any(array(select ctid from ${table} where ${condition} limit ${limit}))`,
+  plainRows: () => PG_PARSERS,
   toRows: (reply) => reply.rows,
   ascii: (length) => `varchar(${length}) collate "C"`,
 }
@@ -59,6 +82,7 @@ const MYSQL: Dialect = {
   inserted: 'values($1)',
   rowsPerInsert: 1000,
   deleteSome: (table, condition, limit) => `delete from ${table} where ${condition} limit ${limit}`,
+  plainRows: ({ config }) => (config?.typeCast === true ? MYSQL_ROWS : MYSQL_UNCAST),
   toRows: (reply) => reply[0],
   ascii: (length) => `varchar(${length}) character set ascii collate ascii_bin`,
   longText: 'longtext character set utf8mb4',
@@ -70,18 +94,25 @@ export const SQLITE: Dialect = {
   rowsPerInsert: 500,
   // The driver would block the event loop while it waits, perhaps for a lock of this process.
   setUp: () => ['pragma busy_timeout = 0'],
-  begin: (_timeout, lock) => ['begin immediate', lock],
+  // With an asynchronous driver, a transaction of the app could read meanwhile, and then not write.
+  begin: (_timeout, lock) => ['begin exclusive', lock],
   now: "cast(round((julianday('now') - 2440587.5) * 86400000) as integer)",
   deleteSome: (table, condition, limit) =>
     `delete from ${table} where rowid in (select rowid from ${table} where ${condition} limit ${limit})`,
-  toRows: (reply) => reply,
+  plainRows: () => ({}),
+  toRows: withoutBigInts,
   ascii: (length) => `varchar(${length})`,
 }
 
 /** `client` is Lucid's or Knex's name for the driver. */
-export function findDialect(client: string): Dialect {
+export function dialectOf(client: string): Dialect | undefined {
   if (/^(pg|postgres)/.test(client)) return POSTGRES
   if (client.startsWith('mysql')) return MYSQL
-  if (client.includes('sqlite')) return SQLITE
-  throw invalidConfig('connection', `use PostgreSQL, MySQL or SQLite, not ${client}`)
+  if (/sqlite|libsql/.test(client)) return SQLITE
+}
+
+export function findDialect(client: string): Dialect {
+  const dialect = dialectOf(client)
+  if (!dialect) throw invalidConfig('connection', `use ${SUPPORTED}, not ${client}`)
+  return dialect
 }

@@ -1,35 +1,19 @@
-import type { ApplicationService } from '@adonisjs/core/types'
 import { Database as Lucid } from '@adonisjs/lucid/database'
-import type { ConnectionConfig, DatabaseConfig } from '@adonisjs/lucid/types/database'
-import { invalidConfig, quoteAll } from '../../core/errors.js'
+import type { ConnectionConfig, ConnectionContract } from '@adonisjs/lucid/types/database'
 import { POSTGRES, SQLITE, type Dialect } from './dialects.js'
+import type { TestTransaction } from './test_transaction.js'
 
 export type Knex = ReturnType<ReturnType<Lucid['connection']>['getWriteClient']>
 
+export type AppPool = NonNullable<ConnectionContract['pool']>
+
 export type SqlConfig = ConnectionConfig & {
-  /** Whether the app has taken a connection from its own pool, as it does for a transaction. */
-  appIsBusy?(): Promise<boolean>
+  /** The app's own pool for this connection, once it has one. */
+  findAppPool?(): Promise<AppPool | null | undefined>
+  findTestTransaction?(): Promise<TestTransaction | undefined>
 }
 
 const SILENT = { warn() {}, error() {}, deprecate() {}, debug() {}, trace() {}, emit() {} }
-
-export function findConnectionConfig(
-  app: ApplicationService,
-  given: string | undefined,
-  path: string
-): SqlConfig {
-  const { connection, connections } = app.config.get<DatabaseConfig>('database')
-  const name = given ?? connection
-  if (!Object.hasOwn(connections, name)) {
-    throw invalidConfig(`${path}.connection`, `give one of ${quoteAll(Object.keys(connections))}`)
-  }
-  const appIsBusy = async (): Promise<boolean> => {
-    if (!app.container.hasBinding('lucid.db')) return false
-    const { manager } = (await app.container.make('lucid.db')) as Lucid
-    return Boolean(manager.get(name)?.connection?.pool?.numUsed())
-  }
-  return { ...connections[name], appIsBusy }
-}
 
 /** Names the database, without the login. */
 export function addressOf({ connection, replicas }: SqlConfig): string {
@@ -40,7 +24,7 @@ export function addressOf({ connection, replicas }: SqlConfig): string {
 }
 
 export function isInMemory({ connection }: SqlConfig): boolean {
-  return Object(connection).filename === ':memory:'
+  return /^(file:)?:memory:$/.test(Object(connection).filename)
 }
 
 /**

@@ -20,6 +20,7 @@ const ANSWERS: [answer: RegExp, meaning: string][] = [
     /^SQLITE_(CANTOPEN|NOTADB) |the directory does not exist/,
     `The database's file cannot be opened: check "filename" in ${CONFIG}`,
   ],
+  [/^MODULE_NOT_FOUND /, "The database's driver lacks a package: install it"],
   [
     /^42501 |^ER_(TABLE|COLUMN)ACCESS_DENIED/,
     'The database user lacks a privilege: grant it SELECT, INSERT, UPDATE and DELETE on the ' +

@@ -3,6 +3,8 @@ import type { Knex } from './pool.js'
 
 export type Row = Record<string, string | number | null>
 
+export type Send = (statement: ReturnType<Knex['raw']>) => PromiseLike<unknown>
+
 type Insert = ReturnType<Knex['queryBuilder']>
 
 /**
@@ -32,23 +34,23 @@ function mapValues<From, To>(
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value)]))
 }
 
-/** Runs statements on one connection, each with a timeout. */
+/** Runs statements on one connection. */
 export class Session {
   readonly dialect: Dialect
   #knex: Knex
-  #connection: object
-  #timeout: number
+  #options: object
+  #send: Send
 
-  constructor(knex: Knex, dialect: Dialect, connection: object, timeout: number) {
+  constructor(knex: Knex, dialect: Dialect, connection: object, send: Send) {
     this.dialect = dialect
     this.#knex = knex
-    this.#connection = connection
-    this.#timeout = timeout
+    this.#options = dialect.plainRows(connection)
+    this.#send = send
   }
 
   async query<T = Record<string, string>>(sql: string, ...bindings: unknown[]): Promise<T[]> {
-    const statement = this.#knex.raw(sql, bindings as never)
-    return this.dialect.toRows(await statement.connection(this.#connection).timeout(this.#timeout))
+    const statement = this.#knex.raw(sql, bindings as never).options(this.#options)
+    return this.dialect.toRows(await this.#send(statement))
   }
 
   /** `sql` must end in a column's name, to which this adds `in (values)`. */
