@@ -61,6 +61,8 @@ export default class Doctor extends QuotaCommand {
     const isUp = state === 'up' && !mistake
     if (isUp) problems.push(...(await parts.upgrade.diagnose()))
     this.#report('Store', isUp ? problems : [failure], `${name} answers`)
+    const caveats = isUp ? await parts.client.store.caveats?.() : []
+    for (const caveat of caveats ?? []) this.logger.warning(escapeControls(`Store: ${caveat}`))
 
     if (health.ledger.state === 'off') return this.logger.info('Ledger: off')
     const cause = causes.ledger && (causes.ledger.message || 'the database is not answering')

@@ -3,6 +3,7 @@ import { moveToTime } from '../core/entries.js'
 import { QuotaError, StoreFault } from '../core/errors.js'
 import type { Operation } from '../core/operations.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
+import { fitsPartition, listPartitions } from '../stores/partitions.js'
 import { Deadlines } from './deadlines.js'
 import { QueuedOperation, type OperationQueue } from './operation_queue.js'
 import { Queues, newProducerId } from './queues.js'
@@ -37,6 +38,8 @@ export type StoreLink = {
   timeout: number
   /** False until any batch has been answered or has missed its deadline. */
   hasConnected: boolean
+  /** For an operation from before the store divided. Not set if the store cannot divide. */
+  forward: ((operation: Operation) => Promise<Reply>) | undefined
 }
 
 type InFlightBatch = {
@@ -158,6 +161,7 @@ export class Batcher {
           this.#inFlight.renew(inFlight)
           continue
         }
+        if (this.#link.forward && this.#forwardStrays(inFlight)) return
         inFlight.batch.now = clock.override
         result = await store.apply(inFlight.batch)
       } catch (error) {
@@ -178,6 +182,21 @@ export class Batcher {
       if (this.#finish(inFlight)) this.#deliver(inFlight, result)
       return
     }
+  }
+
+  /** Gives up a batch that has not been sent, if it has other partitions' operations. */
+  #forwardStrays(inFlight: InFlightBatch): boolean {
+    const { store, forward } = this.#link
+    const isOwn = ({ operation }: QueuedOperation): boolean =>
+      fitsPartition(store, operation, this.#partition)
+    if (listPartitions(store).length === 1) this.#link.forward = undefined
+    if (inFlight.items.every(isOwn)) return false
+    if (!this.#finish(inFlight)) return true
+    for (const item of inFlight.items)
+      if (!isOwn(item)) forward!(item.operation).then(item.resolve, item.reject)
+    inFlight.queue.addFirst(inFlight.items.filter(isOwn))
+    this.#schedule()
+    return true
   }
 
   /** False if the batch has been aborted. */

@@ -1,10 +1,12 @@
 import { moveToTime } from '../core/entries.js'
+import { SHARED_SHARD } from '../core/keys.js'
 import type { Operation } from '../core/operations.js'
 import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
-import { partitionFor } from '../stores/partitions.js'
+import { fitsPartition, partitionFor } from '../stores/partitions.js'
 import type { Preparation, StoreLink } from './batcher.js'
 import { CircuitBreaker, type BreakerListener } from './circuit_breaker.js'
 import type { StoreClock } from './store_clock.js'
+import { sendInSteps } from './straddling.js'
 import type { Reply } from './unanswered.js'
 
 /** Sends each operation to its partition of the store, through that partition's circuit breaker. */
@@ -19,11 +21,16 @@ export class StoreClient {
   isStopped = false
 
   #link: StoreLink
+  /** The breaker from before the store said what its partitions are, while it stands for them all. */
+  #undivided: CircuitBreaker | undefined
 
   constructor(store: QuotaStore, clock: StoreClock, timeout: number, preparation: Preparation) {
     this.store = store
     this.clock = clock
-    this.#link = { store, clock, timeout, preparation, hasConnected: false }
+    this.#link = {
+      ...{ store, clock, timeout, preparation, hasConnected: false },
+      forward: store.mayDivide ? (operation) => this.#forward(operation) : undefined,
+    }
   }
 
   partitionOf(shard: number): number {
@@ -41,14 +48,12 @@ export class StoreClient {
   }
 
   breaker(shard: number): CircuitBreaker {
-    const partition = this.partitionOf(shard)
-    let breaker = this.breakers.get(partition)
-    if (!breaker) {
-      breaker = new CircuitBreaker(this.#link, partition, shard, this.listener)
-      this.breakers.set(partition, breaker)
-      if (this.isStopped) breaker.stop()
-    }
-    return breaker
+    const first = this.#undivided
+    if (!first) return this.#ownBreaker(shard)
+    // Its queue and its backlog have operations of any shard, which new ones must not overtake.
+    if (first.turnsAway || !this.#link.preparation.isReady(first.partition)) return first
+    this.#undivided = undefined
+    return this.#ownBreaker(shard)
   }
 
   /** What became of a batch in doubt, which may be another process's. `null` if it never ran. */
@@ -59,7 +64,8 @@ export class StoreClient {
 
   /** Takes over batches that the store acknowledged to another process, and may have lost since. */
   async adopt(shard: number, part: Uint8Array): Promise<void> {
-    const { partition } = this.breaker(shard)
+    if (this.store.mayDivide) await this.#link.preparation.prepare(this.partitionOf(shard))
+    const { partition } = this.#ownBreaker(shard)
     await this.#link.preparation.prepare(partition)
     await this.store.retention?.(partition).adopt(part)
   }
@@ -68,5 +74,28 @@ export class StoreClient {
   stop(): void {
     this.isStopped = true
     for (const breaker of this.breakers.values()) breaker.stop()
+  }
+
+  #ownBreaker(shard: number): CircuitBreaker {
+    const partition = this.partitionOf(shard)
+    let breaker = this.breakers.get(partition)
+    if (!breaker) {
+      const { mayDivide } = this.store
+      // The shared shard stays in the first partition, whatever becomes of the others.
+      const lastingShard = mayDivide ? SHARED_SHARD : shard
+      breaker = new CircuitBreaker(this.#link, partition, lastingShard, this.listener)
+      this.breakers.set(partition, breaker)
+      if (mayDivide) this.#undivided = breaker
+      if (this.isStopped) breaker.stop()
+    }
+    return breaker
+  }
+
+  #forward(operation: Operation): Promise<Reply> {
+    const send = (step: Operation): Promise<Reply> => this.#ownBreaker(step.shard).send(step, true)
+    const partition = this.partitionOf(operation.shard)
+    return fitsPartition(this.store, operation, partition)
+      ? send(operation)
+      : sendInSteps(operation, send)
   }
 }

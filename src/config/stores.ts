@@ -4,7 +4,7 @@ import type { RedisService } from '@adonisjs/redis/types'
 import { invalidConfig, quoteAll } from '../core/errors.js'
 import { CONFIG_WORDING, Options } from '../core/options.js'
 import { MemoryStore } from '../stores/memory/store.js'
-import type { ConnectionConfig } from '../stores/redis/connection.js'
+import type { ConnectionConfig } from '../stores/redis/client.js'
 import { requireLucid } from './require_lucid.js'
 import type { StoreFactory } from './types.js'
 
@@ -30,16 +30,19 @@ export const stores = {
         )
       }
 
-      const { managerConfig } = (await app.container.make('redis')) as RedisService
+      const manager = (await app.container.make('redis')) as RedisService
+      const { managerConfig } = manager
       const connections: Record<string, ConnectionConfig> = managerConfig.connections
       const name = section.text('connection') ?? String(managerConfig.connection)
       if (!Object.hasOwn(connections, name)) {
         throw invalidConfig('store.connection', `give one of ${quoteAll(Object.keys(connections))}`)
       }
       const { RedisStore } = await import('../stores/redis/store.js')
+      const { loginSources } = await import('../stores/redis/client.js')
+      const logins = loginSources(manager, name)
       return {
         dependency: 'redis',
-        create: ({ timeout }) => RedisStore.create(connections[name], { prefix, timeout }),
+        create: ({ timeout }) => RedisStore.create(connections[name], { prefix, timeout, logins }),
       }
     })
   },

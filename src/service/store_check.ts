@@ -37,7 +37,7 @@ async function checkPermissions(
 async function checkPartition(parts: Parts, partition: number): Promise<void> {
   const { client, clock, upgrade, ledger } = parts
   const { store } = client
-  // A read on each shard, because a cluster behind one address objects only to several at once.
+  // A read on each shard, because an ACL may allow the keys of only some.
   const operations = [...SHARD_TAGS.keys()]
     .filter((shard) => partitionFor(store, shard) === partition)
     .map(blankRead)
@@ -60,16 +60,23 @@ async function checkPartition(parts: Parts, partition: number): Promise<void> {
   await inTime(store.apply(batch))
 }
 
+/** Returns each partition's error, if it has one. */
+async function checkPartitions(parts: Parts): Promise<unknown[]> {
+  const { store } = parts.client
+  if (store.mayDivide) await inTime(parts.upgrade.progress(0))
+  return Promise.all(
+    listPartitions(store).map((partition) =>
+      checkPartition(parts, partition).catch((error: unknown) => error)
+    )
+  )
+}
+
 /**
  * Converts old data and runs a batch on each partition. Returns a mistake that this uncovers, a
  * refusal before a fault. An outage is no mistake, and is left to the first call.
  */
 export async function findMistake(parts: Parts): Promise<StoreRefusal | StoreFault | undefined> {
-  const errors = await Promise.all(
-    listPartitions(parts.client.store).map((partition) =>
-      checkPartition(parts, partition).catch((error: unknown) => error)
-    )
-  )
+  const errors = await checkPartitions(parts).catch((error: unknown) => [error])
   return (
     errors.find((error) => error instanceof StoreRefusal) ??
     errors.find((error) => error instanceof StoreFault)

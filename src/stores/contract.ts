@@ -106,6 +106,8 @@ export interface QuotaStore {
   readonly journal?: Journal
   /** Tells it from the app's other stores, such as that of its tests. No secret belongs in it. */
   readonly identity?: string
+  /** True while it has one partition only because it has not asked the server yet. */
+  readonly mayDivide?: boolean
   /** Set by the package, to log and announce it. */
   onRestored?: (restoration: Restoration) => void
 
@@ -132,6 +134,9 @@ export interface QuotaStore {
 
   /** Problems with the server's set-up, in words for an operator. */
   diagnose?(): Promise<string[]>
+
+  /** What the server keeps the store from checking or doing. Only `quotas:doctor` shows these. */
+  caveats?(): Promise<string[]>
 
   close(): Promise<void>
 }

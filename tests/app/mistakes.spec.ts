@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
-import { connect } from 'node:net'
+import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { inspect, promisify } from 'node:util'
 import { HealthChecks } from '@adonisjs/core/health'
@@ -15,11 +15,14 @@ import { startProxy } from '../helpers/proxy.js'
 import { startSentinel } from '../helpers/sentinel.js'
 import {
   HOST,
+  Server,
   eventually,
   freePort,
   has,
   redisCall,
+  scratch,
   startCluster,
+  startClusterAtOneAddress,
   startMysql,
   startPostgres,
   startRedis,
@@ -60,6 +63,8 @@ function onSql({ client, connection }: any, changes: object = {}, multitenancy =
 /** Makes `app` a user who may do everything but what the rules take away. */
 const setUser = (port: number, rules = '') =>
   redisCall(port, 'acl', 'setuser', ...`app on >${RIGHT} allkeys +@all ${rules}`.trim().split(' '))
+
+const isListening = (port: number) => once(connect(port, HOST).end().resume(), 'connect')
 
 function assertNoPassword(value: unknown) {
   assert.doesNotMatch(inspect(value, { depth: 10, maxStringLength: null }), /-secret/)
@@ -121,11 +126,11 @@ test.group('A Redis that refuses the app', (group) => {
         ['-eval', /\+eval\b/],
         ['resetkeys ~other:*', /add "~quotas:\*"/],
         ['resetkeys %R~*', /add "~quotas:\*"/],
-        ['-time', /add "\+time"/],
+        ['-time -pttl', /add "\+time"/],
         ['-zadd -setrange', /add "\+setrange \+zadd"/],
       ] as const) {
         await setUser(port, rules)
-        await refuses(onRedis(app), cause)
+        await refuses(onRedis(app, { multitenancy: { clock: undefined } }), cause)
       }
 
       await setUser(port, '-ltrim')
@@ -179,12 +184,36 @@ test.group('A Redis that refuses the app', (group) => {
   })
 
   test('on a cluster behind one address', async () => {
-    const cluster = ['--cluster-enabled', 'yes', '--cluster-port', `${await freePort()}`]
-    const { config, call } = await until(startRedis([...cluster, '--cluster-announce-ip', HOST]))
-    await call('cluster', 'addslotsrange', 0, 16_383)
-    await eventually(async () => /state:ok/.test(await call('cluster', 'info')))
-    await refuses(onRedis(config), /configured as one server/)
+    const { config } = await until(startClusterAtOneAddress())
+    await counts(onRedis(config))
     await counts(onRedis({ clusters: [config] }))
+    await refuses(onRedis({ ...config, db: 1 }), /remove "db"/)
+    await refuses(onRedis(config, await withLedger()), /configured as one server/)
+  })
+
+  test('a host that has removed a command', async () => {
+    const removed = ['zadd', 'info'].flatMap((name) => ['--rename-command', name, ''])
+    const port = await freePort()
+    const command = ['redis-server', '--port', `${port}`, '--bind', HOST, ...removed]
+    await until(new Server(port, scratch(), command, () => isListening(port)).start())
+    await refuses(onRedis({ host: HOST, port }), /"enableReadyCheck"/)
+    await refuses(onRedis({ host: HOST, port, enableReadyCheck: false }), /\+zadd.*the host/)
+  })
+
+  // Redis 6 takes a shebang for Lua. So does a later one, if the shebang is spoilt on its way.
+  test('an imitation of Redis 6', async () => {
+    const { port } = await until(startRedis())
+    const spoil = (data: Buffer) =>
+      Buffer.from(data.toString('latin1').replace('#!lua', '##lua'), 'latin1')
+    const proxy = createServer((client) => {
+      const server = connect(port, HOST).on('error', () => {})
+      client.on('error', () => {}).on('close', () => server.destroy())
+      server.pipe(client.on('data', (data: Buffer) => server.write(spoil(data))))
+    })
+    const config = { host: HOST, port: await freePort() }
+    await once(proxy.listen(config.port, HOST).unref(), 'listening')
+    getActiveTestOrFail().cleanup(() => void proxy.close())
+    await refuses(onRedis(config), /too old: use 7\.0/)
   })
 
   test('behind Sentinel', async () => {
@@ -269,10 +298,76 @@ test.group('A Redis that refuses the app', (group) => {
     await redis.kill()
     await starts()
     // A loading Redis accepts connections, but answers no ping.
-    const ping = () => once(connect(redis.port, HOST).end().resume(), 'connect')
-    await Object.assign(redis, { ping }).start()
+    await Object.assign(redis, { ping: () => isListening(redis.port) }).start()
     await starts()
   })
+})
+
+test.group('A Redis that serves the app on its own terms', (group) => {
+  group.tap((one) => one.skip(!has('redis-server')))
+
+  test('doctor warns of what INFO and SCAN are needed for', async () => {
+    const { port, config } = await until(startRedis())
+    await setUser(port)
+    const app = { ...config, ...LOGIN, enableReadyCheck: false }
+    const { ace } = await bootAce(onRedis(app, await withLedger()))
+    assert.doesNotMatch((await ace('doctor')).text, /INFO|SCAN/)
+
+    await setUser(port, '-info -scan')
+    const { code, text } = await ace('doctor')
+    assert.match(text, /Eviction could not be checked.*\n.*denies SCAN/)
+    assert.equal(code, 0)
+    assert.equal((await health()).status, 'ok')
+  })
+
+  const layouts = {
+    server: async () => {
+      const { port, config } = await until(startRedis())
+      return { ports: [port], config: { ...config, ...LOGIN } }
+    },
+    cluster: async () => {
+      const { nodes, config } = await until(startCluster())
+      const clusterOptions = { redisOptions: { ...LOGIN } }
+      return { ports: nodes.map(({ port }) => port), config: { ...config, clusterOptions } }
+    },
+  }
+  for (const [name, start] of Object.entries(layouts)) {
+    test(`${name}: the app changes its login while it runs`, async () => {
+      const { ports, config } = await start()
+      const onAll = (...args: [string, ...string[]]) =>
+        Promise.all(ports.map((port) => redisCall(port, ...args)))
+      for (const port of ports) await setUser(port)
+      const { quotas, app } = await bootAdmin(onRedis(config))
+      const redis: any = await app.container.make('redis' as any)
+      const { ioConnection } = redis.doNotLogErrors().connection()
+      await ioConnection.ping()
+      const inConfig = redis.managerConfig.connections.main
+      const places = [
+        ioConnection.options.redisOptions ?? ioConnection.options,
+        inConfig.clusterOptions?.redisOptions ?? inConfig,
+      ]
+
+      let calls = 0
+      const isCounted = async () => {
+        await quotas.attempt(acme, { daily: 1 })
+        calls++
+        assert.equal(await eventually(() => quotas.getUsage(acme, 'daily')), calls)
+      }
+      for (const [round, place] of [...places, ...places].entries()) {
+        place.password = `token-${round}`
+        await onAll('acl', 'setuser', 'app', 'resetpass', `>${place.password}`)
+        await onAll('client', 'kill', 'user', 'app')
+        await isCounted()
+      }
+
+      // The old user stays connected, with no permissions.
+      await onAll('acl', 'setuser', 'next', 'on', `>${RIGHT}`, 'allkeys', '+@all')
+      Object.assign(places[0], { username: 'next', password: RIGHT })
+      await onAll('acl', 'setuser', 'app', '-@scripting')
+      await isCounted()
+      await eventually(() => ioConnection.ping())
+    })
+  }
 })
 
 test.group('A database that refuses the app', () => {

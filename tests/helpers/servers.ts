@@ -142,6 +142,14 @@ export async function startClusterNode(args: string[]) {
   })
 }
 
+/** One node that has every slot, which imitates a host that puts a cluster behind one address. */
+export async function startClusterAtOneAddress(args: string[] = []) {
+  const node = await startClusterNode(['--cluster-announce-ip', HOST, ...args])
+  await node.call('cluster', 'addslotsrange', 0, 16_383)
+  await eventually(async () => /state:ok/.test(await node.call('cluster', 'info')))
+  return node
+}
+
 export async function startCluster(args: string[] = []) {
   const nodes: RedisServer[] = []
   for (let index = 0; index < 3; index++) {

@@ -8,7 +8,7 @@ const ACCESS_SCRIPT = script(readFileSync(new URL('lua/access.lua', import.meta.
 const CALL = /\bcall\('([A-Z]+)'/g
 
 /** Read from the scripts, so that there is no list to keep up to date. */
-function commandsOf(scripts: Script[]): string[] {
+export function commandsOf(scripts: Script[]): string[] {
   const called = scripts.flatMap(({ source }) => [...source.matchAll(CALL)].map(([, name]) => name))
   return [...new Set(['EVAL', ...called])].sort()
 }

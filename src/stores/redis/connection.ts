@@ -1,72 +1,33 @@
-import { RedisClusterConnection, RedisConnection } from '@adonisjs/redis'
-import type { RedisClusterConnectionConfig, RedisConnectionConfig } from '@adonisjs/redis/types'
 import { StoreFault, StoreRefusal } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
 import { requireAccess } from './access.js'
-import { asRefusal, withoutSecrets } from './refusals.js'
-import type { Script } from './scripts.js'
+import {
+  RECONNECT_AFTER,
+  createClient,
+  hasOldLogin,
+  isFromReplica,
+  nodeOptions,
+  type Client,
+  type ConnectionConfig,
+  type Node,
+} from './client.js'
+import type { LoginSources } from './login.js'
+import { CROSS_SLOT, asRefusal, withoutSecrets } from './refusals.js'
+import { script as toScript, type Script } from './scripts.js'
 import { evalsha } from './wire.js'
 
-export type ConnectionConfig = RedisConnectionConfig | RedisClusterConnectionConfig
-type Node = RedisConnection['ioConnection']
-type Client = Node | RedisClusterConnection['ioConnection']
+export type ConnectionSettings = { prefix: string; timeout: number; logins: LoginSources }
 
-const RECONNECT_AFTER = 100
 const SILENT_TICKS = 10
 
 /** Cluster errors that may go away on a retry. */
 const TRANSIENT = /TRYAGAIN|CLUSTERDOWN|non local key/
 
-/** The first retry is immediate, so that one dropped connection does not miss a deadline. */
-const retryStrategy = (attempt: number): number => (attempt > 1 ? RECONNECT_AFTER : 0)
+const EMPTY_SCRIPT = toScript('return 1')
 
-const isFromReplica = (error: Error): boolean => error.message.startsWith('READONLY')
-
-function createClient(config: ConnectionConfig, patience: number): Client {
-  // The caller retries and has its own deadline, so ioredis must not retry or queue.
-  const options = {
-    keyPrefix: '',
-    lazyConnect: true,
-    enableAutoPipelining: false,
-    autoResendUnfulfilledCommands: false,
-    maxRetriesPerRequest: 0,
-    commandTimeout: undefined,
-    connectTimeout: patience,
-    socketTimeout: undefined,
-    disconnectTimeout: 0,
-    maxLoadingRetryTime: RECONNECT_AFTER,
-  }
-
-  if ('clusters' in config) {
-    return new RedisClusterConnection('quotas', config.clusters as never, {
-      ...config.clusterOptions,
-      ...options,
-      scaleReads: 'master',
-      enableReadyCheck: false,
-      enableOfflineQueue: true,
-      retryDelayOnFailover: 0,
-      retryDelayOnClusterDown: 0,
-      retryDelayOnTryAgain: 10,
-      maxRedirections: 6,
-      clusterRetryStrategy: retryStrategy,
-      slotsRefreshTimeout: patience,
-      redisOptions: { ...config.clusterOptions?.redisOptions, ...options },
-    }).ioConnection
-  }
-
-  return new RedisConnection('quotas', {
-    ...config,
-    ...options,
-    enableOfflineQueue: false,
-    retryStrategy,
-    role: 'master',
-    // Leave a demoted master at once: it accepts writes for a while, and then loses them.
-    failoverDetector: 'sentinels' in config,
-    sentinelCommandTimeout: patience,
-    sentinelRetryStrategy: () => RECONNECT_AFTER,
-    // After a failover, the old address can lead to what is now a replica.
-    reconnectOnError: isFromReplica,
-  }).ioConnection
+function blankIfDenied(error: Error): string {
+  if (error.name === 'ReplyError') return ''
+  throw error
 }
 
 /** The store's own connection, made from the app's settings. It reconnects forever. */
@@ -76,6 +37,10 @@ export class Connection {
 
   /** The start of every key. */
   readonly prefix: string
+
+  /** A cluster may be behind one address, so this is false until `findLayout` says otherwise. */
+  isCluster: boolean
+  isLayoutKnown: boolean
 
   #client: Client
   #lastError: Error | undefined
@@ -89,9 +54,12 @@ export class Connection {
   #silences = new WeakMap<object, { bytesRead: number; ticks: number }>()
   #closed = false
 
-  private constructor(client: Client, prefix: string, patience: number) {
+  constructor(config: ConnectionConfig, { prefix, timeout, logins }: ConnectionSettings) {
+    const patience = Math.max(timeout, 1000)
     this.prefix = prefix
-    this.#client = client
+    const client = (this.#client = createClient(config, patience, logins))
+    this.isCluster = client.isCluster
+    this.isLayoutKnown = client.isCluster || !!nodeOptions(config).sentinels
     this.#watchdog = setInterval(() => this.#dropSilent(), patience / SILENT_TICKS).unref()
     // @adonisjs/redis would remove the listeners below when the connection ends.
     client.removeAllListeners('end')
@@ -113,13 +81,18 @@ export class Connection {
     })
   }
 
-  static create(config: ConnectionConfig, prefix: string, timeout: number): Connection {
-    const patience = Math.max(timeout, 1000)
-    return new Connection(createClient(config, patience), prefix, patience)
+  get wasDivided(): boolean {
+    return this.isCluster && !this.#client.isCluster
   }
 
-  get isCluster(): boolean {
-    return this.#client.isCluster
+  /** Only a cluster objects to a script that has keys on every shard. */
+  async findLayout(): Promise<void> {
+    if (this.isLayoutKnown) return
+    await this.#send(EMPTY_SCRIPT, SHARD_TAGS, [], this.prefix).catch((error: Error) => {
+      if (!CROSS_SLOT.test(error.message)) throw error
+      this.isCluster = true
+    })
+    this.isLayoutKnown = true
   }
 
   /** A `SCAN` pattern for a partition's keys: `prefix`, the shard's tag, then `rest`. */
@@ -151,11 +124,11 @@ export class Connection {
     return requireAccess(scripts, (script, args) => this.#send(script, keys, args, prefix))
   }
 
-  /** The reply to `INFO` from each master. */
+  /** The reply to `INFO` from each master, which is blank if it is denied. */
   async info(): Promise<string[]> {
     if (!this.#isReady) await this.#ready()
     const masters = 'nodes' in this.#client ? this.#client.nodes('master') : [this.#client]
-    return Promise.all(masters.map((master) => master.info()))
+    return Promise.all(masters.map((master) => master.info().catch(blankIfDenied)))
   }
 
   close(): void {
@@ -166,6 +139,10 @@ export class Connection {
 
   get #isReady(): boolean {
     return this.#client.status === 'ready' && !this.#refusal
+  }
+
+  get #nodes(): Node[] {
+    return 'nodes' in this.#client ? this.#client.nodes() : [this.#client]
   }
 
   async #send(
@@ -219,8 +196,7 @@ export class Connection {
    * ioredis's `socketTimeout` also ends a healthy socket after the event loop was blocked.
    */
   #dropSilent(): void {
-    const client = this.#client
-    for (const { stream, commandQueue } of 'nodes' in client ? client.nodes() : [client]) {
+    for (const { stream, commandQueue } of this.#nodes) {
       if (!stream) continue
       const { bytesRead } = stream
       const silence = this.#silences.get(stream)
@@ -234,7 +210,11 @@ export class Connection {
 
   #classified(error: Error): Error {
     const refusal = this.#refusal ?? asRefusal(withoutSecrets(error), this.prefix)
-    if (refusal) return refusal
+    if (refusal) {
+      // The user that the app has moved on from may have lost its permissions.
+      for (const { stream } of this.#nodes.filter(hasOldLogin)) stream.destroy()
+      return refusal
+    }
     if (/user_script/.test(error.message) && !TRANSIENT.test(error.message)) {
       return new StoreFault(`Redis could not run the quota script: ${error.message}`, error)
     }

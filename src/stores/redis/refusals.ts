@@ -1,7 +1,9 @@
 import { StoreRefusal } from '../../core/errors.js'
 
 const CONFIG = 'config/redis.ts'
-const IS_CLUSTER = `Redis is a cluster, but is configured as one server: list it under "clusters" in ${CONFIG}`
+export const IS_CLUSTER = `Redis is a cluster, but is configured as one server: list it under "clusters" in ${CONFIG}`
+
+export const CROSS_SLOT = /\bCROSSSLOT\b/
 
 /** What Redis may answer, and what that means. The first match counts. */
 const ANSWERS: [answer: RegExp, meaning: string][] = [
@@ -18,7 +20,18 @@ const ANSWERS: [answer: RegExp, meaning: string][] = [
   ],
   [/^DENIED\b/, 'Redis is in protected mode: give it a password'],
   [/DB index is out of range/, `Redis has no such database: check "db" in ${CONFIG}`],
-  [/^(MOVED|CROSSSLOT)\b|SELECT is not allowed in cluster/, IS_CLUSTER],
+  [/^MOVED\b/, IS_CLUSTER],
+  [
+    /SELECT is not allowed in cluster/,
+    `Redis is a cluster, which has one database: remove "db" from ${CONFIG}`,
+  ],
+  [CROSS_SLOT, 'Redis has become a cluster since this process connected: restart the app'],
+  // That is the shebang of a script.
+  [/user_script:1: unexpected symbol near '#'/, 'Redis is too old: use 7.0 or later, or Valkey'],
+  [
+    /unknown command .info\b/i,
+    `The server has no INFO command: set "enableReadyCheck" to false in ${CONFIG}`,
+  ],
   [
     /cluster support disabled/,
     `Redis is one server, but is configured as a cluster: replace "clusters" with "host" and "port" in ${CONFIG}`,
@@ -30,7 +43,8 @@ const ANSWERS: [answer: RegExp, meaning: string][] = [
   [/NOPERM.*'eval(sha)?'/, 'The Redis user may not run scripts: add "+eval +evalsha" to its ACL'],
 ]
 
-const DENIED = /\bNOPERM\b|ACL failure in script|The user executing the script/
+const DENIED =
+  /\bNOPERM\b|ACL failure in script|The user executing the script|Unknown (Redis )?command called from/
 const DENIED_KEY = /access .*\bkeys?\b/
 const DENIED_COMMAND = /run the '([\w|]+)' command/
 
@@ -51,7 +65,7 @@ export function deniedCommands(names: string[]): StoreRefusal {
   const rules = names.map((name) => `+${name.toLowerCase()}`).join(' ')
   return new StoreRefusal(
     'NOPERM',
-    `The Redis user may not run every command that quotas need: add "${rules}" to its ACL`
+    `The Redis user may not run every command that quotas need: add "${rules}" to its ACL, or have the host enable that`
   )
 }
 
@@ -69,6 +83,6 @@ export function asRefusal({ message }: Error, prefix: string): StoreRefusal | un
   const keys = `~${prefix.replace(/\d+:$/, '')}*`
   const fix = DENIED_KEY.test(message)
     ? `The Redis user may not use the quota keys: add "${keys}" to its ACL`
-    : 'The Redis user may not run a command that quotas need: "ACL LOG" names it'
+    : 'The Redis user may not run a command that quotas need: "node ace quotas:doctor" or "ACL LOG" names it'
   return new StoreRefusal('NOPERM', `${fix} (${answer})`)
 }

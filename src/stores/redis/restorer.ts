@@ -34,6 +34,7 @@ export class Restorer {
   #parts: Parts
   #partition: number
   #verifying: Promise<Era> | undefined
+  #isScanDenied = false
 
   constructor(parts: Parts, partition: number) {
     this.#parts = parts
@@ -65,11 +66,13 @@ export class Restorer {
     if (!start) return
     const complete = this.#parts.connection.prefix + this.#completeKey
     let [cursor, pages] = [`${start}`, 0]
-    for await (const [keys, next] of this.#scan(cursor)) {
+    for await (const [keys, next] of this.#isScanDenied ? [] : this.#scan(cursor)) {
       const isAdopted = await this.#step(keys, 'adopt', cursor, next, complete)
       if (!isAdopted || ++pages === PAGES_ADOPTED_PER_SEGMENT) return
       cursor = next
     }
+    // Were the backups called complete, a later rebuild would delete the keys that they lack.
+    if (this.#isScanDenied) await this.#step([], 'postpone')
   }
 
   get #completeKey(): string {
@@ -135,12 +138,15 @@ export class Restorer {
     return this.#step(keys, 'restore', id, ...args)
   }
 
-  /** The partition's keys of the kinds that are backed up, with the cursor after each page. */
+  /** Pages of the keys that are backed up, each with the next cursor. None if SCAN is denied. */
   async *#scan(cursor: string): AsyncIterable<[keys: string[], next: string]> {
     const { connection } = this.#parts
     const pattern = connection.pattern(connection.prefix, this.#partition, '*')
     do {
-      const [next, found] = await this.#step<[Buffer, Buffer[]]>([], 'scan', cursor, pattern)
+      const page = await this.#step<[Buffer, Buffer[]] | null>([], 'scan', cursor, pattern)
+      this.#isScanDenied = !page
+      if (!page) return
+      const [next, found] = page
       const keys = found.map((key) => `${key}`.slice(connection.prefix.length))
       yield [keys.filter((key) => backupKind(key) !== NOT_BACKED_UP), (cursor = `${next}`)]
     } while (cursor !== '0')

@@ -1,7 +1,9 @@
 import { SHARD_TAGS } from '../../core/keys.js'
 import type { Batch, BatchResult, QuotaStore, Restoration } from '../contract.js'
 import { BalanceList } from './balance_list.js'
-import { Connection, type ConnectionConfig } from './connection.js'
+import { nodeOptions, type ConnectionConfig } from './client.js'
+import { Connection, type ConnectionSettings } from './connection.js'
+import { findCaveats, findProblems } from './diagnosis.js'
 import { RedisJournal } from './journal.js'
 import { RedisPartition } from './partition.js'
 import type { KeyContext } from './request.js'
@@ -46,12 +48,21 @@ export class RedisStore implements QuotaStore {
   /** Does not connect until the first batch. */
   static async create(
     config: ConnectionConfig,
-    { prefix = 'quotas', timeout = 500 }: { prefix?: string; timeout?: number } = {}
+    {
+      prefix = 'quotas',
+      timeout = 500,
+      logins = () => [nodeOptions(config)],
+    }: Partial<ConnectionSettings> = {}
   ): Promise<RedisStore> {
     const cluster = 'clusters' in config ? config.clusterOptions : undefined
     const options = 'clusters' in config ? { ...cluster?.redisOptions, ...cluster } : config
     const start = `${options.keyPrefix ?? ''}${prefix}:${FORMAT_VERSION}:`
-    return new RedisStore(Connection.create(config, start, timeout), `${address(config)} ${start}`)
+    const connection = new Connection(config, { prefix: start, timeout, logins })
+    return new RedisStore(connection, `${address(config)} ${start}`)
+  }
+
+  get mayDivide(): boolean {
+    return !this.connection.isLayoutKnown
   }
 
   partitionOf(shard: number): number {
@@ -77,18 +88,12 @@ export class RedisStore implements QuotaStore {
     return this.#partitions[batch.partition].run(batch, 'cancel')
   }
 
-  async diagnose(): Promise<string[]> {
-    const problems = new Set<string>()
-    for (const info of await this.connection.info()) {
-      const field = (name: string): string => new RegExp(`^${name}:(.*)`, 'm').exec(info)?.[1] ?? ''
-      const [policy, version] = [field('maxmemory_policy'), field('redis_version')]
-      if (Number(field('maxmemory')) > 0 && policy !== 'noeviction') {
-        problems.add(`Redis may evict counters: set maxmemory-policy to noeviction, not ${policy}`)
-      }
-      if (Number.parseInt(version) < 7)
-        problems.add(`Redis ${version} is too old: use 7.0 or later`)
-    }
-    return [...problems]
+  diagnose(): Promise<string[]> {
+    return findProblems(this.connection)
+  }
+
+  caveats(): Promise<string[]> {
+    return findCaveats(this.connection, !!this.journal.backupSource)
   }
 
   async close(): Promise<void> {

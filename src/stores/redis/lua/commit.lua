@@ -50,11 +50,15 @@ for time, args in pairs(lists) do
     call('DEL', unpack(args, 1, count / 2))
   elseif time >= NEVER then
     call('MSET', unpack(args))
-  elseif count > 2 and redis.REDIS_VERSION_NUM >= 0x080400 and redis.acl_check_cmd('MSETEX', '1', args[1], '') then
-    args[count + 1], args[count + 2] = 'PX', ttl
-    call('MSETEX', count / 2, unpack(args))
   else
-    for i = 1, count, 2 do call('SET', args[i], args[i + 1], 'PX', ttl) end
+    -- Asking first keeps denials out of the ACL's log. Asking fails if the host has removed the command.
+    local is_set = count > 2 and redis.REDIS_VERSION_NUM >= 0x080400
+      and select(2, pcall(redis.acl_check_cmd, 'MSETEX', '1', args[1], '')) == true
+    if is_set then
+      args[count + 1], args[count + 2] = 'PX', ttl
+      is_set = redis.pcall('MSETEX', count / 2, unpack(args)) == 1
+    end
+    for i = 1, is_set and 0 or count, 2 do call('SET', args[i], args[i + 1], 'PX', ttl) end
   end
 end
 

@@ -20,7 +20,7 @@
 --
 -- reply.lua describes the usual reply. stamp.lua and backups.lua describe those for a batch that did not run.
 --
--- Takes: names (KEYS, call, unpack_struct, floor, unpack)
+-- Takes: names (KEYS, call, unpack_struct, floor, unpack), expiry_clock (expiry_clock)
 -- Gives: request, rules, sequence, now, previous, purpose, position, value_count, values,
 --   has_own_clock, sent_balances, backup_kinds
 
@@ -35,8 +35,13 @@ local values = call('MGET', unpack(KEYS, 1, value_count))
 
 local has_own_clock = now >= 0
 if not has_own_clock then
-  local time = call('TIME')
-  now = time[1] * 1000 + floor(time[2] / 1000)
+  local time = redis.pcall('TIME')
+  if time[1] then
+    now = time[1] * 1000 + floor(time[2] / 1000)
+  else
+    --#include expiry_clock
+    now = expiry_clock(values[1])
+  end
 end
 
 local KINDS = { 'period', 'fixed', 'trailing', 'weighted', 'bucket', 'level' }

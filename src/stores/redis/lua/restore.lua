@@ -86,15 +86,23 @@ function steps.open(rebuild, sequence, adopts, ...)
   return 1
 end
 
--- Returns the next cursor and some keys. Some hosts deny SCAN.
+-- Returns the next cursor and some keys, or nil if the host denies SCAN.
 function steps.scan(cursor, pattern)
   local found = redis.pcall('SCAN', cursor, 'MATCH', pattern, 'COUNT', 1000)
-  return found.err and { '0', {} } or found
+  return not found.err and found
 end
 
 -- Returns where the search for keys from before the ledger has got to, or nil if it is over.
 function steps.cursor()
-  return is_intact() and head.cursor or false
+  return is_intact() and (head.cursor or head.postponed) or false
+end
+
+-- Puts the search off until SCAN is allowed. A flush does not wait for it then.
+function steps.postpone()
+  if not (is_intact() and head.cursor) then return false end
+  head.cursor, head.postponed = nil, head.cursor
+  save_head()
+  return 1
 end
 
 -- Has the keys backed up. With the last of them goes the key `complete`, which tells a rebuild that it has them all.
@@ -105,7 +113,7 @@ function steps.adopt(cursor, next_cursor, complete)
     if type(value) == 'string' then call('HSET', CHANGED, KEYS[i], '\0' .. value) end
   end
   if next_cursor == '0' then call('HSET', CHANGED, complete, '\0' .. 1) end
-  head.cursor = next_cursor ~= '0' and next_cursor or nil
+  head.cursor, head.postponed = next_cursor ~= '0' and next_cursor or nil, nil
   save_head()
   return 1
 end

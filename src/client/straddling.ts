@@ -1,0 +1,78 @@
+// An operation that was made before the store turned out to be a cluster can have entries on two
+// partitions: the tenant's and the shared one. It is then sent as the coordinator would have.
+import { SHARED_SHARD, onShard } from '../core/keys.js'
+import { VERDICTS, type Operation, type Outcome, type Reading } from '../core/operations.js'
+import { mergeReadings } from './charge_steps.js'
+import { Unanswered, type Reply } from './unanswered.js'
+
+const NOT_SENT = Object.assign(new Error('The store has only just been found to be a cluster'), {
+  code: 'EAGAIN',
+})
+
+/** The part of an operation that goes to one shard, with that shard's markers. */
+function stepOn(shard: number, whole: Operation): Operation {
+  const isOwn = shard === whole.shard
+  const pick = <T>(list: T[]): T[] => list.filter((_, at) => whole.entries[at].shard === shard)
+  const moved = <T extends { key: string }>(marker: T): T => ({
+    ...marker,
+    key: onShard(shard, marker.key),
+  })
+  const step = { ...whole, shard, entries: pick(whole.entries) }
+  step.audit &&= pick(step.audit)
+  step.slot &&= moved(step.slot)
+
+  if (step.type === 'extend') step.lease = moved(step.lease)
+  else if (step.type === 'settle') {
+    step.lease = step.lease && step.entries.length > 0 ? onShard(shard, step.lease) : undefined
+    step.once &&= moved(step.once)
+    step.origins &&= pick(step.origins)
+    if (!isOwn) step.frees = undefined
+  } else if (step.type === 'charge' && step.idempotency) {
+    const { idempotency, at } = step
+    // A replay learns from the memo that the call took two steps.
+    const memo = idempotency.memo && [...JSON.parse(idempotency.memo), { at, readings: [] }]
+    step.idempotency = isOwn ? { ...idempotency, memo: memo && JSON.stringify(memo) } : undefined
+  }
+  return step
+}
+
+/** Whether it has an idempotency key, which only the tenant's shard knows. */
+function isKeyed(operation: Operation): boolean {
+  if (operation.type === 'charge') return !!operation.idempotency
+  return operation.type === 'settle' && !!operation.frees
+}
+
+/** Now, or in an earlier attempt that its slot remembers. */
+function isApplied({ verdict, text }: Outcome): boolean {
+  return (verdict === 'skipped' && text ? VERDICTS[Number(text)] : verdict) === 'applied'
+}
+
+function merge(whole: Operation, own: Reply, shared: Reply): Reply {
+  if (own instanceof Unanswered) return own
+  if (shared instanceof Unanswered) return shared
+  const decisive = own.verdict === 'applied' ? shared : own
+  if (own.readings.length + shared.readings.length < whole.entries.length) return decisive
+  const readings = mergeReadings(whole.shard, whole.entries, own.readings, shared.readings)
+  return { ...decisive, readings: readings as Reading[] }
+}
+
+/**
+ * A charge or a settlement that is half answered must not count twice when it is sent again. So it
+ * goes only once it is pending, and has a slot.
+ */
+export async function sendInSteps(
+  whole: Operation,
+  send: (step: Operation) => Promise<Reply>
+): Promise<Reply> {
+  const counts = whole.type === 'charge' ? whole.enforcement !== 'check' : whole.type === 'settle'
+  if (counts && !whole.slot) return new Unanswered(NOT_SENT)
+
+  const [own, shared] = [stepOn(whole.shard, whole), stepOn(SHARED_SHARD, whole)]
+  if (isKeyed(whole)) {
+    const first = await send(own)
+    if (first instanceof Unanswered || !isApplied(first)) return first
+    return merge(whole, first, await send(shared))
+  }
+  if (own.entries.length === 0) return send(shared)
+  return merge(whole, ...(await Promise.all([send(own), send(shared)])))
+}
