@@ -1,10 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises'
-import { functionOptions } from '../src/core/options.js'
+import { invalidArgument } from '../src/core/errors.js'
+import { functionOptions, type Options } from '../src/core/options.js'
+import { WHOLE_NUMBER, expectedNumber, wholeNumber } from '../src/core/parsers/number.js'
 import type { Duration } from '../src/core/types.js'
 import { untilResponseEnds } from '../src/http/ending.js'
 import { gate, type Admitted } from '../src/http/gate.js'
 import { holdSlots } from '../src/http/lease.js'
-import { replayTerms } from '../src/http/replay.js'
+import { afterQueue } from '../src/http/queue.js'
+import { FREE_REPLAYS, replayTerms } from '../src/http/replay.js'
 import type { RequestQuotas } from '../src/http/request_quotas.js'
 import {
   QuotaList,
@@ -26,13 +28,25 @@ export type EnforceOptions = {
   skip?: Computed<boolean>
   /** `true` gives the charge back. `failed`: the handler threw, or the status is 400 or above. */
   refundOn?: Computed<boolean, [ending: { failed: boolean }]>
-  /** A repeat with the same key, method, URL and body is free, three times at the most. */
+  /** A repeat with the same key, method, URL and body is free, up to `freeReplays` times. */
   idempotencyKey?: Computed<string | null | undefined>
+  /** 3 unless set, since each runs the handler. `Infinity` suits a handler that deduplicates. */
+  freeReplays?: number
   /** How long a concurrency slot stays taken if this process dies. 60 s unless set. */
   lease?: Duration
 }
 
-const OPTIONS = ['amount', 'enforce', 'skip', 'refundOn', 'idempotencyKey', 'lease']
+const OPTIONS = ['amount', 'enforce', 'skip', 'refundOn', 'idempotencyKey', 'freeReplays', 'lease']
+
+function readFreeReplays(options: Options): number {
+  const expected = (value: unknown): string => expectedNumber(value, `${WHOLE_NUMBER} or Infinity`)
+  const given = options.read('freeReplays', expected, (value) =>
+    value === Infinity ? Number.MAX_SAFE_INTEGER : wholeNumber(value)
+  )
+  if (given !== undefined && !options.get('idempotencyKey'))
+    throw invalidArgument('enforceQuota needs "idempotencyKey" for "freeReplays" to apply')
+  return given ?? FREE_REPLAYS
+}
 
 function isSlot({ quota }: RequestedAmount): boolean {
   return quota.traits.countsLeases === true
@@ -65,7 +79,7 @@ async function undoWeakerCharges(
  * router.get('/search', search).use(enforceQuota('apiCalls'))
  */
 export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}): Middleware {
-  functionOptions('enforceQuota', options, OPTIONS)
+  const freeReplays = readFreeReplays(functionOptions('enforceQuota', options, OPTIONS))
   const list = new QuotaList(quotas, options.amount)
   const lease = parseLease(options.lease ?? DEFAULT_LEASE)
   const { skip, refundOn, idempotencyKey, enforce = true } = options
@@ -87,7 +101,7 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
         ...request.options,
         idempotencyKey: position ? `${position} ${key}` : key,
       }
-      request.replay = await replayTerms(requestQuotas.ctx)
+      request.replay = await replayTerms(requestQuotas.ctx, freeReplays)
     }
 
     const result = await requestQuotas.parts.admission.decide(request)
@@ -112,11 +126,11 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     const wait = enforce && delay
     const hasGauge = amounts.some(({ quota }) => quota.traits.isGauge)
     if (!freeSlots && !hasGauge && !refundOn)
-      return wait ? (next) => sleep(wait).then(next) : undefined
+      return wait ? (next) => afterQueue(requestQuotas, wait, next) : undefined
 
-    return async (next) => {
-      if (wait) await sleep(wait)
-      return untilResponseEnds(requestQuotas, next, async ({ failed }) => {
+    return (next) => {
+      const rest = wait ? () => afterQueue(requestQuotas, wait, next) : next
+      return untilResponseEnds(requestQuotas, rest, async ({ failed }) => {
         const charged = amounts.map(({ quota }) => quota)
         const gauges = charged.filter(({ traits }) => traits.isGauge)
         await freeSlots?.()

@@ -1,5 +1,5 @@
 import { functionOptions } from '../src/core/options.js'
-import type { Amount, Charges, Duration } from '../src/core/types.js'
+import type { Amount, Charges, Duration, Nothing } from '../src/core/types.js'
 import { untilResponseEnds, type Ending } from '../src/http/ending.js'
 import { gate } from '../src/http/gate.js'
 import { renewDuringResponse } from '../src/http/lease.js'
@@ -12,6 +12,7 @@ import {
   type RouteAmount,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
+import type { Quota } from '../src/plans/quota.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
 import { RequestedAmount, requestedAmount, requestedAmounts } from '../src/usage/quota_request.js'
 import type { Receipt } from '../src/usage/receipts.js'
@@ -19,8 +20,8 @@ import type { Receipt } from '../src/usage/receipts.js'
 export type ReserveQuotaOptions = {
   /** The most that the request is expected to cost. 1 unless set. */
   amount?: RouteAmount
-  /** The real cost: one amount for all of the quotas, or amounts by name. Left out: the hold. */
-  actual?: Computed<Amount | Charges, [body: any]>
+  /** The real cost: one amount for all of the quotas, or amounts by name. If unknown: the hold. */
+  actual?: Computed<Amount | Charges | Nothing, [body: any]>
   skip?: Computed<boolean>
   /** How long the hold outlasts a process that dies. 60 s unless set. */
   lease?: Duration
@@ -68,13 +69,20 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
       options.actual && lacksReport && !free
         ? await actualCosts(requestQuotas, amounts, ending)
         : []
+    const computed = (quota: Quota): number | undefined =>
+      actual.find((one) => one.quota === quota)?.amount
 
+    // While the work may go on, `actual` is only the cost so far. A client must not be able to pay
+    // less by disconnecting, so the hold is charged until a report says otherwise.
+    const guesses = ending.unfinished && !free
     const costs = amounts.map(({ quota, amount: held }) => {
-      const computed = actual.find((one) => one.quota === quota)?.amount
-      // A client must not be able to pay less by disconnecting.
-      const unreported = ending.hungUp ? Math.max(held, computed ?? 0) : (computed ?? held)
-      return new RequestedAmount(quota, requestQuotas.usage(quota).commit(free ? 0 : unreported))
+      const unreported = free || guesses ? 0 : (computed(quota) ?? held)
+      return new RequestedAmount(quota, requestQuotas.usage(quota).commit(unreported))
     })
+    if (guesses) {
+      for (const { quota, amount: held } of amounts)
+        requestQuotas.guess(quota, Math.max(held, computed(quota) ?? 0))
+    }
     await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {
       tenant: requestQuotas.tenant,
       unsettled: true,

@@ -409,25 +409,25 @@ components:
         statuses:
           type: array
           items:
-            {
-              type: object,
-              $ref: '#/components/schemas/StatusFields',
-              unevaluatedProperties: false,
-            }
+            allOf: [{ $ref: '#/components/schemas/StatusFields' }]
+            unevaluatedProperties: false
 
     Meter:
-      type: object
-      $ref: '#/components/schemas/StatusFields'
-      required: [state, freesAt]
       unevaluatedProperties: false
-      properties:
-        state:
-          enum: [ok, spent, refusing, blocked]
-          description: '"spent": nothing remains, yet calls are admitted, as under grace'
-        freesAt:
-          type: [string, 'null']
-          format: date-time
-          description: When one more unit is admitted. Null if it is now, or if waiting cannot help
+      allOf:
+        - $ref: '#/components/schemas/StatusFields'
+        - type: object
+          required: [state, freesAt]
+          properties:
+            state:
+              enum: [ok, spent, refusing, blocked]
+              description: '"spent": nothing remains, yet calls are admitted, as under grace'
+            freesAt:
+              type: [string, 'null']
+              format: date-time
+              description: >-
+                When one more unit is admitted, or the next second if only slots or holds are in the
+                way. Null if it is now, or if waiting cannot help
 
     Tenant:
       type: object

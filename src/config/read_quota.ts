@@ -10,7 +10,7 @@ import { createQuota, isFraction, type Quota } from '../plans/quota.js'
 export const POLICIES: OutagePolicy[] = ['fail-open', 'fail-closed']
 
 const KEYS =
-  'mode window timeZone per optional tenantless limit grace thresholds blockFor onOutage'.split(' ')
+  'mode window timeZone per optional tenantless limit grace thresholds blockFor onOutage unit'
 
 type QuotaContext = { subjects: string[]; policy: OutagePolicy; ledger: boolean }
 
@@ -41,7 +41,7 @@ function readTimeZone(section: Options, mode: Mode): string | undefined {
 }
 
 export function readQuota(quotas: Options, name: string, context: QuotaContext): Quota {
-  const section = quotas.section(name, KEYS)
+  const section = quotas.section(name, KEYS.split(' '))
   const declared = quotas.get(name) !== undefined
   const mode = section.choice('mode', Object.keys(MODES) as Mode[]) ?? 'rolling-day'
   const per = section.choice('per', [...new Set(['tenant', 'global', 'ip', ...context.subjects])])
@@ -82,6 +82,9 @@ export function readQuota(quotas: Options, name: string, context: QuotaContext):
     policy:
       section.choice('onOutage', POLICIES) ??
       (MODES[mode].isGauge ? 'fail-closed' : context.policy),
+    unit: section.read('unit', 'a word such as "tokens" or "bytes"', (value) =>
+      typeof value === 'string' ? value.trim().toLowerCase() || undefined : undefined
+    ),
     journaled: context.ledger && !shared && !MODES[mode].countsLeases,
   })
 }

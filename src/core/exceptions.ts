@@ -1,4 +1,5 @@
 import type { HttpContext } from '@adonisjs/core/http'
+import { allowRedirect, isRedirect, sendBack, translate } from './browser_replies.js'
 import { QuotaError, show } from './errors.js'
 import type { Decision, TenantId } from './types.js'
 
@@ -6,27 +7,36 @@ export { QuotaError, StoreFault, StoreRefusal } from './errors.js'
 
 /** An error that is meant for the API's client, and renders itself in the format asked for. */
 export class ClientFacingException extends QuotaError {
-  /** More fields for a JSON body. */
+  /** Whether a browser is redirected back with the message, in an app that has sessions. */
+  protected get isFlashed(): boolean {
+    return false
+  }
+
+  /** More fields for a JSON body, and the values for a translation. */
   protected details(): Record<string, unknown> {
     return {}
   }
 
   async handle(_error: unknown, ctx: HttpContext): Promise<void> {
-    const { code, message, status } = this
+    const { code, status } = this
     const { request, response } = ctx
+    const details = this.details()
+    const message = translate(ctx, code, this.message, details)
     const accept = request.header('accept')
     const format =
       !accept || accept === '*/*' || accept === 'application/json'
         ? 'json'
         : request.accepts(['json', 'application/vnd.api+json', 'html', 'text'])
 
+    if (format === 'html' && this.isFlashed && sendBack(ctx, code, message)) return
+
     response.status(status)
     if (format === 'json') {
-      response.send({ errors: [{ code, message, ...this.details() }] })
+      response.send({ errors: [{ code, message, ...details }] })
     } else if (format === 'application/vnd.api+json') {
       response.header('content-type', format)
       response.send({
-        errors: [{ status: String(status), code, title: message, meta: this.details() }],
+        errors: [{ status: String(status), code, title: message, meta: details }],
       })
     } else {
       response.header('content-type', 'text/plain; charset=utf-8').send(message)
@@ -73,6 +83,10 @@ export class QuotaExceededException extends ClientFacingException {
     this.#refusal = refusal
   }
 
+  protected get isFlashed(): boolean {
+    return true
+  }
+
   protected details(): Record<string, unknown> {
     const { quota, limit, used, decision } = this
     const { held, remaining, resetAt } = decision.statuses.find((one) => one.quota === quota)!
@@ -86,13 +100,21 @@ export class QuotaExceededException extends ClientFacingException {
     const { response } = ctx
     response.status(this.status).header('retry-after', this.decision.retryAfter!)
     this.#refusal.writeHeaders(ctx)
-    if (this.#refusal.render) {
-      const before = response.lazyBody.content
-      const body = await this.#refusal.render(this, ctx)
-      if (body !== undefined && body !== response) return response.send(body)
-      if (response.lazyBody.content !== before || response.getStatus() !== this.status) return
-    }
-    return super.handle(error, ctx)
+    if (!this.#refusal.render || !(await this.#renderedByApp(ctx))) await super.handle(error, ctx)
+    // On a redirect, the header would ask the client to wait before following it.
+    if (isRedirect(response.getStatus()) && !response.headersSent)
+      response.removeHeader('retry-after')
+  }
+
+  async #renderedByApp(ctx: HttpContext): Promise<boolean> {
+    const { response } = ctx
+    const before = response.lazyBody.content
+    allowRedirect(ctx)
+    const body = await this.#refusal.render!(this, ctx)
+    if (body === undefined || body === response)
+      return response.lazyBody.content !== before || response.getStatus() !== this.status
+    response.send(body)
+    return true
   }
 }
 
@@ -155,6 +177,10 @@ export class FeatureUnavailableException extends ClientFacingException {
   constructor(feature: string) {
     super('E_FEATURE_UNAVAILABLE', `Your plan does not include ${show(feature)}`, 403)
     this.feature = feature
+  }
+
+  protected get isFlashed(): boolean {
+    return true
   }
 
   protected details(): Record<string, unknown> {

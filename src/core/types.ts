@@ -74,6 +74,8 @@ export type QuotaDefinition = {
   /** After a refusal, keeps refusing for this long. */
   blockFor?: Duration
   onOutage?: OutagePolicy
+  /** What it counts, such as `'tokens'` or `'bytes'`, for the IETF headers. Left out: requests. */
+  unit?: string
 }
 
 export type PlanDefinition = {
@@ -135,7 +137,10 @@ export type Decision = {
   /** Answered from an idempotency key. */
   replayed: boolean
   violated: QuotaName[]
-  /** Whole seconds until it would be admitted. Absent if waiting cannot help. */
+  /**
+   * Whole seconds until it would be admitted, or 1 if only slots or holds are in the way. Absent if
+   * waiting cannot help.
+   */
   retryAfter?: number
   /** With a leaky bucket, the ms to wait before going ahead. */
   delay?: number

@@ -3,8 +3,8 @@ import { createReadStream } from 'node:fs'
 import type { HttpContext } from '@adonisjs/core/http'
 import type { QuotaRequest } from '../usage/quota_request.js'
 
-/** A free replay runs the handler again, so their number is limited. */
-const FREE_REPLAYS = 3
+/** A free replay runs the handler again, so their number is limited unless a route says so. */
+export const FREE_REPLAYS = 3
 
 function uploadsIn(value: unknown): { tmpPath?: string }[] {
   if (typeof value !== 'object' || value === null) return []
@@ -12,7 +12,10 @@ function uploadsIn(value: unknown): { tmpPath?: string }[] {
 }
 
 /** The fingerprint that a repeat has to match. If the body cannot be read, no repeat is free. */
-export async function replayTerms({ request }: HttpContext): Promise<QuotaRequest['replay']> {
+export async function replayTerms(
+  { request }: HttpContext,
+  free: number
+): Promise<QuotaRequest['replay']> {
   const hash = createHash('sha256').update(`${request.method()} ${request.url(true)}\n`)
   const raw = request.raw()
   let isReadable = raw !== null || !request.hasBody() || request.header('content-length') === '0'
@@ -26,5 +29,5 @@ export async function replayTerms({ request }: HttpContext): Promise<QuotaReques
       for await (const chunk of createReadStream(tmpPath!)) hash.update(chunk)
     }
   }
-  return { match: hash.digest('base64'), free: isReadable ? FREE_REPLAYS : 0 }
+  return { match: hash.digest('base64'), free: isReadable ? free : 0 }
 }

@@ -20,11 +20,13 @@ export interface RequestQuota {
   report(charges: Charges): void
 }
 
+type Guess = { quota: Quota; charged: Promise<AdmissionResult | undefined> }
+
 const REQUEST_QUOTAS = Symbol('request quotas')
 
 /** One request's charges. Its middleware share them, so none is made twice or misses a refund. */
 export class RequestQuotas extends TenantResolver implements RequestQuota {
-  /** True once a middleware of this package has refused the request. */
+  /** True once a middleware of this package has refused the request, or it left a queue. */
   abandoned = false
   /** How many middleware have used an idempotency key. */
   keyed = 0
@@ -33,6 +35,7 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
   #usages = new Map<Quota, RequestUsage>()
   /** Entries that cannot be refunded, or have been already. */
   #final: Set<QuotaEntry> | undefined
+  #guesses: Guess[] | undefined
 
   static of(ctx: HttpContext): RequestQuotas {
     return ((ctx as { [REQUEST_QUOTAS]?: RequestQuotas })[REQUEST_QUOTAS] ??= new RequestQuotas(
@@ -93,16 +96,25 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
   }
 
   /** Records usage after the fact. An outage only delays it. */
-  async record(method: string, amounts: RequestedAmount[]): Promise<void> {
+  async record(method: string, amounts: RequestedAmount[]): Promise<AdmissionResult | undefined> {
     amounts = amounts.filter(({ quota, amount }) => amount > 0 && !quota.traits.countsLeases)
     if (amounts.length === 0) return
     await this.identify(amounts)
     const request = this.request(method, 'force', amounts)
     request.policy = 'fail-open'
     const result = await this.parts.admission.decide(request)
-    if (method !== 'meterUsage' || this.ctx.response.headersSent) return
+    if (method !== 'meterUsage' || this.ctx.response.headersSent) return result
     this.#finalise(result.entries)
     this.accept(result)
+    return result
+  }
+
+  /** Charges for a cost that is not known yet. The first report replaces the charge. */
+  guess(quota: Quota, cost: number): void {
+    const due = new RequestedAmount(quota, this.usage(quota).guess(cost))
+    const charged = this.record('reserveQuota', [due])
+    ;(this.#guesses ??= []).push({ quota, charged })
+    void this.parts.background.run('Usage could not be settled after a request', () => charged)
   }
 
   report(charges: Charges): void {
@@ -117,8 +129,22 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     for (const requested of due)
       requested.amount = this.usage(requested.quota).report(requested.amount)
     void this.parts.background.run('Reported usage could not be recorded', () =>
-      this.record('report', due)
+      this.#guesses?.length ? this.#replaceGuesses(due) : this.record('report', due)
     )
+  }
+
+  async #replaceGuesses(reported: RequestedAmount[]): Promise<void> {
+    const isReplaced = ({ quota }: Guess): boolean => reported.some((one) => one.quota === quota)
+    const replaced = this.#guesses!.filter(isReplaced)
+    this.#guesses = this.#guesses!.filter((guess) => !isReplaced(guess))
+    try {
+      for (const { charged } of replaced) {
+        const result = await charged
+        if (result) await this.parts.refunds.refund(result.receipt, 'exclusive')
+      }
+    } finally {
+      await this.record('report', reported)
+    }
   }
 
   #finalise(entries: QuotaEntry[]): void {

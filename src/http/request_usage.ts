@@ -21,6 +21,9 @@ export class RequestUsage {
   #recorded = 0
   /** Charged at a commit with nothing reported. Later reports use this up first. */
   #prepaid = 0
+  /** Stands in for the cost until the first report, and the part of `#recorded` that is for it. */
+  #guess = 0
+  #guessed = 0
 
   get hasRoom(): boolean {
     return this.upFront + this.#held > 0
@@ -50,14 +53,29 @@ export class RequestUsage {
 
   record(cost: number): number {
     this.#cost = Math.max(this.#cost, cost)
-    const more = Math.max(0, Math.max(this.#cost, this.#deferred) - this.upFront - this.#recorded)
+    const due = Math.max(this.#cost, this.#deferred, this.#guess)
+    const more = Math.max(0, due - this.upFront - this.#recorded)
     this.#recorded += more
+    return more
+  }
+
+  /** The caller has to refund these units at the first report. */
+  guess(cost: number): number {
+    if (this.reported !== undefined) return 0
+    this.#guess = Math.max(this.#guess, cost)
+    const more = this.record(0)
+    this.#guessed += more
     return more
   }
 
   /** Reports are charged when an open reservation commits, or at once if there is none. */
   report(amount: number): number {
     this.reported = (this.reported ?? 0) + amount
+    if (this.#guess > 0) {
+      this.#recorded -= this.#guessed
+      this.#guess = this.#guessed = 0
+      return this.record(this.reported)
+    }
     if (this.#reservations > 0) return 0
     const covered = Math.min(this.#prepaid, amount)
     this.#prepaid -= covered

@@ -23,6 +23,7 @@ export type QuotaSettings = {
   thresholds: number[]
   blockFor: number
   policy: OutagePolicy
+  unit?: string
   /** Its usage goes to the ledger. */
   journaled: boolean
 }

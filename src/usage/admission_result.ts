@@ -5,7 +5,7 @@ import type { Decision, QuotaStatus } from '../core/types.js'
 import { CREATE_ID, defineLazyId } from './lazy_id.js'
 import type { QuotaEntry } from './quota_entry.js'
 import type { Receipt, Receipts } from './receipts.js'
-import { toStatus } from './status.js'
+import { retryTime, toStatus } from './status.js'
 
 /** The units of an entry's hold that the limit or credits had room for. */
 function guaranteedUnits({ rule, held }: Entry, reading: Reading | undefined): number {
@@ -39,7 +39,7 @@ class PublicDecision implements Decision {
       if (!reading) return
       this.statuses.push(toStatus(entry, reading))
       if (reading.retryAt > 0) this.violated.push(entry.quota.name)
-      retryAt = Math.max(retryAt, reading.retryAt)
+      retryAt = Math.max(retryAt, retryTime(entry, reading, result.at))
     })
     if (retryAt > 0 && retryAt < NEVER) {
       this.retryAfter = Math.max(1, Math.ceil((retryAt - result.at) / 1000))
@@ -121,10 +121,13 @@ export class AdmissionResult {
 
   /** The index of the violated entry that has room again last. */
   get worst(): number {
-    const { readings } = this
     let worst = 0
-    for (let index = 1; index < readings.length; index++) {
-      if ((readings[index]?.retryAt ?? 0) > (readings[worst]?.retryAt ?? 0)) worst = index
+    let latest = 0
+    for (let index = 0; index < this.readings.length; index++) {
+      const reading = this.readings[index]
+      const retryAt = reading ? retryTime(this.entries[index], reading, this.at) : 0
+      if (retryAt > latest) worst = index
+      latest = Math.max(latest, retryAt)
     }
     return worst
   }

@@ -5,7 +5,7 @@ import type { HeaderStyle } from '../core/types.js'
 import { spanLength } from '../core/windows/duration.js'
 import type { AdmissionResult } from './admission_result.js'
 import type { QuotaEntry } from './quota_entry.js'
-import { remainingUnits } from './status.js'
+import { remainingUnits, retryTime } from './status.js'
 
 const NAMES = [
   'x-ratelimit-limit',
@@ -27,8 +27,9 @@ type QuotaState = {
 }
 
 function toState(entry: QuotaEntry, reading: Reading, now: number): QuotaState {
-  const { retryAt } = reading
-  const resetAt = retryAt > 0 && retryAt < NEVER ? retryAt : reading.resetAt
+  const retryAt = retryTime(entry, reading, now)
+  // Clients sleep until the reset, which does not help an amount that can never fit.
+  const resetAt = retryAt === NEVER ? 0 : retryAt || reading.resetAt
   const blocked = retryAt > 0 && entry.rule.blockFor > 0
   return { entry, remaining: blocked ? 0 : remainingUnits(entry, reading), resetAt, retryAt, now }
 }
@@ -39,15 +40,20 @@ function isTighter(one: QuotaState, other: QuotaState): boolean {
   return one.resetAt > other.resetAt
 }
 
-function quoted({ quota }: QuotaEntry): string {
-  const printable = quota.name.replace(/[^ -~]+/g, (text) => encodeURIComponent(text))
+function quoted(text: string): string {
+  const printable = text.replace(/[^ -~]+/g, (part) => encodeURIComponent(part))
   return `"${printable.replace(/["\\]/g, '\\$&')}"`
+}
+
+/** A policy with no unit counts requests. */
+function unitParameter({ quota: { unit, traits } }: QuotaEntry): string {
+  if (!unit || unit === 'requests') return traits.countsLeases ? ';qu="concurrent-requests"' : ''
+  return `;qu=${quoted(unit === 'bytes' ? 'content-bytes' : unit)}`
 }
 
 function policyItem({ entry }: QuotaState): string {
   const { quota, rule } = entry
-  const item = `${quoted(entry)};q=${Math.min(rule.limit, LARGEST)}`
-  if (quota.traits.countsLeases) return `${item};qu="concurrent-requests"`
+  const item = `${quoted(quota.name)};q=${Math.min(rule.limit, LARGEST)}${unitParameter(entry)}`
   if (!quota.span) return item
   let length = rule.end > 0 ? rule.end - rule.start : spanLength(quota.span)
   if (rule.kind === 'bucket') length = rule.life
@@ -55,7 +61,7 @@ function policyItem({ entry }: QuotaState): string {
 }
 
 function limitItem({ entry, remaining, resetAt, now }: QuotaState): string {
-  const item = `${quoted(entry)};r=${Math.min(remaining, LARGEST)}`
+  const item = `${quoted(entry.quota.name)};r=${Math.min(remaining, LARGEST)}`
   return resetAt ? `${item};t=${Math.ceil((resetAt - now) / 1000)}` : item
 }
 

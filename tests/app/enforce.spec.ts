@@ -194,6 +194,22 @@ test.group('enforceQuota', () => {
     assert.deepEqual([await usage('api'), await usage('tokens')], [2, 3])
   })
 
+  test('a route chooses how many replays are free', async ({ assert }) => {
+    const idempotencyKey = ({ request }: any) => request.url()
+    const { statuses, usage } = await quotaApp((router) => {
+      for (const freeReplays of [0, 1, Infinity])
+        router.get(`/${freeReplays}`, ok).use(enforceQuota('open', { idempotencyKey, freeReplays }))
+    })
+    const totals = []
+    for (const path of ['/Infinity', '/1', '/0']) {
+      await statuses(...Array(10).fill(path))
+      totals.push(await usage('open'))
+    }
+    assert.deepEqual(totals, [1, 10, 20])
+    assert.throws(() => enforceQuota('api', { idempotencyKey, freeReplays: -1 }), /not -1/)
+    assert.throws(() => enforceQuota('api', { freeReplays: 5 }), /needs "idempotencyKey"/)
+  })
+
   test('a replay has to upload the same file', async ({ assert }) => {
     const { statuses, usage } = await quotaApp((router) =>
       router.post('/', ok).use(enforceQuota('api', { idempotencyKey: () => 'k' }))

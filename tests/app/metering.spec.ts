@@ -133,7 +133,7 @@ test.group('reserveQuota', () => {
     await eventually(async () => (await usage('tokens')) === 435)
   })
 
-  test('hanging up on a handler at work neither frees its slot nor saves anything', async ({
+  test('hanging up on a handler at work keeps its slot, and pays the real cost', async ({
     assert,
   }) => {
     const controller = new AbortController()
@@ -156,7 +156,7 @@ test.group('reserveQuota', () => {
     assert.equal(await usage('jobs'), 1)
     finish.resolve()
     await eventually(async () =>
-      assert.deepEqual([await usage('tokens'), await usage('jobs')], [400, 0])
+      assert.deepEqual([await usage('tokens'), await usage('jobs')], [1, 0])
     )
   })
 })

@@ -6,7 +6,11 @@ export const NOW = Date.parse('2031-01-15T12:00:30Z')
 export const acme = { id: 'acme' }
 
 /** An app with a quota of each kind, whose requests come from `acme` unless they say otherwise. */
-export async function quotaApp(routes: (router: Router) => unknown, more: object = {}) {
+export async function quotaApp(
+  routes: (router: Router) => unknown,
+  more: object = {},
+  options: Parameters<typeof bootApp>[1] = {}
+) {
   const asked = { tenant: 0, plan: 0 }
   const limits = { api: 5, tokens: 1000, seats: 2, jobs: 1, minute: 2, open: Infinity }
   const booted = await bootApp(
@@ -35,7 +39,7 @@ export async function quotaApp(routes: (router: Router) => unknown, more: object
       subjects: { user: ({ request }: any) => request.header('x-user') },
       ...more,
     },
-    { routes }
+    { ...options, routes }
   )
 
   const send = (path: string, init?: RequestInit) => fetch(booted.url + path, init)

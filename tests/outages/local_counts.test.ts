@@ -241,7 +241,7 @@ describe.skipIf(!has('redis-server')).concurrent('counting in an outage', () => 
     expect(last.allowed).toBe(true)
     components.localCounts!.extend(last.receipt, 5 * MINUTE, last.at)
     wait(4 * MINUTE)
-    expect((await take(1)).decision).toMatchObject({ allowed: false, retryAfter: 60 })
+    expect((await take(1)).decision).toMatchObject({ allowed: false, retryAfter: 1 })
   })
 
   test("the store's next answer replaces the local count", async (t) => {

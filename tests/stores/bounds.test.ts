@@ -5,6 +5,7 @@ import { MOST_GRANTS } from '../../src/core/counters/credits.js'
 import { HOUR } from '../../src/core/windows/duration.js'
 import { times } from '../../src/testing/contract/scene.js'
 import { createHarness } from '../../src/testing/harness.js'
+import { QuotaRequest, requestedAmounts } from '../../src/usage/quota_request.js'
 import { onStores } from '../helpers/stores.js'
 
 const MOST = Number.MAX_SAFE_INTEGER
@@ -51,9 +52,15 @@ onStores(['memory', 'redis', 'sqlite'], (backend) => {
   })
 
   test('behind more than 100 holds, the wait given is the end of the last', async () => {
-    const { quotas, tenant } = await start()
+    const { quotas, tenant, components, clock } = await start()
     await times(150, (index) => quotas.reserve(tenant, { jobs: 1 }, { lease: 1000 * (index + 1) }))
-    const wait = async (jobs: number) => (await quotas.check(tenant, { jobs })).retryAfter
+    // A decision would say 1, since only holds are in the way.
+    const wait = async (jobs: number) => {
+      const amounts = requestedAmounts(components.plans, { jobs })
+      const request = new QuotaRequest('check', 'check', tenant, amounts)
+      const { readings } = await components.admission.decide(request)
+      return (readings[0]!.retryAt - clock.time) / 1000
+    }
     expect([await wait(1), await wait(100), await wait(101)]).toEqual([1, 100, 150])
   })
 

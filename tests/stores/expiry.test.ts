@@ -43,7 +43,7 @@ onStores(['memory', 'redis'], (backend) => {
     const { quotas } = await setUp(backend, () => now)
     await quotas.reserve(tenant, { jobs: 1 }, { lease: HOUR })
     await Promise.all(Array.from({ length: 4999 }, () => quotas.reserve(tenant, { jobs: 1 })))
-    expect((await quotas.check(tenant, { jobs: 1 })).retryAfter).toBe(60)
+    expect((await quotas.check(tenant, { jobs: 1 })).allowed).toBe(false)
     now += 60_000
     expect((await quotas.check(tenant, { jobs: 4999 })).allowed).toBe(true)
   })

@@ -84,12 +84,18 @@ async function play(backend: Backend, steps: Step[]) {
     holds: [Meter, Hold, covered: number][]
   }[] = []
 
-  /** Waiting `retryAfter` has to succeed, and a second less must not. */
+  /**
+   * Waiting `retryAfter` has to succeed, and a second less must not. Holds may end at any moment, so
+   * a quota that only they fill is not waited for.
+   */
   function expectRuling(decision: any, all: Meter[], amount: number, writes: boolean) {
     const violated = all.filter((one) => !one.fits(amount, now))
     expect(decision?.violated ?? []).toEqual(violated.map(({ name }) => name))
+    const onlyHolds = (one: Meter) => !one.fits(amount, now, 0) && one.fits(amount, now, 0, 0)
     const passes = (seconds: number) =>
-      violated.every((one) => one.fits(amount, now + seconds * 1000, one.blockAfterRefusal(now)))
+      violated.every((one) =>
+        one.fits(onlyHolds(one) ? 0 : amount, now + seconds * 1000, one.blockAfterRefusal(now))
+      )
 
     // Credits that expire can make an amount fit, and then not fit again.
     const steady = violated.every((one) =>
@@ -98,7 +104,11 @@ async function play(backend: Backend, steps: Step[]) {
     if (violated.length > 0 && steady) {
       const { retryAfter } = decision
       if (retryAfter === undefined) expect(passes(8 * 86_400)).toBe(false)
-      else expect([passes(retryAfter - 1), passes(retryAfter)]).toEqual([false, true])
+      else
+        expect([retryAfter > 1 && passes(retryAfter - 1), passes(retryAfter)]).toEqual([
+          false,
+          true,
+        ])
     }
     if (writes) for (const one of violated) one.refuse(now)
     if (writes) for (const one of all) one.learn(now)

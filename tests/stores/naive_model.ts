@@ -189,8 +189,13 @@ export class Meter {
       this.#block = { until: this.blockAfterRefusal(now), limit: this.limit }
   }
 
-  fits(amount: number, now: number, blockedUntil = this.#blockedUntil) {
-    const { held, credits } = this.status(now)
+  fits(
+    amount: number,
+    now: number,
+    blockedUntil = this.#blockedUntil,
+    held = this.status(now).held
+  ) {
+    const { credits } = this.status(now)
     const room = Math.max(0, this.limit + this.grace - this.planUsage(now)) + credits - held
     return now >= blockedUntil && (amount === 0 || amount <= room)
   }

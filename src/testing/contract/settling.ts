@@ -99,7 +99,7 @@ export const SETTLING: Case[] = [
       const [kept, lapsed, late] = tries.filter((one) => one !== null)
       equal(tries.filter(Boolean).length, 3)
       await rejects(quotas.consume(tenant, 'tokens', 20), EXCEEDED)
-      equal((await quotas.check(tenant, { tokens: 20 })).retryAfter, 60)
+      equal((await quotas.check(tenant, { tokens: 20 })).retryAfter, 1)
 
       equal(await kept.extend(5 * MINUTE), true)
       advance(MINUTE)
