@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { detached } from '../core/detached.js'
 import { moveToTime } from '../core/entries.js'
 import { QuotaError, StoreFault } from '../core/errors.js'
 import type { Operation } from '../core/operations.js'
@@ -145,7 +146,8 @@ export class Batcher {
       const batch = this.createBatch(operations, queue.idleProducers.pop())
       const inFlight: InFlightBatch = { batch, queue, items, ticksLeft: 0 }
       this.#inFlight.start(inFlight, hasConnected ? timeout : Math.max(timeout, FIRST_CONNECT))
-      void this.#sendUntilDeadline(inFlight)
+      // Under steady load each batch starts the next, and would pass its request's context on.
+      void detached(() => this.#sendUntilDeadline(inFlight))
     }
   }
 

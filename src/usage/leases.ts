@@ -1,6 +1,7 @@
 import type { ShardGroup } from '../client/coordinator.js'
 import { Unanswered } from '../client/unanswered.js'
 import { LATE_COMMIT } from '../core/counters/apply_operation.js'
+import { detached } from '../core/detached.js'
 import { entryWith } from '../core/entries.js'
 import { invalidArgument, quoteAll, show } from '../core/errors.js'
 import { digest, leaseKey, markerKey } from '../core/keys.js'
@@ -33,7 +34,7 @@ export function parseLease(value: unknown): number {
 /** Renews a lease until the returned function is called. A renewal that fails is tried again. */
 export function keepAlive(renew: () => Promise<unknown>, lease: number): () => void {
   const every = Math.min(lease / 3, 2 ** 31 - 1)
-  const timer = setInterval(() => renew().catch(() => {}), every).unref()
+  const timer = detached(() => setInterval(() => renew().catch(() => {}), every).unref())
   return () => clearInterval(timer)
 }
 

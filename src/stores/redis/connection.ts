@@ -1,3 +1,4 @@
+import { detached } from '../../core/detached.js'
 import { StoreFault, StoreRefusal } from '../../core/errors.js'
 import { SHARD_TAGS } from '../../core/keys.js'
 import { requireAccess } from './access.js'
@@ -248,7 +249,8 @@ export class Connection {
       }
       client.on('ready', settle).on('close', settle).on('error', settle)
       // ioredis stops reconnecting if a failover is announced during an attempt.
-      if (client.status === 'wait' || client.status === 'end') client.connect().catch(() => {})
+      if (client.status === 'wait' || client.status === 'end')
+        detached(() => client.connect()).catch(() => {})
     }))
   }
 }
