@@ -8,6 +8,7 @@ import { ApiClient } from '@japa/api-client'
 import { getActiveTestOrFail } from '@japa/runner'
 import { QuotaService } from 'adonisjs-tenant-quotas/services'
 import { HOST } from '../helpers/servers.js'
+import { freshTmp } from '../helpers/tmp.js'
 
 type Options = {
   /** More config files, by name. */
@@ -28,6 +29,7 @@ export async function bootApp(
     .withCoreProviders()
     .merge({
       rcFileContents: {
+        directories: { tmp: freshTmp() },
         providers: [...providers, () => import('adonisjs-tenant-quotas/quotas_provider')],
       },
       config: {

@@ -1,17 +1,7 @@
-import { randomUUID } from 'node:crypto'
-import { rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import { IgnitorFactory } from '@adonisjs/core/factories'
 import { QuotaService } from '../../src/service/quota_service.js'
+import { freshTmp } from '../helpers/tmp.js'
 import { STOCK } from './stock.js'
-
-/** It is not created, as in a fresh checkout of an app. */
-function freshTmp() {
-  const tmp = join(tmpdir(), `quotas-${randomUUID()}`)
-  process.once('exit', () => rmSync(tmp, { recursive: true, force: true }))
-  return tmp
-}
 
 /** A real app in this process, which writes its log to `onLog`. `tmp` is an absolute path. */
 export async function startApp(
