@@ -17,6 +17,7 @@ import type { Fallback } from './fallback.js'
 import type { OutageLog } from './outage_log.js'
 import { followedBy, toPending, type PendingOperation } from './pending_operation.js'
 import type { StoreClient } from './store_client.js'
+import { needsSteps, stepsOf } from './straddling.js'
 import { Unanswered, type Reply } from './unanswered.js'
 
 /** The items that one operation can reach. */
@@ -73,9 +74,13 @@ export class Coordinator {
     failsOpen: boolean,
     now: number
   ): MaybePromise<ChargeResult | Unanswered> {
-    return this.#takesTwoSteps(operation.shard, operation.entries)
-      ? this.#chargeInTwoSteps(operation, failsOpen, now)
-      : this.#client.send(operation, now)
+    if (this.#takesTwoSteps(operation.shard, operation.entries))
+      return this.#chargeInTwoSteps(operation, failsOpen, now)
+    const sending = this.#client.send(operation, now)
+    if (!this.#client.store.mayDivide) return sending
+    return Promise.resolve(sending).then<ChargeResult | Unanswered>((reply) =>
+      needsSteps(reply) ? this.#chargeInTwoSteps(operation, failsOpen, now) : reply
+    )
   }
 
   /**
@@ -114,6 +119,7 @@ export class Coordinator {
     for (const [index, operation] of operations.entries()) {
       const now = this.#client.clock.now()
       const reply = await this.#client.send(operation, now)
+      if (needsSteps(reply)) return this.settle(stepsOf(operation), isChained, onApplied)
       if (reply instanceof Unanswered) {
         // The caller must not wait for a second deadline, so the next step is kept unsent.
         const [first, second] = toPending(operations.slice(index), isChained)

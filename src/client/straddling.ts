@@ -36,6 +36,17 @@ function stepOn(shard: number, whole: Operation): Operation {
   return step
 }
 
+/** The operation has not run, and can be sent in steps now. */
+export function needsSteps(reply: Reply): boolean {
+  return reply instanceof Unanswered && reply.error === NOT_SENT
+}
+
+/** The tenant's step, if that has anything to do, and then the shared one. */
+export function stepsOf(whole: Operation): Operation[] {
+  const steps = [stepOn(whole.shard, whole), stepOn(SHARED_SHARD, whole)]
+  return steps.filter((step) => step.entries.length > 0 || isKeyed(step))
+}
+
 /** Whether it has an idempotency key, which only the tenant's shard knows. */
 function isKeyed(operation: Operation): boolean {
   if (operation.type === 'charge') return !!operation.idempotency
@@ -58,7 +69,7 @@ function merge(whole: Operation, own: Reply, shared: Reply): Reply {
 
 /**
  * A charge or a settlement that is half answered must not count twice when it is sent again. So it
- * goes only once it is pending, and has a slot.
+ * goes only if it has a slot, and is otherwise left to the coordinator.
  */
 export async function sendInSteps(
   whole: Operation,
@@ -67,12 +78,12 @@ export async function sendInSteps(
   const counts = whole.type === 'charge' ? whole.enforcement !== 'check' : whole.type === 'settle'
   if (counts && !whole.slot) return new Unanswered(NOT_SENT)
 
-  const [own, shared] = [stepOn(whole.shard, whole), stepOn(SHARED_SHARD, whole)]
+  const [own, shared] = stepsOf(whole)
+  if (!shared) return send(own)
   if (isKeyed(whole)) {
     const first = await send(own)
     if (first instanceof Unanswered || !isApplied(first)) return first
     return merge(whole, first, await send(shared))
   }
-  if (own.entries.length === 0) return send(shared)
   return merge(whole, ...(await Promise.all([send(own), send(shared)])))
 }

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
-import { StoreFault, StoreRefusal } from '../core/errors.js'
+import { StoreFault } from '../core/errors.js'
 import { SHARD_TAGS, quotaOfBalance } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
 import { balanceListKey } from '../stores/redis/balance_list.js'
 import type { Connection } from '../stores/redis/connection.js'
 import type { RedisJournal } from '../stores/redis/journal.js'
-import { IS_CLUSTER } from '../stores/redis/refusals.js'
 import { script } from '../stores/redis/scripts.js'
 import { writeValue } from '../stores/redis/values.js'
 import { parseCounterKey } from './records.js'
@@ -36,9 +35,6 @@ export class RedisFormat1 implements Format1Store {
   /** This comes before any other use of the store, so it also finds out what the partitions are. */
   async progress(partition: number): Promise<Progress> {
     await this.#connection.findLayout()
-    // The ledger has listed the partitions already.
-    if (this.#connection.wasDivided && this.#journal.backupSource)
-      throw new StoreRefusal('CROSSSLOT', IS_CLUSTER)
     const [convertedAt, idsUntil] = await this.#step<Buffer[]>(partition, [], 'progress')
     return { convertedAt: Number(`${convertedAt}`), idsUntil: Number(`${idsUntil}`) }
   }

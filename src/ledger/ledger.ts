@@ -77,9 +77,6 @@ export class Ledger {
     this.#repository = journal.backupSource = new LedgerRepository(database, () =>
       client.clock.now()
     )
-    for (const partition of listPartitions(client.store)) {
-      this.#flushers.set(partition, new Flusher(journal, partition, this.#repository))
-    }
     this.#timer = setInterval(() => {
       if (isInUse()) this.flushSoon()
     }, settings.flushEvery).unref()
@@ -98,8 +95,11 @@ export class Ledger {
   async flush(): Promise<void> {
     // Checked once here, or an unreachable server would cost a whole timeout for each partition.
     await this.check()
+    const { client, preparation } = this.#parts
+    // Only then does the store know its partitions.
+    if (client.store.mayDivide) await preparation.prepareLedger(0)
     let failure: unknown
-    for (const partition of this.#flushers.keys()) {
+    for (const partition of listPartitions(client.store)) {
       await this.#flushPartition(partition).catch((error) => (failure = error))
     }
     if (failure) throw failure
@@ -154,10 +154,11 @@ export class Ledger {
     const tenantKey = TenantKey.of(tenant)
     if (tenantKey.id === null)
       throw invalidArgument('closePeriod needs a tenant, and null was given')
-    const { client } = this.#parts
+    const { client, preparation } = this.#parts
     const statements = await this.#failClosed('closePeriod', tenantKey, async () => {
       await this.check()
       await this.#parts.adoption.runAnew()
+      if (client.store.mayDivide) await preparation.prepareLedger(0)
       await this.#flushPartition(client.partitionOf(tenantKey.shard))
       return closeRunningPeriods(this.#database, tenantKey.part, client.clock.now())
     })
@@ -190,9 +191,16 @@ export class Ledger {
     // Batches that the store turns out to have lost are sent again, and need another flush.
     for (let round = 0, isSafe = false; !isSafe && round < MOST_ROUNDS; round++) {
       const release = retention?.checkpoint()
-      await this.#flushers.get(partition)!.flush()
+      await this.#flusher(partition).flush()
       isSafe = (await release?.()) ?? true
     }
+  }
+
+  #flusher(partition: number): Flusher {
+    const journal = this.#parts.client.store.journal!
+    if (!this.#flushers.has(partition))
+      this.#flushers.set(partition, new Flusher(journal, partition, this.#repository))
+    return this.#flushers.get(partition)!
   }
 
   async #tick(): Promise<void> {
@@ -211,7 +219,7 @@ export class Ledger {
       if (!this.failure)
         reporter.failure('The quota ledger cannot be written. Usage waits in the store', error)
       this.failure = error as Error
-      for (const partition of this.#flushers.keys()) {
+      for (const partition of listPartitions(client.store)) {
         if (preparation.isReady(partition)) await this.#compact(partition).catch(() => {})
       }
     }

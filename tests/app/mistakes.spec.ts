@@ -188,7 +188,7 @@ test.group('A Redis that refuses the app', (group) => {
     await counts(onRedis(config))
     await counts(onRedis({ clusters: [config] }))
     await refuses(onRedis({ ...config, db: 1 }), /remove "db"/)
-    await refuses(onRedis(config, await withLedger()), /configured as one server/)
+    await counts(onRedis(config, await withLedger()))
   })
 
   test('a host that has removed a command', async () => {

@@ -6,7 +6,7 @@ import { storeContract } from '../../src/testing/main.js'
 import { startProxy } from '../helpers/proxy.js'
 import { eventually, has, startClusterAtOneAddress, type RedisServer } from '../helpers/servers.js'
 import { PATIENT } from '../helpers/stores.js'
-import { TENANTS, startProcess, until } from './scene.js'
+import { TENANTS, startLedger, startProcess, until } from './scene.js'
 
 const tenant = TENANTS.find(({ id }) => shardFor(id) > 0)!
 const BOTH = { calls: 3, everyone: 3 }
@@ -44,21 +44,39 @@ describe.skipIf(!has('redis-server'))('a cluster behind one address', () => {
 
   test('a first call that is on two shards counts once on each', async () => {
     const next = () => start('two')
-    const reaches = (app: any, both: number) =>
-      eventually(async () => expect(await usage(app)).toEqual([both, both]))
-
     const first = await next()
-    await first.quotas.attempt(tenant, BOTH)
-    await reaches(first, 3)
+    expect(await first.quotas.attempt(tenant, BOTH)).toMatchObject({ degraded: false })
+    expect(await usage(first)).toEqual([3, 3])
 
     const { id } = await first.quotas.attempt(tenant, BOTH)
-    await (await next()).quotas.refund(id)
-    await reaches(first, 3)
+    expect(await (await next()).quotas.refund(id)).toBe(true)
+    expect(await usage(first)).toEqual([3, 3])
 
     const reservation = await first.quotas.reserve(tenant, BOTH)
-    await (await next()).quotas.commit(reservation.id, { calls: 2, everyone: 2 })
-    await reaches(first, 5)
-    expect(await reservation.commit()).toBe(false)
+    const commit = async () =>
+      (await next()).quotas.commit(reservation.id, { calls: 2, everyone: 2 })
+    expect([await commit(), await commit()]).toEqual([true, false])
+    expect(await usage(first)).toEqual([5, 5])
+
+    const refused = await (await next()).quotas.attempt(tenant, { calls: 1, everyone: 1000 })
+    expect(refused).toMatchObject({ allowed: false, degraded: false })
+    expect(await usage(first)).toEqual([5, 5])
+  })
+
+  test('the ledger has every shard, and rebuilds them', async () => {
+    const sql = await startLedger()
+    const next = () => start('ledger', { sql })
+    const app = await next()
+    await Promise.all(TENANTS.map((one) => app.quotas.consume(one, 'calls', 2)))
+
+    expect(await (await next()).quotas.closePeriod(tenant)).toHaveLength(1)
+    await (await next()).ledger.flush()
+    for (const one of TENANTS) expect(await app.recorded(one)).toBe(2)
+
+    await app.stop()
+    await redis.call('flushall')
+    const { quotas } = await next()
+    for (const one of TENANTS) expect(await quotas.getUsage(one, 'calls')).toBe(2)
   })
 
   test('a process that starts in an outage counts its calls once', async () => {

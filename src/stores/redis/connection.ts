@@ -82,10 +82,6 @@ export class Connection {
     })
   }
 
-  get wasDivided(): boolean {
-    return this.isCluster && !this.#client.isCluster
-  }
-
   /** Only a cluster objects to a script that has keys on every shard. */
   async findLayout(): Promise<void> {
     if (this.isLayoutKnown) return

@@ -1,7 +1,7 @@
 import { StoreRefusal } from '../../core/errors.js'
 
 const CONFIG = 'config/redis.ts'
-export const IS_CLUSTER = `Redis is a cluster, but is configured as one server: list it under "clusters" in ${CONFIG}`
+const IS_CLUSTER = `Redis is a cluster, but is configured as one server: list it under "clusters" in ${CONFIG}`
 
 export const CROSS_SLOT = /\bCROSSSLOT\b/
 
