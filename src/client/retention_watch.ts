@@ -29,6 +29,7 @@ export class RetentionWatch {
     const { store } = client
     let evictedAt = -Infinity
     this.#client = client
+    if (!store.retention) return
     store.onRestored = (restoration) => {
       const fields = { dependency: store.dependency, ...restoration }
       reporter.emit(QuotaStoreRestored, fields)

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { invalidArgument } from '../core/errors.js'
 import { checkOptions, type Method } from '../core/method_options.js'
 import type {
@@ -20,6 +19,7 @@ import type {
   TenantLike,
   WriteOptions,
 } from '../core/types.js'
+import { wait } from '../core/wait.js'
 import type { BillingRow, ExportOptions } from '../ledger/billing_export.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
@@ -389,7 +389,7 @@ export class QuotaService {
   #usageOrThrow = (result: AdmissionResult): MaybePromise<number> => {
     if (!result.allowed) throw createRefusal(result, this.#parts.refusalStyle)
     const { delay } = result
-    return delay ? sleep(delay, firstUsage(result)) : firstUsage(result)
+    return delay ? wait(delay).then(() => firstUsage(result)) : firstUsage(result)
   }
 
   #chargeOne(

@@ -108,7 +108,7 @@ export interface QuotaStore {
   readonly identity?: string
   /** True while it has one partition only because it has not asked the server yet. */
   readonly mayDivide?: boolean
-  /** Set by the package, to log and announce it. */
+  /** Set by the package on a store with `retention`, to log and announce it. */
   onRestored?: (restoration: Restoration) => void
 
   /** Shards of one partition can share an operation and a batch. By default, all of them can. */
