@@ -9,8 +9,8 @@ lastSecond       Units that they admitted in their last second. A shortfall beyo
 …Off             Units by which tenants' counters and bills differ from what clients were told.
 held, lost       Units that are still held, and log lines about usage that was not recorded.
 overLimit        Answers and counters past a fail-closed limit.
-shared…          Units by which the global counters, which the ledger leaves out, are over or short.
-Where Redis loses acknowledged writes, overLimit and shared… are reported and do not fail the run.
+shared…          Units by which the global counters are over or short.
+Where Redis loses acknowledged writes, overLimit and sharedOver are reported and do not fail the run.
 `
 
 function runsOrExit() {

@@ -14,7 +14,7 @@ function expectationsOf(lives: Life[]) {
 }
 
 /** What a run in which Redis loses acknowledged writes only reports. */
-const EXCUSED = ['overLimit', 'sharedOver', 'sharedShort']
+const EXCUSED = ['overLimit', 'sharedOver']
 
 export function reconcile(
   lives: Life[],
@@ -51,7 +51,7 @@ export function reconcile(
     if (onOutage === 'fail-closed' && Math.max(used, told) > limit) errors.overLimit++
     if (onOutage === 'fail-closed' && used === limit) counts.atLimit++
 
-    // The ledger is for tenants' usage, and has nothing on a global counter.
+    // A global counter has no history or invoice.
     if (!tenant) {
       errors.sharedOver += Math.max(0, used - told) + held
       errors.sharedShort += Math.max(0, told - used)
