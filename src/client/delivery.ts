@@ -65,6 +65,8 @@ export class Delivery {
       if (cancellation) {
         compensationsAfter(cancellation, outcome).forEach((undo, position) => {
           const follower = following(pending, undo, position + 1)
+          if (follower.operation.type === 'settle' && follower.operation.shard === operation.shard)
+            follower.operation.undoes = { producer: batch.producer, sequence: batch.sequence }
           if (this.#client.partitionOf(undo.operation.shard) === batch.partition)
             list.push(follower)
           else this.#listener.follows(follower)

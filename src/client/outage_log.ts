@@ -50,6 +50,8 @@ export class OutageLog {
   #backlogParts: BacklogParts
   #backlogs = new Map<CircuitBreaker, Backlog>()
   #outage: Outage | undefined
+  /** The slots whose units are in the outage's `amount`. A bundle may be sent more than once. */
+  #counted = new Map<string, boolean[]>()
   #isClosed = false
 
   constructor(parts: Parts) {
@@ -253,6 +255,7 @@ export class OutageLog {
       const { since, ...counts } = this.#outage
       const fields = { dependency: client.store.dependency, downFor: Date.now() - since, ...counts }
       this.#outage = undefined
+      this.#counted.clear()
       reporter.logger.info(fields, 'The quota store is back')
       reporter.emit(DependencyRecovered, fields)
     })
@@ -262,8 +265,17 @@ export class OutageLog {
     if (verdict === 'overflow' && outcome)
       this.#logLost([pending], 'the counter cannot go that high')
     if (verdict !== 'applied' || pending.isCompensation) return
-    if (this.#outage) this.#outage.amount += sumUnits([pending])
+    if (this.#outage && this.#isFirstCount(pending)) this.#outage.amount += sumUnits([pending])
     if (outcome) this.#parts.onDelivered(pending.operation.entries, outcome)
+  }
+
+  #isFirstCount({ operation: { slot } }: PendingOperation): boolean {
+    if (!slot) return true
+    const counted = this.#counted.get(slot.key) ?? []
+    if (counted[slot.index]) return false
+    counted[slot.index] = true
+    this.#counted.set(slot.key, counted)
+    return true
   }
 
   #logLost(list: PendingOperation[], reason: string): void {

@@ -153,6 +153,11 @@ export type SettleOperation<E = Entry> = Base<E> &
     }
     /** For a refund, what each entry's reading said when it was charged. */
     origins?: Origin[]
+    /**
+     * The batch of the charge that this compensates. A store that loses writes may lose that batch
+     * and then be told to cancel it, which leaves nothing to undo.
+     */
+    undoes?: { producer: string; sequence: number }
   }
 
 /**

@@ -22,15 +22,26 @@ export const QUOTAS = {
 }
 
 /** What one app process has of the package, with its default settings. */
-export async function startService(t: TestContext, redis: any, { policy, ...more }: any = {}) {
+export async function startService(
+  t: TestContext,
+  redis: any,
+  { policy, folder, ...more }: any = {}
+) {
   const store = await RedisStore.create('clusters' in redis ? redis : { ...STOCK, ...redis })
-  const harness = createHarness(store, {
-    plans: { defaultPlan: 'free', definitions: { free: { limits: {} } } },
-    quotas: QUOTAS,
-    subjects: { user: () => null },
-    resilience: { redis: { quota: policy } },
-    ...more,
-  })
+  // Processes that share a folder stand for one app, though each has a proxy of its own.
+  if (folder) Object.assign(store, { identity: 'one store' })
+  const harness = createHarness(
+    store,
+    {
+      plans: { defaultPlan: 'free', definitions: { free: { limits: {} } } },
+      quotas: QUOTAS,
+      subjects: { user: () => null },
+      resilience: { redis: { quota: policy } },
+      ...more,
+    },
+    undefined,
+    folder
+  )
   const { components, events, logs } = harness
   const quotas = harness.quotas as any
   t.onTestFinished(() => components.discard())

@@ -1,4 +1,3 @@
-import { SHARD_TAGS } from '../../core/keys.js'
 import type { Batch, BatchResult, Restoration, Retention } from '../contract.js'
 import { AcknowledgedLog, type AcknowledgedBatch } from './acknowledged.js'
 import { balanceListKey } from './balance_list.js'
@@ -6,7 +5,7 @@ import type { Connection } from './connection.js'
 import type { RedisJournal } from './journal.js'
 import { Redo, type RedoReply } from './redo.js'
 import { readReply } from './reply.js'
-import { ScriptRequest, redoRequest, type KeyContext } from './request.js'
+import { ScriptRequest, redoRequest, stampKey, type KeyContext } from './request.js'
 import type { Era } from './restorer.js'
 import { BATCH_SCRIPT } from './scripts.js'
 
@@ -118,7 +117,7 @@ export class RedisPartition implements Retention {
 
   #request(batch: Batch, purpose: 'apply' | 'cancel'): ScriptRequest {
     const { journal, context } = this.#parts
-    const keys = [`${SHARD_TAGS[this.#number]}w:${batch.producer}`, balanceListKey(this.#number)]
+    const keys = [stampKey(this.#number, batch.producer), balanceListKey(this.#number)]
     if (journal.backupSource) keys.push(...journal.keys(this.#number).slice(0, 5))
     return new ScriptRequest(batch, purpose, keys, context)
   }

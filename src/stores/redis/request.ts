@@ -1,3 +1,4 @@
+import { SHARD_TAGS } from '../../core/keys.js'
 import {
   NEVER,
   type ChargeOperation,
@@ -29,7 +30,7 @@ const DESCRIBED = 32
 type Fields = Partial<
   Timing &
     Pick<ChargeOperation, 'idempotency' | 'audit' | 'slot'> &
-    Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled' | 'sharedUntil'> &
+    Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled' | 'sharedUntil' | 'undoes'> &
     Pick<ExtendOperation, 'revive'> &
     Pick<CreditOperation, 'key' | 'id' | 'expiresAt'> &
     Pick<RecordOperation, 'write'> & { lease: Lease | string }
@@ -47,6 +48,10 @@ export type KeyContext = {
   balances: BalanceList
   /** Quotas known to have holds. Their sets of holds are sent even without a lease. */
   holding: Set<string>
+}
+
+export function stampKey(partition: number, producer: string): string {
+  return `${SHARD_TAGS[partition]}w:${producer}`
 }
 
 export function previousOf(request: Buffer): number {
@@ -72,6 +77,7 @@ export class ScriptRequest {
 
   #keys: KeyList
   #context: KeyContext
+  #partition: number
   #rules = new Map<Rule, number>()
   #namespaceLengths: number[] = []
   #out: ByteWriter
@@ -80,6 +86,7 @@ export class ScriptRequest {
     this.keys = keys
     this.#keys = new KeyList(keys)
     this.#context = context
+    this.#partition = batch.partition
     this.#out = new ByteWriter(200 + 23 * batch.operations.length)
     this.#out
       .number(batch.sequence)
@@ -178,12 +185,16 @@ export class ScriptRequest {
     if (!(key || once || frees || origins || audit || revive || slot)) {
       return fields.unsettled ? '{"unsettled":true}' : ''
     }
-    const { id, expiresAt, write, unsettled } = fields
+    const { id, expiresAt, write, unsettled, undoes } = fields
     return JSON.stringify({
       key: this.#keys.indexOf(key),
       once: once && { ...once, key: this.#keys.indexOf(once.key) },
       frees: frees && { ...frees, key: this.#keys.indexOf(frees.key) },
       slot: slot && { ...slot, key: this.#keys.indexOf(slot.key) },
+      undoes: undoes && {
+        key: this.#keys.indexOf(stampKey(this.#partition, undoes.producer)),
+        sequence: undoes.sequence,
+      },
       ...{ id, expiresAt, write, origins, audit, revive, unsettled },
     })
   }

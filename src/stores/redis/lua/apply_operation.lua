@@ -4,10 +4,11 @@
 -- as a byte and each entry's reading. A `bare` outcome has 128 added to the byte, and goes on with a time, a
 -- text and any stored readings, the last two with their lengths.
 --
--- Takes: names (pack, unpack_struct, sub, NEVER, DAY), request (now), storage (write_marker), records (marker_time,
---   read_marker, add_replays, delete_marker), holds (add_hold, drop_hold), credits (MOST_GRANTS, SETTLING_TIME,
---   has_grant, open_credits, add_credits, revoke_credits), counter (op, edit_balance, result_of, fits, overflows,
---   refuse, reading), charges (journal, learn_terms, charge, refresh), corrections (refund, lower, set_usage, reset)
+-- Takes: names (pack, unpack_struct, sub, NEVER, DAY), request (now, values), storage (write_marker),
+--   stamp (read_stamp), records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
+--   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits),
+--   counter (op, edit_balance, result_of, fits, overflows, refuse, reading),
+--   charges (journal, learn_terms, charge, refresh), corrections (refund, lower, set_usage, reset)
 -- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8
@@ -86,7 +87,11 @@ function operations.charge(count)
 end
 
 function operations.settle(count)
-  local frees, once = op.rare.frees, op.rare.once
+  local frees, once, undoes = op.rare.frees, op.rare.once, op.rare.undoes
+  if undoes then
+    local last, applied = read_stamp(values[undoes.key])
+    if last >= undoes.sequence and applied < undoes.sequence then return bare(SKIPPED) end
+  end
   local keyed = frees and read_marker(frees.key)
   local owned = keyed and keyed.owner == frees.owner and keyed
   if frees and frees.required and not owned then return bare(SKIPPED) end

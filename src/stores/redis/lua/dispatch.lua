@@ -4,7 +4,7 @@
 --   request (request, rules, now, position, values), reply (parts, size, pack_numbers), storage (decoded),
 --   journal (new_line), algorithms (work, algorithms), counter (op, counter_at, save_counter, result_of, must_wait,
 --   open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN,
---   DAMAGED, entries, operations, bare, run_once), damage (damaged_key)
+--   DAMAGED, entries, operations, bare, run_once), damage (damaged_key), stamp (read_stamp)
 -- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate and block time.
@@ -118,8 +118,10 @@ local function run(action, count)
   parts[#parts + 1] = outcome
 end
 
--- Whether it is a refund that any process could have made, of a charge that may have yet to be redone.
+-- Whether it takes back a charge that another process may have yet to redo or cancel.
 local function lacks_charge(count)
+  local undoes = op.rare.undoes
+  if undoes then return read_stamp(values[undoes.key]) < undoes.sequence end
   for i = 1, op.rare.once and op.rare.origins and count or 0 do
     local entry = entries[i]
     if entry.rule.billed and plan_usage(entry) + paid_usage(entry) < -entry.amount then return true end

@@ -9,7 +9,7 @@
 --
 -- Takes: names (KEYS, call, pack, unpack_struct, NEVER), request (sequence, previous, purpose, values, sent_balances),
 --   storage (write)
--- Gives: REDO, stamp
+-- Gives: REDO, stamp, read_stamp
 
 local CANCEL, REDO = 1, 2
 

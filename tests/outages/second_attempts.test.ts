@@ -1,0 +1,80 @@
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { describe, expect, test, type TestContext } from 'vitest'
+import { startProxy } from '../helpers/proxy.js'
+import { eventually, has, startRedis } from '../helpers/servers.js'
+import { UNAVAILABLE, acme, startService, stopping } from './scene.js'
+
+async function behindProxy(t: TestContext, port: number, options?: object) {
+  const proxy = await stopping(t, startProxy(port))
+  return { proxy, ...(await startService(t, proxy.config, options)) }
+}
+
+describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () => {
+  test.for([
+    { first: 'owner', charges: 0 },
+    { first: 'adopter', charges: 0 },
+    { first: 'owner', charges: 1 },
+    { first: 'adopter', charges: 1 },
+  ])(
+    'a lost 503 is undone only if it is redone: the $first is back first, $charges lost before it',
+    async ({ first, charges }, t) => {
+      const folder = mkdtempSync(join(tmpdir(), 'quotas-'))
+      t.onTestFinished(() => rmSync(folder, { recursive: true }))
+      const redis = await stopping(t, startRedis())
+      const options = { policy: 'fail-closed', folder }
+      const owner = await behindProxy(t, redis.port, options)
+      const adopter = await behindProxy(t, redis.port, options)
+      await adopter.quotas.consume(acme, 'api', 50)
+      await owner.quotas.getUsage(acme, 'api')
+      await redis.call('save')
+      if (charges) await owner.quotas.consume(acme, 'api', charges)
+
+      owner.proxy.stall('replies')
+      await expect(owner.quotas.consume(acme, 'api', 7)).rejects.toMatchObject(UNAVAILABLE)
+      expect(await adopter.quotas.getUsage(acme, 'api')).toBe(57 + charges)
+      await owner.components.outageLog.save()
+      await adopter.components.outageLog.adoption.runAnew()
+      expect(await adopter.quotas.getUsage(acme, 'api')).toBe(50 + charges)
+
+      const inOrder = first === 'owner' ? [owner, adopter] : [adopter, owner]
+      for (const { proxy } of inOrder) proxy.cut()
+      await redis.kill()
+      await redis.start()
+      for (const app of inOrder) {
+        app.proxy.heal()
+        await app.state(acme, 'api')
+      }
+      await eventually(() => adopter.components.client.store.retention!(0).check())
+      expect(await adopter.state(acme, 'api')).toEqual([50 + charges, 0])
+    }
+  )
+
+  test('is reported once if the store goes away while it is sent', async (t) => {
+    const redis = await stopping(t, startRedis())
+    const { proxy, quotas, components, settled, recovered } = await behindProxy(t, redis.port)
+    const { client } = components
+    await quotas.consume(acme, 'api')
+    proxy.cut()
+    await Promise.all(Array.from({ length: 300 }, (_, id) => quotas.consume({ id }, 'api')))
+
+    const apply = client.store.apply.bind(client.store)
+    const interrupted = new Promise<void>((resolve) => {
+      client.store.apply = async (batch) => {
+        const result = await apply(batch)
+        if (batch.operations.length < client.store.batchSize) return result
+        client.store.apply = apply
+        proxy.cut()
+        resolve()
+        return result
+      }
+    })
+    proxy.heal()
+    await interrupted
+    await eventually(() => !!client.breaker(0).failure)
+    proxy.heal()
+    await settled()
+    expect(recovered()).toMatchObject([{ amount: 300 }])
+  })
+})
