@@ -27,13 +27,15 @@ export function allowRedirect({ response }: HttpContext): void {
     isRedirect(code) && response.getStatus() === status ? response.status(code) : response
 }
 
-/** The page before may be refused too, and sending its visitor back again would be a loop. */
+/** Only to a page of this app. That page may be refused too, and going back again would be a loop. */
 function canGoBack({ request }: HttpContext, session: Session, code: string): boolean {
-  if (request.intended() !== 'GET' && request.intended() !== 'HEAD') return true
   const referer = request.header('referer') ?? ''
-  if (!URL.canParse(referer) || session.flashMessages.has(`errorsBag.${code}`)) return false
+  if (!URL.canParse(referer)) return false
   const { host, pathname } = new URL(referer)
-  return host === request.host() && pathname !== request.url()
+  // As a `Location`, a path with two slashes names another host.
+  if (host !== request.host() || pathname.startsWith('//')) return false
+  if (request.intended() !== 'GET' && request.intended() !== 'HEAD') return true
+  return pathname !== request.url() && !session.flashMessages.has(`errorsBag.${code}`)
 }
 
 /** Flashes the message as a validation error, and redirects back. False if that cannot be done. */

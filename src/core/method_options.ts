@@ -41,7 +41,8 @@ export type Method = keyof typeof KNOWN
 /** Allocates nothing, since it is on the path of every decision that has options. */
 function hasOnly(options: unknown, known: string[]): boolean {
   if (typeof options !== 'object') return false
-  for (const key in options) if (!known.includes(key)) return false
+  for (const key in options)
+    if (!known.includes(key) && Reflect.get(options!, key) !== undefined) return false
   return true
 }
 

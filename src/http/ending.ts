@@ -25,8 +25,9 @@ async function sourceHasStopped({ response }: HttpContext): Promise<boolean> {
   const stream: unknown = response.outgoingStream
   if (!(stream instanceof Readable)) return response.hasFileToStream
   if (stream instanceof Duplex) return stream.writableEnded
-  // `Readable.from` has a teardown of its own, which waits for the generator to return.
-  if (stream._destroy === Readable.prototype._destroy) return false
+  // `Readable.from` has a teardown of its own, which waits for the generator to return. That of
+  // `Readable.fromWeb`, a stream of bytes, waits for no writer.
+  if (stream._destroy === Readable.prototype._destroy || !stream.readableObjectMode) return false
   if (stream.closed) return true
   const closed = new Promise<boolean>((resolve) => stream.once('close', () => resolve(true)))
   return withTimeout(closed, STOPPING_TIME, 'The stream').catch(() => false)
@@ -65,6 +66,6 @@ export async function untilResponseEnds(
     // AdonisJS starts a stream even if its client has left already.
     const streaming = !threw && (lazy || (!hungUp && raw.headersSent && !raw.writableEnded))
     if (streaming) response.onFinish(() => void end(hungUp || !raw.writableEnded, true))
-    else await end(hungUp, false)
+    else await end(hungUp, raw.headersSent)
   }
 }

@@ -94,6 +94,7 @@ test.group('a client that disconnects', () => {
       { kind: 'a PassThrough', open: () => new PassThrough() },
       { kind: 'a pushed stream', open: () => new Readable({ read() {} }) },
       { kind: 'a web stream', open: () => new ReadableStream() },
+      { kind: 'a converted web stream', open: () => Readable.fromWeb(new ReadableStream()) },
     ])
     .run(async ({ assert }, { open }) => {
       const stacks = [
@@ -115,6 +116,21 @@ test.group('a client that disconnects', () => {
         assert.isEmpty(logs)
       }
     })
+
+  test('pays the hold for direct writes, until it reports', async ({ assert }) => {
+    let context!: HttpContext
+    const { paid } = await abandoned(
+      async (ctx, leave) => {
+        context = ctx
+        ctx.response.response.write('token')
+        await leave()
+      },
+      [reserve(() => 0)]
+    )
+    await paid(400)
+    context.quota.report({ tokens: 10 })
+    assert.isTrue(await paid(10))
+  })
 
   test('is metered once its stream has stopped', async ({ assert }) => {
     let spent = 0

@@ -189,6 +189,14 @@ test.group('a refused browser', () => {
     }
   })
 
+  test('is sent back only to a page of the app', async ({ assert }) => {
+    const { visit, url } = await browse()
+    for (const referer of ['', 'https://elsewhere.example/form', `${url}//elsewhere.example`]) {
+      const { status, to, flashed } = await visit('POST', '/over', { referer })
+      assert.deepEqual([status, to, flashed], [429, null, {}], referer)
+    }
+  })
+
   test('reads the message in its own language', async ({ assert }) => {
     const { visit } = await browse()
     const french = { 'x-locale': 'fr' }

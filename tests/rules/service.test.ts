@@ -122,6 +122,7 @@ test('an unknown option is named, and changes nothing', async () => {
   }
   await expect(calls.consume({ lease: 5 })).rejects.toThrow('Use "subjects", "idempotencyKey"')
   expect(await quotas.snapshot(acme)).toEqual(before)
+  expect(await calls.consume({ lease: undefined })).toBe(before.usage.api + 1)
 })
 
 test.each([
