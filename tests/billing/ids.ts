@@ -75,14 +75,17 @@ export function ids(start: Start, site: Site) {
     await scene.use(130)
   })
 
-  test.runIf(site.name === 'redis')('a counter that was deleted comes back from the ledger', async () => {
-    const scene = await start(MONTHLY)
-    await play(scene, [grant(50), use(120)])
-    const { port } = site.store
-    const keys: string[] = await redisCall(port, 'keys', `*:calls:${scene.tenant().id}`)
-    const counters = keys.filter((key) => !/\}a.:/.test(key))
-    expect(counters).toHaveLength(1)
-    await redisCall(port, 'del', counters[0])
-    await play(scene, [shows({ used: 120, credits: 30 }), use(30)])
-  })
+  test.runIf(site.name === 'redis')(
+    'a counter that was deleted comes back from the ledger',
+    async () => {
+      const scene = await start(MONTHLY)
+      await play(scene, [grant(50), use(120)])
+      const { port } = site.store
+      const keys: string[] = await redisCall(port, 'keys', `*:calls:${scene.tenant().id}`)
+      const counters = keys.filter((key) => !/\}a.:/.test(key))
+      expect(counters).toHaveLength(1)
+      await redisCall(port, 'del', counters[0])
+      await play(scene, [shows({ used: 120, credits: 30 }), use(30)])
+    }
+  )
 }

@@ -1,4 +1,4 @@
-// Measures pending usage: node --expose-gc --import=@poppinss/ts-exec tests/outages/heap.ts
+// Measures pending usage: node --import=@poppinss/ts-exec tests/outages/backlog.ts
 import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -7,12 +7,6 @@ import { createHarness } from '../../src/testing/harness.js'
 import { eventually, startRedis } from '../helpers/servers.js'
 
 const [CHARGES, TENANTS, AT_ONCE] = [1_000_000, 10_000, 1000]
-
-function heap() {
-  gc!()
-  const { heapUsed, arrayBuffers } = process.memoryUsage()
-  return heapUsed + arrayBuffers
-}
 
 function bytesIn(folder: string) {
   const paths = readdirSync(folder, { recursive: true }).map((name) => join(folder, `${name}`))
@@ -35,7 +29,6 @@ async function measure(mode: object, hours: number) {
   )
   components.reporter.emit = () => {}
   await redis.kill()
-  const before = heap()
 
   for (let done = 0; done < CHARGES; done += AT_ONCE) {
     time += (hours * 3_600_000 * AT_ONCE) / CHARGES
@@ -46,24 +39,27 @@ async function measure(mode: object, hours: number) {
     )
   }
   await components.outageLog.save()
-  const [megabytes, savedMegabytes] = [(heap() - before) / 1e6, bytesIn(folder) / 1e6]
+  const savedMegabytes = bytesIn(folder) / 1e6
 
   await redis.start()
   const started = performance.now()
   await eventually(() => components.outageLog.downSince === undefined, 600_000)
   const replaySeconds = (performance.now() - started) / 1000
+  let amount = 0
+  for (let id = 0; id < TENANTS; id++) amount += await quotas.getUsage({ id }, 'api')
   await components.close()
   await redis.stop()
   rmSync(folder, { recursive: true })
 
-  const { amount } = logs.at(-1)!.fields
-  if (amount !== CHARGES) process.exitCode = 1
+  const reported = logs.at(-1)!.fields.amount
+  // After a longer outage, a rolling day has let the first charges go.
+  if (reported !== CHARGES || (hours === 0 && amount !== CHARGES)) process.exitCode = 1
   return {
     mode: Object.values(mode).join(' '),
     outage: hours ? `${hours} h, moved clock` : 'real time',
-    megabytes: Number(megabytes.toFixed(1)),
     savedMegabytes: Number(savedMegabytes.toFixed(1)),
-    replayed: amount,
+    used: amount,
+    reported,
     replaySeconds: Number(replaySeconds.toFixed(1)),
   }
 }
