@@ -51,6 +51,26 @@ describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () 
     }
   )
 
+  // A known fault, which gives 50: no process keeps a replay, and the first call is cancelled.
+  test.fails('a replay counts though its first call got a 503 and was lost', async (t) => {
+    const redis = await stopping(t, startRedis())
+    const first = await behindProxy(t, redis.port, { policy: 'fail-closed' })
+    const second = await behindProxy(t, redis.port, { policy: 'fail-closed' })
+    const keyed = { idempotencyKey: 'job' }
+    await first.quotas.consume(acme, 'api', 50)
+    await redis.call('save')
+
+    first.proxy.stall('replies')
+    await expect(first.quotas.consume(acme, 'api', 7, keyed)).rejects.toMatchObject(UNAVAILABLE)
+    expect(await second.quotas.consume(acme, 'api', 7, keyed)).toBe(57)
+    first.proxy.cut()
+    await redis.kill()
+    await redis.start()
+    first.proxy.heal()
+    await first.settled()
+    expect(await second.state(acme, 'api')).toEqual([57, 0])
+  })
+
   test('is reported once if the store goes away while it is sent', async (t) => {
     const redis = await stopping(t, startRedis())
     const { proxy, quotas, components, settled, recovered } = await behindProxy(t, redis.port)
