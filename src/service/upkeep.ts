@@ -1,4 +1,4 @@
-import { glob } from 'node:fs/promises'
+import { readdir } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { FileSpool } from '../client/file_spool.js'
 import type { OutageLog } from '../client/outage_log.js'
@@ -25,8 +25,9 @@ export async function warnOfOtherFolders(
   { logger }: Reporter
 ): Promise<void> {
   const own = folderName(store)
-  const others = new Set<string>()
-  for await (const file of glob('*/*-pending', { cwd: folder })) others.add(dirname(file))
+  // The folder is there only once something has been saved.
+  const files = await readdir(folder, { recursive: true }).catch(() => [])
+  const others = new Set(files.filter((file) => file.endsWith('-pending')).map(dirname))
   others.delete(own)
   for (const other of others) {
     logger.warn(
