@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { SETTLING_TIME } from '../../core/counters/credits.js'
 import { DAY } from '../../core/windows/duration.js'
 import type { AcknowledgedBatch, AcknowledgedLog } from './acknowledged.js'
-import { previousOf, withoutPrevious } from './request.js'
+import { previousOf, withPrevious } from './request.js'
 
 /** By then a stamp may have expired, and would no longer show that its batch ran. */
 const TOO_OLD = SETTLING_TIME - DAY
@@ -43,6 +43,8 @@ export class Redo {
   async run(lost: Map<string, number>): Promise<number> {
     const waits = performance.now() - (this.#waitingSince ?? Infinity) < LONGEST_WAIT
     const refunds: AcknowledgedBatch[] = []
+    // Each batch names what its stamp is known to say, so that another loss stops this run.
+    const ran = new Map(lost)
     let calls = 0
     // Adopted batches may be out of order, so one that had to wait is tried again.
     for (let goesOn = lost.size > 0; goesOn;) {
@@ -51,13 +53,16 @@ export class Redo {
         goesOn = true
         const sends = group.map((batch, index) => {
           const applied = waits ? batch.applied : batch.applied.map((byte) => 2 * byte)
-          return this.#send({ ...batch, applied }, group[index - 1])
+          const request = withPrevious(batch.request, ran.get(batch.producer)!)
+          return this.#send({ ...batch, request, applied }, group[index - 1])
         })
         // No send may outlast this run, even if one fails.
         await Promise.allSettled(sends)
         const replies = await Promise.all(sends)
         const early = replies.indexOf('early')
         replies.forEach((reply, index) => {
+          const { producer, sequence } = group[index]
+          if (reply !== 'early') ran.set(producer, typeof reply === 'number' ? reply : sequence)
           if (reply !== 'early' && (early < 0 || index < early || typeof reply !== 'number'))
             calls += this.#note(group[index], reply, lost, refunds)
         })
@@ -69,7 +74,7 @@ export class Redo {
     for (const refund of refunds) {
       const producer = randomUUID()
       const keys = refund.keys.with(0, refund.keys[0].replace(refund.producer, producer))
-      const request = withoutPrevious(refund.request)
+      const request = withPrevious(refund.request, 0)
       this.#log.add({ ...refund, producer, keys, request }, false)
     }
     const isWaiting = lost.size + refunds.length > 0

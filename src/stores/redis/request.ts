@@ -58,8 +58,10 @@ export function previousOf(request: Buffer): number {
   return request.readDoubleLE(16)
 }
 
-export function withoutPrevious(request: Buffer): Buffer {
-  return Buffer.from(request).fill(0, 16, 24)
+export function withPrevious(request: Buffer, previous: number): Buffer {
+  const copy = Buffer.from(request)
+  copy.writeDoubleLE(previous, 16)
+  return copy
 }
 
 /** The request of a batch that Redis has lost, to be run at `now`. */

@@ -25,14 +25,15 @@ end
 
 local last, applied = read_stamp(values[1])
 
+if applied < previous and purpose ~= CANCEL then
+  return redis.error_reply('LOST Redis has lost writes that it acknowledged')
+end
+
 if purpose == REDO then
   if applied >= sequence or last == sequence then return pack('<d', applied) end
   if ARGV[5] and select(2, read_stamp(call('GET', KEYS[#KEYS]))) < tonumber(ARGV[5]) then return { 'early' } end
   stamp = last > sequence and pack('<ddd', last, -1, sequence) or ARGV[3]
 else
-  if applied < previous and purpose ~= CANCEL then
-    return redis.error_reply('LOST Redis has lost writes that it acknowledged')
-  end
   if last == sequence and applied == sequence and values[1] then return values[1] end
   if last >= sequence then return pack('<d', applied) end
   if purpose == CANCEL then stamp = pack('<ddd', sequence, -1, applied) end
