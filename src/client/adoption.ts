@@ -5,6 +5,7 @@ import { DAY } from '../core/windows/duration.js'
 import { parseBundleId, readBundle, type Contents } from './bundle.js'
 import { LONGEST_DEFERRAL } from './deferred_refunds.js'
 import type { Delivery } from './delivery.js'
+import type { SentBundles } from './sent_bundles.js'
 import type { Spool } from './spool.js'
 import type { StoreClient } from './store_client.js'
 
@@ -14,6 +15,7 @@ const TOO_OLD = SETTLING_TIME - DAY
 type Parts = {
   client: StoreClient
   spool: Spool
+  sent: SentBundles
   delivery: Delivery
   reporter: Reporter
   /** Whether this process is still going to send the bundle by itself. */
@@ -77,7 +79,7 @@ export class Adoption {
 
   /** Returns how many operations the bundle had. */
   async #adopt(id: string, shard: number): Promise<number> {
-    const { client, spool, delivery } = this.#parts
+    const { client, spool, sent, delivery } = this.#parts
     const bytes = await spool.load(id)
     if (!bytes) return 0
     let contents: Contents
@@ -91,6 +93,7 @@ export class Adoption {
     const { isAnswered, faults } = await delivery.send(await delivery.prepare(contents))
     if (!isAnswered) throw new Error('The store did not answer')
     if (faults.length > 0) throw faults[0][1]
+    if (!contents.retained) sent.add({ id, bytes })
     await spool.remove(id)
     return contents.items.length
   }

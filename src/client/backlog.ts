@@ -3,6 +3,7 @@ import type { CircuitBreaker } from './circuit_breaker.js'
 import type { Delivery, Sent } from './delivery.js'
 import { OutageBuffer } from './outage_buffer.js'
 import type { PendingOperation } from './pending_operation.js'
+import type { SentBundles } from './sent_bundles.js'
 import type { Spool } from './spool.js'
 import type { StoreClock } from './store_clock.js'
 
@@ -24,9 +25,13 @@ type Entry = {
   folder?: string
 }
 
+/** A bundle with what is to be sent of it. No `bytes` if that is not this process's job. */
+type Prepared = { entry: Entry; list: PendingOperation[]; bytes?: Buffer }
+
 export type BacklogParts = {
   bundler: Bundler
   spool: Spool
+  sent: SentBundles
   delivery: Delivery
   clock: StoreClock
   onSaveFailed(error: unknown): void
@@ -103,9 +108,7 @@ export class Backlog {
   async save(): Promise<void> {
     this.seal()
     for (const entry of this.#unsaved) {
-      if (entry.state !== 'new') continue
-      const saving = this.#save(entry).finally(() => this.#saving.delete(saving))
-      this.#saving.add(saving)
+      if (entry.state === 'new') this.#track(this.#save(entry))
     }
     await Promise.all(this.#saving)
   }
@@ -142,22 +145,22 @@ export class Backlog {
       // Removals from the spool must keep up.
       if (this.#saving.size > 2 * BUNDLES_PER_PAGE) await Promise.all(this.#saving)
       if (this.#entries.size === 0) this.seal()
-      const page: [Entry, PendingOperation[]][] = []
+      const page: Prepared[] = []
       let size = 0
       for (const entry of this.#entries.values()) {
         if (page.length === BUNDLES_PER_PAGE || (size > 0 && size + entry.size > PAGE)) break
-        const list = await this.#prepare(entry).catch(() => undefined)
-        if (!list) return
-        page.push([entry, list])
+        const prepared = await this.#prepare(entry).catch(() => undefined)
+        if (!prepared) return
+        page.push(prepared)
         size += entry.size
       }
 
       // The calls that were turned away meanwhile go too, so that no new call overtakes them.
       const isLast = page.length === this.#entries.size && !this.buffer.hasDoubts && !this.#hasSkew
       for (const entry of isLast ? this.seal() : [])
-        page.push([entry, readBundle(entry.bytes!).items])
+        page.push({ entry, list: readBundle(entry.bytes!).items, bytes: entry.bytes })
       if (isLast || performance.now() > holdsUntil) this.#breaker.catchingUp = false
-      goesOn = (await Promise.all(page.map((one) => this.#send(...one)))).every(Boolean)
+      goesOn = (await Promise.all(page.map((one) => this.#send(one)))).every(Boolean)
     }
   }
 
@@ -165,25 +168,27 @@ export class Backlog {
     return this.#hasOwnTimes && this.buffer.size > 0
   }
 
-  async #prepare({ id, size, bytes }: Entry): Promise<PendingOperation[]> {
+  async #prepare(entry: Entry): Promise<Prepared> {
     const { spool, delivery, clock } = this.#parts
     // This process still has its retained batches. A bundle that is gone was sent by another.
-    const found = size > 0 && (bytes ?? (await spool.load(id)))
-    if (!found) return []
-    const contents = readBundle(found)
-    return delivery.prepare(contents, contents.hasOwnTimes ? clock.skew : 0)
+    const bytes = entry.size > 0 && (entry.bytes ?? (await spool.load(entry.id)))
+    if (!bytes) return { entry, list: [] }
+    const contents = readBundle(bytes)
+    const list = await delivery.prepare(contents, contents.hasOwnTimes ? clock.skew : 0)
+    return { entry, list, bytes }
   }
 
-  async #send(entry: Entry, list: PendingOperation[]): Promise<boolean> {
-    const { delivery, spool, onFaults } = this.#parts
+  async #send({ entry, list, bytes }: Prepared): Promise<boolean> {
+    const { delivery, spool, sent, onFaults } = this.#parts
     const { isAnswered, faults } = await delivery.send(list)
     if (!isAnswered) return false
     if (faults.length > 0) {
       if (entry.state !== 'saved') await this.save()
       onFaults(faults, entry.state === 'saved')
-    } else if (entry.state !== 'new') {
-      const removing = spool.remove(entry.id).finally(() => this.#saving.delete(removing))
-      this.#saving.add(removing)
+    } else {
+      const { id, state } = entry
+      if (bytes) sent.add({ id, bytes })
+      if (state !== 'new') this.#track(spool.remove(id))
     }
     this.#forget(entry)
     return true
@@ -202,6 +207,11 @@ export class Backlog {
     if (!this.#unsaved.delete(entry)) return
     if (entry.size === 0 || this.#cachedBytes > MOST_CACHED_BYTES) entry.bytes = undefined
     else this.#cachedBytes += bytes!.length
+  }
+
+  #track(work: Promise<void>): void {
+    const tracked = work.finally(() => this.#saving.delete(tracked))
+    this.#saving.add(tracked)
   }
 
   #append({ id, bytes }: Bundle, size: number): Entry {

@@ -1,8 +1,10 @@
 // The steps of a charge, and the result that they add up to.
+import { SETTLING_TIME } from '../core/counters/credits.js'
 import { entryWith } from '../core/entries.js'
-import { onShard } from '../core/keys.js'
-import type { ChargeOperation, Entry, Reading } from '../core/operations.js'
-import type { Charged } from './compensation.js'
+import { markerKey, onShard } from '../core/keys.js'
+import type { ChargeOperation, Entry, Reading, SettleOperation } from '../core/operations.js'
+import { compensation, type Charged } from './compensation.js'
+import type { PendingOperation } from './pending_operation.js'
 import { Unanswered, type Reply } from './unanswered.js'
 
 type Readings = (Reading | undefined)[]
@@ -64,6 +66,21 @@ export function partOn(
 export function withoutHolds(operation: ChargeOperation, at: number): ChargeOperation {
   const entries = operation.entries.map((entry) => entryWith(entry, entry.amount, 0, at))
   return { ...operation, entries, lease: undefined }
+}
+
+/**
+ * Takes back the shared step of a call whose key turned out to be another call's. Both a redo and a
+ * pending step can find that out, so it leaves a marker.
+ */
+export function undoSharedStep(
+  step: ChargeOperation,
+  result: Charged,
+  owner: string
+): PendingOperation {
+  const undo = compensation(withoutHolds(step, result.at), result)
+  const key = markerKey(step.shard, 'once', `${owner}.shared`)
+  const once = { key, until: result.at + SETTLING_TIME }
+  return { ...undo, operation: { ...(undo.operation as SettleOperation), once } }
 }
 
 export function decisiveReply(steps: Step[]): Reply {

@@ -8,6 +8,7 @@ import {
   mergeReadings,
   partOn,
   resultOf,
+  undoSharedStep,
   withoutHolds,
   type ChargeResult,
   type Step,
@@ -202,7 +203,7 @@ export class Coordinator {
       if (operation.idempotency && steps.length > 1) {
         // The shared shard knows nothing of the key, so it has charged a retry as well.
         const shared = charged(steps[0].reply, sharedAt!)
-        const undo = compensation(withoutHolds(steps[0].operation, shared.at), shared)
+        const undo = undoSharedStep(steps[0].operation, shared, operation.idempotency.owner)
         pending = followedBy(pending, 'replayed', undo)
       }
       this.#log.keep(pending, operation.lease ? new Unanswered(reply.error) : reply, at)

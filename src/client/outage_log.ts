@@ -18,6 +18,7 @@ import {
   type Cancellation,
   type PendingOperation,
 } from './pending_operation.js'
+import type { SentBundles } from './sent_bundles.js'
 import type { Spool } from './spool.js'
 import type { StoreClient } from './store_client.js'
 import type { Unanswered } from './unanswered.js'
@@ -36,6 +37,7 @@ type Outage = { since: number; replayed: number; amount: number; dropped: number
 type Parts = {
   client: StoreClient
   spool: Spool
+  sent: SentBundles
   reporter: Reporter
   /** Is told of usage that reached the store late. */
   onDelivered(entries: Entry[], outcome: Outcome): void
@@ -55,14 +57,14 @@ export class OutageLog {
   #isClosed = false
 
   constructor(parts: Parts) {
-    const { client, spool, reporter } = (this.#parts = parts)
+    const { client, spool, sent, reporter } = (this.#parts = parts)
     const bundler = new Bundler()
     const delivery = new Delivery(client, {
       delivered: (pending, verdict, outcome) => this.#delivered(pending, verdict, outcome),
       follows: (pending) => this.add(pending),
     })
     this.#backlogParts = {
-      ...{ bundler, spool, delivery, clock: client.clock },
+      ...{ bundler, spool, sent, delivery, clock: client.clock },
       onSaveFailed: (error) =>
         spool.hasPlaces && reporter.failureOnce('Pending quota usage cannot be saved', error),
       onFaults: (faults, isSaved) => {
@@ -79,7 +81,7 @@ export class OutageLog {
     })
     const isOwn = (id: string): boolean =>
       this.deferredRefunds.has(id) || this.#all.some((backlog) => backlog.has(id))
-    this.adoption = new Adoption({ client, spool, delivery, reporter, isOwn })
+    this.adoption = new Adoption({ ...parts, delivery, isOwn })
     client.listener = {
       opened: (breaker) => this.#opened(breaker),
       closed: (breaker) => {
@@ -191,7 +193,7 @@ export class OutageLog {
   }
 
   async save(): Promise<void> {
-    await Promise.all(this.#all.map((backlog) => backlog.save()))
+    await Promise.all([this.#parts.sent.saved(), ...this.#all.map((backlog) => backlog.save())])
   }
 
   /** Saves what is left, or else logs it. `savesRetained`: also what the ledger does not have yet. */
@@ -202,6 +204,7 @@ export class OutageLog {
         if (!this.#backlog(breaker.shard).hasRetained) this.#addRetained(breaker)
     }
     await Promise.all(this.#all.map((backlog) => this.#saveForGood(backlog)))
+    await this.#parts.sent.saved()
 
     // A container's files may go with it, and then the log is all that is left.
     const { client, reporter } = this.#parts
@@ -231,7 +234,8 @@ export class OutageLog {
   }
 
   #addRetained({ shard, partition }: CircuitBreaker): void {
-    const { client, spool } = this.#parts
+    const { client, spool, sent } = this.#parts
+    sent.saveAgain()
     const parts = spool.hasPlaces ? client.store.retention?.(partition).export() : []
     for (const part of parts ?? []) this.#backlog(shard).addRetained(part)
   }

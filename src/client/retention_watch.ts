@@ -2,6 +2,7 @@ import { blankRead } from '../core/entries.js'
 import { QuotaStoreRestored } from '../core/events.js'
 import type { Reporter } from '../core/reporter.js'
 import type { Restoration, Retention } from '../stores/contract.js'
+import type { SentBundles } from './sent_bundles.js'
 import type { StoreClient } from './store_client.js'
 
 /** With no ledger to say when a batch is safe: longer than a master is cut off before its failover. */
@@ -23,16 +24,19 @@ export class RetentionWatch {
   flush: (() => void) | undefined
 
   #client: StoreClient
+  #sent: SentBundles
   #checkpoints: { at: number; releases: (() => Promise<unknown>)[] }[] = []
 
-  constructor(client: StoreClient, reporter: Reporter) {
+  constructor(client: StoreClient, sent: SentBundles, reporter: Reporter) {
     const { store } = client
     let evictedAt = -Infinity
     this.#client = client
+    this.#sent = sent
     if (!store.retention) return
     store.onRestored = (restoration) => {
       const fields = { dependency: store.dependency, ...restoration }
       reporter.emit(QuotaStoreRestored, fields)
+      if (restoration.cause === 'lost') sent.saveAgain()
       if (restoration.cause === 'evicted') {
         // A server that evicts does so all the time.
         if (performance.now() - evictedAt < KEPT_FOR) return
@@ -59,7 +63,11 @@ export class RetentionWatch {
     const most = this.flush ? MOST_BYTES.withLedger : MOST_BYTES.without
     if (!this.flush) this.#releaseOld(all)
     else if (total() > 0.75 * most) this.flush()
+    if (total() > most) this.#sent.rely()
     while (total() > most) all.reduce((a, b) => (a.bytes > b.bytes ? a : b)).shrink()
+    // Only after an outage is it known whether the store has lost anything.
+    const isDown = [...client.breakers.values()].some(({ failure }) => failure)
+    this.#sent.release(isDown ? -Infinity : performance.now() - KEPT_FOR - CHECKPOINT_EVERY)
   }
 
   #releaseOld(all: Retention[]): void {

@@ -22,6 +22,7 @@ export class Spool {
   #places: SpoolPlace[]
   #failedAt = new Map<SpoolPlace, number>()
   #saving = new Map<string, Promise<unknown>>()
+  #removing = new Map<string, Promise<void>>()
 
   constructor(places: SpoolPlace[]) {
     this.#places = places
@@ -60,9 +61,16 @@ export class Spool {
   }
 
   /** A copy that cannot be removed now is found again later, and then has nothing left to charge. */
-  async remove(id: string): Promise<void> {
-    await this.#saving.get(id)
-    await Promise.allSettled(this.#places.map((place) => place.remove(id)))
+  remove(id: string): Promise<void> {
+    const removing = this.#remove(id).finally(() => this.#removing.delete(id))
+    this.#removing.set(id, removing)
+    return removing
+  }
+
+  /** Saves one whose removal may still be under way. */
+  async saveAgain(bundle: Bundle): Promise<void> {
+    await this.#removing.get(bundle.id)
+    await this.save(bundle)
   }
 
   /** What the places that answer have, oldest first. */
@@ -76,6 +84,11 @@ export class Spool {
       }
     })
     return [...new Set((await Promise.all(lists)).flat())].sort()
+  }
+
+  async #remove(id: string): Promise<void> {
+    await this.#saving.get(id)
+    await Promise.allSettled(this.#places.map((place) => place.remove(id)))
   }
 
   #inOrder(): SpoolPlace[] {

@@ -2,6 +2,7 @@
 import { Coordinator } from '../client/coordinator.js'
 import { OutageLog } from '../client/outage_log.js'
 import { RetentionWatch } from '../client/retention_watch.js'
+import { SentBundles } from '../client/sent_bundles.js'
 import { StoreClient } from '../client/store_client.js'
 import { StoreClock } from '../client/store_clock.js'
 import { BackgroundTasks } from '../core/background_tasks.js'
@@ -23,6 +24,7 @@ import type { UsageParts } from '../usage/parts.js'
 import { PresentLimits } from '../usage/present_limits.js'
 import { Receipts, type Signer } from '../usage/receipts.js'
 import { Refunds } from '../usage/refunds.js'
+import { undoSuperseded } from '../usage/superseded.js'
 import { UsageReader } from '../usage/usage_reader.js'
 import type { Settings } from './settings.js'
 import { finishWithTests } from './test_end.js'
@@ -49,6 +51,7 @@ export type Components = Omit<UsageParts, 'observer'> & {
   observer: Monitor
   ledger: Ledger | undefined
   background: BackgroundTasks
+  retentionWatch: RetentionWatch
   admission: Admission
   refunds: Refunds
   leases: Leases
@@ -83,15 +86,22 @@ function build(environment: Environment): Components {
 
   const client = new StoreClient(store, clock, timeout, upgrade)
   const observer = new Monitor(plans, client, reporter)
+  const spool = createSpool(store, environment.ledger?.database, environment.folder)
+  const sent = new SentBundles(spool)
   const outageLog = new OutageLog({
     client,
     reporter,
-    spool: createSpool(store, environment.ledger?.database, environment.folder),
+    spool,
+    sent,
     // Usage that another process saved can name a quota that this config does not have.
     onDelivered: (entries, outcome) =>
       entries.every(({ rule }) => plans.quotas.has(rule.quota)) &&
       observer.charged(entries, outcome),
   })
+  if (store.retention) {
+    store.onSuperseded = (memo) =>
+      undoSuperseded({ plans, receipts }, memo).forEach((undo) => outageLog.add(undo))
+  }
   const isInUse = (): boolean => !environment.mayBeUnused || client.wasUsed
   const isDown = (): boolean => outageLog.downSince !== undefined
   const localCounts = store instanceof MemoryStore ? undefined : new LocalCounts(plans, isDown)
@@ -111,7 +121,7 @@ function build(environment: Environment): Components {
       observer,
       reporter,
     })
-  const retentionWatch = new RetentionWatch(client, reporter)
+  const retentionWatch = new RetentionWatch(client, sent, reporter)
   retentionWatch.flush = ledger && (() => ledger.flushSoon())
   const stopUpkeep = startUpkeep(outageLog, retentionWatch, isInUse)
   const background = new BackgroundTasks(reporter)
@@ -130,7 +140,7 @@ function build(environment: Environment): Components {
 
   return {
     ...usage,
-    ...{ environment, settings, upgrade, observer, ledger, background },
+    ...{ environment, settings, upgrade, observer, ledger, background, retentionWatch },
     admission: new Admission(usage),
     refunds: new Refunds(usage),
     leases: new Leases(usage),

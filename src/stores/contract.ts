@@ -110,6 +110,8 @@ export interface QuotaStore {
   readonly mayDivide?: boolean
   /** Set by the package on a store with `retention`, to log and announce it. */
   onRestored?: (restoration: Restoration) => void
+  /** Set likewise. Call it with the memo of a lost charge that is not redone, as a retry took its key. */
+  onSuperseded?: (memo: string) => void
 
   /** Shards of one partition can share an operation and a batch. By default, all of them can. */
   partitionOf?(shard: number): number

@@ -17,6 +17,7 @@ export type PartitionParts = {
   journal: RedisJournal
   context: KeyContext
   report(restoration: Restoration): void
+  supersede(memo: string): void
 }
 
 /**
@@ -216,7 +217,10 @@ export class RedisPartition implements Retention {
       ? this.#send([...keys, after.keys[0]], [...args, `${after.sequence}`])
       : this.#send(keys, args))
     if (!Array.isArray(reply)) return reply.readDoubleLE()
-    if (`${reply[0]}` === 'redone') return reply[1]
+    if (`${reply[0]}` === 'redone') {
+      for (const memo of reply.slice(2)) this.#parts.supersede(`${memo}`)
+      return reply[1]
+    }
     if (`${reply[0]}` !== 'early') await this.#provide(reply)
     return 'early'
   }

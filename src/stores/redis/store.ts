@@ -29,6 +29,7 @@ export class RedisStore implements QuotaStore {
 
   readonly identity: string
   onRestored: (restoration: Restoration) => void = () => {}
+  onSuperseded: (memo: string) => void = () => {}
 
   readonly connection: Connection
   #context: KeyContext
@@ -41,7 +42,8 @@ export class RedisStore implements QuotaStore {
     this.identity = identity
     this.journal = new RedisJournal(connection, report)
     this.#context = { prefixLength, balances: new BalanceList(), holding: new Set() }
-    const parts = { connection, journal: this.journal, context: this.#context, report }
+    const supersede = (memo: string): void => this.onSuperseded(memo)
+    const parts = { connection, journal: this.journal, context: this.#context, report, supersede }
     this.#partitions = SHARD_TAGS.map((_, number) => new RedisPartition(parts, number))
   }
 

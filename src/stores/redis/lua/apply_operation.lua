@@ -9,7 +9,7 @@
 --   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits),
 --   counter (op, edit_balance, result_of, fits, overflows, refuse, reading),
 --   charges (journal, learn_terms, charge, refresh), corrections (refund, lower, set_usage, reset)
--- Gives: APPLIED, REFUSED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
+-- Gives: APPLIED, REFUSED, REPLAYED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8
 local LATE_COMMIT = DAY

@@ -41,16 +41,18 @@ local function run_all()
   end
 end
 
--- After a redo, the reply has a byte for each operation, which is 1 if that has to wait for its charge.
-local waiting
+-- After a redo, the reply has a byte for each operation, which is 1 if that has to wait for its charge. Then
+-- come the memos of the charges whose key a retry has taken.
+local redone
 if purpose == REDO then
-  waiting = ''
+  redone = { 'redone', '' }
   local _, at = unpack_struct('<dd', ARGV[3])
   load_full_rules()
   for i = 1, #ARGV[4] do
     local action, count = unpack_struct(HEAD_AND_ENTRY, request, position)
     local how = ARGV[4]:byte(i)
-    waiting = waiting .. (full.redo(action, count, how > 0 and at, how == 1) and '\1' or '\0')
+    local waits, memo = full.redo(action, count, how > 0 and at, how == 1)
+    redone[2], redone[#redone + 1] = redone[2] .. (waits and '\1' or '\0'), memo
   end
 end
 
@@ -65,4 +67,4 @@ end
 
 --#include commit
 
-return waiting and { 'redone', waiting } or reply
+return redone or reply

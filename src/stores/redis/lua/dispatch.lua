@@ -4,7 +4,8 @@
 --   request (request, rules, now, position, values), reply (parts, size, pack_numbers), storage (decoded),
 --   journal (new_line), algorithms (work, algorithms), counter (op, counter_at, save_counter, result_of, must_wait,
 --   open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN,
---   DAMAGED, entries, operations, bare, run_once), damage (damaged_key), stamp (read_stamp)
+--   REPLAYED, DAMAGED, entries, operations, bare, run_once), damage (damaged_key), stamp (read_stamp),
+--   records (read_marker)
 -- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate and block time.
@@ -138,16 +139,19 @@ local function apply_late(at, may_wait, count, offset, fields)
     for i = 1, count do entries[i].unchecked = entries[i].amount end
   end
   if may_wait and lacks_charge(count) then return true end
-  apply(count)
+  -- A redone replay has `once`, and charged nothing in the first place.
+  if apply(count):byte(#NOT_PLAIN + 1) ~= 128 + REPLAYED or op.rare.once then return end
+  local _, owner, memo = unpack_struct('<I4c0I4c0I4c0', op.claim)
+  if read_marker(op.keyed).owner ~= owner then return false, memo end
 end
 
 -- For a batch that Redis has lost: applies the operation again if it was applied then, at `at`. Returns
--- true if it has to wait.
+-- true if it has to wait, or false and its memo if a retry has taken its key.
 local function redo(action, count, at, may_wait)
   local offset, fields = read_operation(action, count)
   if not at then return end
-  local is_done, result = pcall(apply_late, at, may_wait, count, offset, fields)
-  if is_done then return result end
+  local is_done, result, memo = pcall(apply_late, at, may_wait, count, offset, fields)
+  if is_done then return result, memo end
   damaged_key(count, result)
 end
 
