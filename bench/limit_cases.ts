@@ -118,11 +118,12 @@ function onLongIds(name: string, keyed: boolean): Case {
     name: `65,536 characters: ${name}`,
     ...{ quotas: { api: { per: 'user', limit: PLENTY } }, sizes: [36, 65_536], inFlight: 128 },
     async prepare({ quotas }, size) {
-      const ids = range(128).map(() => randomUUID().padEnd(size, 'x'))
+      const newIds = () => range(128).map(() => randomUUID().padEnd(size, 'x'))
+      const [ids, users] = [newIds(), newIds()]
       return (index, round) =>
         quotas.consume({ id: ids[index] }, 'api', 1, {
-          subjects: { user: ids[index] },
-          idempotencyKey: keyed ? `${round}`.padEnd(size, 'x') : undefined,
+          subjects: { user: users[index] },
+          idempotencyKey: keyed ? `${round}.${index}`.padEnd(size, 'x') : undefined,
         })
     },
   }

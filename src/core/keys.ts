@@ -12,6 +12,9 @@ export const SHARED_SHARD = 0
 const NOT_PLAIN = /[^\w.@-]/
 const LONGEST_PART = 100
 
+/** A call names its subject once for each quota, and a long one is slow to hash. */
+let lastHashed = { text: '', part: '' }
+
 /** Hashes the JSON form, because UTF-8 would encode all lone surrogates as the same bytes. */
 export function digest(text: string): string {
   return hash('sha256', JSON.stringify(text), 'base64url').slice(0, 27)
@@ -27,7 +30,8 @@ export function keyPart(text: string): string {
     )
     if (escaped.length <= LONGEST_PART) return escaped
   }
-  return `#${digest(text)}`
+  if (text !== lastHashed.text) lastHashed = { text, part: `#${digest(text)}` }
+  return lastHashed.part
 }
 
 export function isHashed(part: string): boolean {

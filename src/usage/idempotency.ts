@@ -1,9 +1,10 @@
 import { mergeReadings } from '../client/charge_steps.js'
 import { requireId } from '../core/input.js'
-import { digest, keyPart, markerKey } from '../core/keys.js'
+import { digest, isHashed, keyPart, markerKey } from '../core/keys.js'
 import type { Idempotency, Memo, Outcome } from '../core/operations.js'
 import type { TenantKey } from '../core/tenant_key.js'
 import { AdmissionResult } from './admission_result.js'
+import type { QuotaEntry } from './quota_entry.js'
 import type { QuotaRequest } from './quota_request.js'
 import { packEntry, type PackedEntry } from './receipts.js'
 
@@ -25,17 +26,29 @@ export function idempotencyKey(request: QuotaRequest, tenant: TenantKey): string
   return markerKey(tenant.shard, 'idempotency', `${keySpace(request)}:${tenant.part}:${name}`)
 }
 
+/** A replay brings the same subjects again, so the store needs only the digest of a long one. */
+function packForMemo(entry: QuotaEntry): PackedEntry {
+  const [packed, part] = [packEntry(entry), entry.subjectPart]
+  if (isHashed(part)) packed[1] = part
+  return packed
+}
+
+function withFullSubject(packed: PackedEntry, repeated: QuotaEntry[]): PackedEntry {
+  const entry = isHashed(packed[1]) && repeated.find(({ subjectPart }) => subjectPart === packed[1])
+  return entry ? (packed.with(1, entry.subject) as PackedEntry) : packed
+}
+
 export function idempotencyClaim(
   { replay }: QuotaRequest,
   { key, nonce, entries }: AdmissionResult,
   ttl: number
 ): Idempotency {
   const parts = entries.map(
-    ({ quota, subject, amount, held }) =>
-      `${keyPart(quota.name)}:${subject ? keyPart(subject) : ''}:${amount + held}`
+    ({ quota, subjectPart, amount, held }) =>
+      `${keyPart(quota.name)}:${subjectPart}:${amount + held}`
   )
   const text = parts.sort().join(' ') + (replay ? ` ${replay.match}` : '')
-  const memo: Memo<PackedEntry> = [nonce!, entries.map(packEntry)]
+  const memo: Memo<PackedEntry> = [nonce!, entries.map(packForMemo)]
   return {
     key: key!,
     fingerprint: text.length > LONGEST_FINGERPRINT ? digest(text) : text,
@@ -49,10 +62,12 @@ export function idempotencyClaim(
 /** The first call's result, with the limits and the windows of its time. */
 export function replayedResult(
   { text, readings, at }: Outcome,
-  { receipts, tenant, key }: AdmissionResult
+  { receipts, tenant, key, entries: repeated }: AdmissionResult
 ): AdmissionResult {
   const [nonce, packed, shared] = JSON.parse(text) as Memo<PackedEntry>
-  const entries = packed.map((one) => receipts.unpackEntry(one, tenant, at))
+  const entries = packed.map((one) =>
+    receipts.unpackEntry(withFullSubject(one, repeated), tenant, at)
+  )
   const merged = shared ? mergeReadings(tenant.shard, entries, readings, shared.readings) : readings
   const result = new AdmissionResult(receipts, tenant, entries, merged, at)
   return Object.assign(result, { replayed: true, nonce, key, sharedAt: shared?.at })

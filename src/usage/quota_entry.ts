@@ -56,6 +56,11 @@ export class QuotaEntry implements Entry {
     return this.#allowance
   }
 
+  /** The subject as its keys have it, or nothing. */
+  get subjectPart(): string {
+    return this.group === undefined ? '' : this.name.slice(this.group.length + 1)
+  }
+
   get quota(): Quota {
     return this.#allowance.quota
   }
