@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { applyOperation } from '../../src/core/counters/apply_operation.js'
 import { HOUR } from '../../src/core/windows/duration.js'
 import { Aggregator } from '../../src/ledger/aggregator.js'
@@ -85,3 +85,27 @@ describe.each(['memory', 'redis'])('a long SQL outage on %s', (kind) => {
     }
   )
 })
+
+test.skipIf(!has('redis-server'))(
+  'pages of a compaction that never ended do not count',
+  async () => {
+    const [redis, sqlite] = [await startRedis(), await startSqlite()]
+    onTestFinished(async () => void (await Promise.all([redis.stop(), sqlite.stop()])))
+    await migrate(sqlite.config)
+    const { quotas, ledger, store } = await start({ store: redis.config, sql: sqlite.config })
+    const journal = (store as any).journal
+    /** Stops after two pages, as a process that is killed does. */
+    async function abandoned() {
+      await quotas.track({ id: 'acme' }, 'calls', 5)
+      const loose = await journal.loose(0)
+      const page = (await Array.fromAsync(loose.pages)).join('\n')
+      await expect(loose.replace([], [page, page, undefined])).rejects.toThrow()
+    }
+    await abandoned()
+    await compact(await journal.loose(0))
+    await abandoned()
+    await ledger.flush()
+    const [usage] = await withKnex(sqlite.config, (db) => db('quota_usage').sum({ sum: 'amount' }))
+    expect(usage).toEqual({ sum: 10 })
+  }
+)

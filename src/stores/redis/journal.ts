@@ -11,6 +11,7 @@ import type {
 } from '../contract.js'
 import { packExpiry, readCopy } from './backups.js'
 import type { Connection } from './connection.js'
+import { replaceLoose, type LooseRange } from './packing.js'
 import { Restorer } from './restorer.js'
 import { SEGMENTS_SCRIPT } from './scripts.js'
 
@@ -75,7 +76,7 @@ export class RedisJournal implements Journal {
   }
 
   async loose(partition: number): Promise<LooseLines | null> {
-    const reply = await this.#step<[Buffer, number, number, number] | null>(partition, 'loose')
+    const reply = await this.#step<LooseRange | null>(partition, 'loose')
     if (!reply) return null
     const [version, from, to, length] = reply
     const read = (list: string, start: number, end: number): AsyncIterable<string> =>
@@ -87,10 +88,8 @@ export class RedisJournal implements Journal {
         yield* read('packed', from, to)
         yield* read('lines', 1, length)
       })(),
-      replace: async (final, rest) => {
-        const counts = [from, length, final.length].map(String)
-        await this.#step(partition, 'pack', version, ...counts, ...final, ...rest)
-      },
+      replace: (final, rest) =>
+        replaceLoose((...args) => this.#step(partition, ...args), reply, final, rest),
     }
   }
 

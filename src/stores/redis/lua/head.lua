@@ -6,7 +6,7 @@
 -- SEALED    CHANGED as it was at that seal, until the ledger has it
 -- SAVED     a hash with the expiry of each key that the ledger has
 -- SEGMENT   the lines that were sealed
--- PACKED    lines that were compacted while the ledger was unreachable
+-- PACKED    lines that were compacted while the ledger was unreachable, and then any that are only staged
 --
 -- The hashes have a blank field. So the first five keys always exist, and an eviction of one is noticed.
 -- ARGV is the name of a step, then its arguments.
@@ -40,7 +40,7 @@ if head and not head.edits then open_journal() end
 
 local function is_intact()
   return head and call('EXISTS', LINES, CHANGED, SEALED, SAVED) == 4
-    and call('LLEN', SEGMENT) == head.count and call('LLEN', PACKED) == head.packed
+    and call('LLEN', SEGMENT) == head.count and call('LLEN', PACKED) == head.packed + (head.staged or 0)
 end
 
 -- Whether this data follows from the ledger's last segment. After a failover, two can have one number.

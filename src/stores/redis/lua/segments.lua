@@ -24,9 +24,17 @@ local function is_sealed(id)
   return is_intact() and head.id == id
 end
 
+-- Drops any later ones, which are from a compaction that never ended.
+local function keep_staged(count)
+  if (head.staged or 0) <= count then return end
+  call('LTRIM', PACKED, 0, count - head.staged - 1)
+  head.staged = count
+end
+
 -- A segment has the lines up to one instant and the keys as they were then, so the ledger always holds a state
 -- that Redis once had. Only a long backlog is cut into several segments. Returns whether it took all the lines.
 local function seal_next(id)
+  keep_staged(0)
   local pages, bytes = {}, 0
   while #pages < math.min(head.packed, MOST_PAGES) and bytes < SEGMENT_BYTES do
     pages[#pages + 1] = call('LPOP', PACKED)
@@ -116,21 +124,33 @@ function steps.page(version, list, from, to)
   return is_unchanged(version) and page_of(list == 'packed' and PACKED or LINES, tonumber(from), tonumber(to))
 end
 
--- Replaces what `loose` named with the pages that follow in ARGV. The first `final` of them are for good.
-function steps.pack(version, from, length, final, ...)
+-- Adds a page after the first `place` staged ones. Returns the new version, which stops any other compaction.
+function steps.stage(version, place, page)
+  if not is_unchanged(version) then return false end
+  keep_staged(tonumber(place))
+  call('RPUSH', PACKED, page)
+  head.staged = place + 1
+  save_head()
+  return head.era .. head.edits
+end
+
+-- Replaces what `loose` named with the `count` staged pages. The first `final` of them are for good.
+function steps.pack(version, from, length, count, final, final_bytes, other_bytes)
   if not is_unchanged(version) then return 0 end
-  from, final = tonumber(from), tonumber(final)
+  from = tonumber(from)
+  keep_staged(tonumber(count))
   call('LTRIM', LINES, length - 1, -1)
   call('LSET', LINES, 0, '')
-  if from == 0 then call('UNLINK', PACKED) else call('LTRIM', PACKED, 0, from - 1) end
+  -- A list can lose items from its middle only by their value.
+  for place = from, head.packed - 1 do call('LSET', PACKED, place, '') end
+  if from < head.packed then call('LREM', PACKED, from - head.packed, '') end
 
-  local merges, bytes = from == head.final, 0
-  for i, page in ipairs({ ... }) do
-    call('RPUSH', PACKED, page)
-    if i > final or not merges then bytes = bytes + #page end
+  if from == head.final then
+    head.final, head.merged, head.added = from + final, tonumber(other_bytes), 0
+  else
+    head.added = head.added + final_bytes + other_bytes
   end
-  if merges then head.final, head.merged, head.added = from + final, bytes, 0 else head.added = head.added + bytes end
-  head.packed = from + select('#', ...)
+  head.packed, head.staged = from + count, nil
   save_head()
   return 1
 end
