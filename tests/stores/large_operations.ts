@@ -82,6 +82,7 @@ export function largeOperationsFor(seed: number, tenant: string) {
     grant([HOUR, DAY, 9 * DAY, NEVER]),
     () => times(60, () => credit('revoke', `${random(grants)}`, NEVER)),
     () => times(30, () => charge('enforce', pick([1, 5, 200]))),
+    () => [charge('enforce', 1)],
     () => times(10, () => charge('force', pick([1, 90]), now - pick([MINUTE, HOUR, 2 * DAY]))),
     () => (random(3) ? [] : [{ type: 'reset', entries: entries(0) }]),
     () => ((schedule = { start: now, end: now + 30 * DAY }), [charge('enforce', 30)]),

@@ -75,6 +75,25 @@ onStores(['memory', 'redis'], (backend) => {
     for (const tenant of tenants) expect((await status(tenant)).credits).toBe(1991)
   })
 
+  test('a long list of grants stays exact as its first ones expire, shrink and run out', async () => {
+    const scene = await start(backend, { mode: 'billing-period', limit: 0 })
+    const { quotas, clock, tenant, status } = scene
+    const grant = (id: string, amount: number, life: number) =>
+      quotas.grant(tenant, 'api', amount, { id, expiresAt: new Date(clock.time + life) })
+    for (const n of range(20)) await grant(`expired${n}`, 7, 1)
+    clock.time++
+    await grant('first', 260, HOUR)
+    await Promise.all(range(999).map((n) => grant(`g${n}`, 2, 2000 * HOUR)))
+    for (const n of range(300)) {
+      const { statuses } = await quotas.attempt(tenant, { api: 1 })
+      expect(statuses[0].credits).toBe(260 + 1998 - n - 1)
+    }
+    clock.time += 900 * HOUR
+    expect((await status(tenant)).credits).toBe(1958)
+    await quotas.consume(tenant, 'api', 1958)
+    expect(await status(tenant)).toMatchObject({ credits: 0, overage: 0 })
+  })
+
   test('only the last 1,000 grants to expire still pay for late usage', async () => {
     const scene = await start(backend, { mode: 'billing-period', limit: 0 })
     const { clock, tenant } = scene
@@ -100,6 +119,58 @@ onStores(['memory', 'redis'], (backend) => {
 })
 
 onStores(['redis'], (backend) => {
+  async function withLongBalance(options = {}) {
+    const scene = await start(backend, { limit: 0 })
+    await scene.grantMany(scene.tenant, 'g', options)
+    await scene.status(scene.tenant)
+    const [key] = await backend.server.call('keys', `*}ac:api:${scene.tenant.id}`)
+    return { ...scene, key }
+  }
+
+  test('spending from the first grant leaves the later ones unread and unwritten', async () => {
+    const { quotas, tenant, key, status } = await withLongBalance()
+    // Writing the value whole would drop this.
+    await backend.server.call('append', key, 'end')
+    await quotas.consume(tenant, 'api')
+    expect((await status(tenant)).credits).toBe(1999)
+    expect(await backend.server.call('getrange', key, -3, -1)).toBe('end')
+  })
+
+  test('a long balance lasts as long as a hold that outlives its grants', async () => {
+    const expiresAt = new Date('2031-01-03T12:00Z')
+    const { quotas, tenant, key } = await withLongBalance({ expiresAt })
+    await quotas.reserve(tenant, { api: 1 }, { lease: 2000 * HOUR })
+    expect(await backend.server.call('pttl', key)).toBeGreaterThan(2000 * HOUR)
+  })
+
+  test('a long balance is read whole where GETRANGE is denied', async () => {
+    const { quotas, tenant, status } = await withLongBalance()
+    await backend.server.call('acl', 'setuser', 'default', '-getrange')
+    onTestFinished(() => backend.server.call('acl', 'setuser', 'default', '+getrange'))
+    await quotas.consume(tenant, 'api', 101)
+    expect((await status(tenant)).credits).toBe(1899)
+  })
+
+  test('a long balance that was cut short fails only the calls that reach its end', async () => {
+    const { quotas, tenant, key } = await withLongBalance()
+    const cut = "redis.call('SET', KEYS[1], redis.call('GETRANGE', KEYS[1], 0, 9000))"
+    await backend.server.call('eval', cut, 1, key)
+    await expect(quotas.consume(tenant, 'api', 2000)).rejects.toThrow(key)
+    expect(await quotas.track(newTenants(1)[0], 'api')).toBe(1)
+  })
+
+  test('a replay has its long subject, though the store keeps only a digest', async () => {
+    const { quotas, tenant } = await start(backend, { per: 'user', limit: 5 })
+    const options = { subjects: { user: 'u'.repeat(65_536) }, idempotencyKey: 'k' }
+    await quotas.attempt(tenant, { api: 2 }, options)
+    const [key] = await backend.server.call('keys', `*}i:admit:${tenant.id}:k`)
+    expect(await backend.server.call('strlen', key)).toBeLessThan(500)
+    const replay = await quotas.attempt(tenant, { api: 2 }, options)
+    expect(replay.replayed).toBe(true)
+    await quotas.refund(replay.id!)
+    expect(await quotas.getUsage(tenant, 'api', { subjects: options.subjects })).toBe(0)
+  })
+
   test('a damaged page of grants fails only the calls that need it, and names its key', async () => {
     const { quotas, tenant, grantMany } = await start(backend, { limit: 0 })
     await grantMany(tenant, 'g')

@@ -143,7 +143,8 @@ async function compare(
           rows.has(key) ? (decodeRow(rows.get(key)!) as any) : undefined,
         ]
         // The ledger's copy of a key is the key itself.
-        if (bytes && backupKind(key) === BACKED_UP) {
+        const hasGrants = key[4] === 'a' && ours?.grants.length > 0
+        if (bytes && (backupKind(key) === BACKED_UP || hasGrants)) {
           const copy = readCopy(key, (await redis.hgetBuffer(`${PREFIX}j:changed`, PREFIX + key))!)
           expect(copy.value, `${where}, ${key}`).toBe(bytes.toString('base64'))
         }

@@ -1,5 +1,7 @@
 import { SHARD_TAGS, keyPart } from '../../core/keys.js'
 
+type Listing = { isListed: boolean; mayBeLong: boolean }
+
 export function balanceListKey(partition: number): string {
   return `${SHARD_TAGS[partition]}balances`
 }
@@ -10,16 +12,21 @@ export function balanceListKey(partition: number): string {
  * of running a batch whose sender's list is incomplete.
  */
 export class BalanceList {
-  /** The quotas' key parts, sorted, each preceded by a space. */
+  /**
+   * The quotas' key parts, sorted, each preceded by a space. The script lists a quota again, after
+   * a plus, once it has met a long balance of it.
+   */
   text = ''
   #parts = new Set<string>()
-  #byName = new Map<string, boolean>()
+  #byName = new Map<string, Listing>()
 
   has(quota: string): boolean {
-    if (this.text === '') return false
-    let listed = this.#byName.get(quota)
-    if (listed === undefined) this.#byName.set(quota, (listed = this.#parts.has(keyPart(quota))))
-    return listed
+    return this.text !== '' && this.#listing(quota).isListed
+  }
+
+  /** The script reads only the front of such balances, which takes a command for each. */
+  mayBeLong(quota: string): boolean {
+    return this.#listing(quota).mayBeLong
   }
 
   add(quota: string): void {
@@ -35,5 +42,14 @@ export class BalanceList {
     this.text = Array.from(this.#parts, (part) => ` ${part}`)
       .sort()
       .join('')
+  }
+
+  #listing(quota: string): Listing {
+    let listing = this.#byName.get(quota)
+    if (listing) return listing
+    const part = keyPart(quota)
+    listing = { isListed: this.#parts.has(part), mayBeLong: this.#parts.has(`+${part}`) }
+    this.#byName.set(quota, listing)
+    return listing
   }
 }

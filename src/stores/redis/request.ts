@@ -82,6 +82,7 @@ export class ScriptRequest {
   #partition: number
   #rules = new Map<Rule, number>()
   #namespaceLengths: number[] = []
+  #longBalances = new Set<number>()
   #out: ByteWriter
 
   constructor(batch: Batch, purpose: 'apply' | 'cancel', keys: string[], context: KeyContext) {
@@ -105,6 +106,9 @@ export class ScriptRequest {
     const { backupKinds } = this.#keys
     this.#out.text(context.balances.text).integer(backupKinds.length, 4)
     for (const kind of backupKinds) this.#out.byte(kind)
+    const flags = this.#longBalances.size > 0 ? keys.length : 0
+    this.#out.integer(flags, 4)
+    for (let key = 1; key <= flags; key++) this.#out.byte(Number(this.#longBalances.has(key)))
     for (const [rule, index] of this.#rules)
       this.#writeRule(rule, this.#namespaceLengths[index - 1])
     this.bytes = this.#out.integer(tailAt, 4).index(keys.length).bytes
@@ -169,6 +173,7 @@ export class ScriptRequest {
     const { balances, holding } = this.#context
     if (held > 0) holding.add(rule.quota)
     const balance = balances.has(rule.quota) ? this.#keys.indexOf(name, balanceNamespace) : 0
+    if (balance > 0 && balances.mayBeLong(rule.quota)) this.#longBalances.add(balance)
     let ruleIndex = this.#rules.get(rule)
     if (!ruleIndex)
       this.#rules.set(rule, (ruleIndex = this.#namespaceLengths.push(namespace.length)))

@@ -1,7 +1,7 @@
 -- Writes each changed key once, with the producer's stamp, and then the journal entry.
 --
 -- Takes: names (KEYS, call, pack, format, unpack, NEVER), request (now, value_count, values),
---   backups (is_journaled, back_up), storage (written, expiries, lasts, timed), stamp (stamp),
+--   backups (is_journaled, back_up), storage (written, expiries, lasts, timed, fronts), stamp (stamp),
 --   reply (parts, pack_numbers), journal (lines), full_rules (full)
 -- Gives: reply
 
@@ -41,6 +41,12 @@ for index = 3, value_count do
     lasts[index] = last
     call('SETRANGE', KEYS[index], '0', last)
   end
+end
+
+for index, front in pairs(fronts) do
+  call('SETRANGE', KEYS[index], '0', front.bytes)
+  if front.new_expiry then call('PEXPIRE', KEYS[index], format('%d', front.new_expiry - now)) end
+  if is_journaled then written[#written + 1], values[index] = index, call('MGET', KEYS[index])[1] end
 end
 
 for time, args in pairs(lists) do

@@ -4,9 +4,9 @@
 -- holds. Opening it adds counter, balance, algorithm, period and clock. It gets a `result` only if there is
 -- more to report than its usage.
 --
--- Takes: names (pack, max, min, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now, values),
+-- Takes: names (pack, max, min, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now, values), backups (is_journaled),
 --   storage (decoded, lasts, timed, write), algorithms (work, pages, amount_since,
---   clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, encode_balance), holds
+--   clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, write_balance), holds
 --   (HOLD_MARGIN, drop_lapsed_holds), credits (SETTLING_TIME, open_credits, drop_dead_grants, add_payments,
 --   all_payments), periods (all_periods, periods_of, find_period, pack_periods), retry_time (fits_at)
 -- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, must_wait,
@@ -46,7 +46,9 @@ local function edit_balance(entry)
   local balance = decoded[index] or balance_from()
   if not balance.is_changed then
     changed_balances[#changed_balances + 1] = index
-    if work.is_large(values[index]) then work.add_rewrite(values[index]) end
+    if work.is_large(values[index]) then work.add_rewrite(#values[index]) end
+    -- The backup is always a whole copy.
+    if is_journaled and balance.grants.key then work.add_rewrite(balance.grants.stop) end
   end
   decoded[index], entry.balance, balance.is_changed = balance, balance, true
   return balance
@@ -93,11 +95,13 @@ end
 -- Returns false if the operation has to be sent again.
 local function open_balance(entry)
   local index = entry.balance_index
-  local balance = decoded[index] or values[index] and balance_from(values[index])
+  local balance = decoded[index] or values[index] and balance_from(index)
   entry.balance = balance or NO_BALANCE
   if not balance then return true end
   decoded[index] = balance
-  if balance.grants.count > 0 then drop_dead_grants(balance) end
+  -- Dropping grants from a long list reads all of it, so the next call should not have to do that again.
+  local is_long = balance.grants.key
+  if balance.grants.count > 0 and drop_dead_grants(balance) and is_long then edit_balance(entry) end
   if balance.held == 0 then return true end
   if entry.holds == 0 and not balance.lone then return false end
   if balance.next_lapse > now then return true end
@@ -210,6 +214,6 @@ local function write_changed()
     local grants, expires_at = balance.grants, balance.held > 0 and balance.last_lapse + HOLD_MARGIN or 0
     local last_expiry = grants.count > 0 and (grants.unread and grants.at or grants[#grants].at)
     if last_expiry then expires_at = max(expires_at, min(NEVER, last_expiry + SETTLING_TIME)) end
-    write(index, expires_at > 0 and encode_balance(balance, expires_at, last_expiry), expires_at)
+    write_balance(index, balance, expires_at, last_expiry)
   end
 end

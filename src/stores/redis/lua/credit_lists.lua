@@ -20,7 +20,7 @@ local function read_credits(source, offset)
   work.add(ITEM_MICROS)
   local page = {
     count = count, open = open, sum = sum, first = first, at = at, granted = granted,
-    from = 0, to = 0, items = false, write = false,
+    from = 0, to = 0, items = false, write = false, bytes = false,
   }
   return page, body + size
 end
@@ -43,11 +43,19 @@ local function sum_up(page)
 end
 
 function credit_pages.page(list, place)
-  return list[place] or pages.page(list, place, read_credits)
+  if list[place] then return list[place] end
+  if list.key and list.unread then pages.reach(list, list.unread + CREDITS_HEAD_SIZE) end
+  return pages.page(list, place, read_credits)
+end
+
+local function read_all(list)
+  pages.reach(list, list.stop)
+  pages.last(list, read_credits)
 end
 
 function credit_pages.items(list, page)
   if page.items then return page.items end
+  pages.reach(list, page.to + CREDITS_HEAD_SIZE)
   local _, items = cmsgpack.unpack_one(list.source, page.from + CREDITS_HEAD_SIZE - 1)
   assert(#items == page.count, 'a page of credits is cut short')
   work.add(#items * ITEM_MICROS)
@@ -65,9 +73,23 @@ local function index_page(list, page)
   for _, item in ipairs(credit_pages.items(list, page)) do list.homes[item[1]] = page end
 end
 
+local function written_before(page)
+  return page.bytes
+end
+
+-- A page that keeps its length is written over the old one. Any other moves the rest, which has to be read.
+local function fit_in_place(list, page, had)
+  page.bytes = page.count == had and write_credits(page)
+  if page.bytes and #page.bytes == page.to - page.from then
+    page.write = written_before
+  else
+    pages.reach(list, list.stop)
+  end
+end
+
 -- To be called after any change to a page's items. An empty page leaves the list, and a long one is halved.
 function credit_pages.changed(list, page)
-  local items, others = page.items, list.sum - page.sum
+  local items, others, had = page.items, list.sum - page.sum, page.count
   local was_exact = list.sum <= NEVER
   list.count, page.write = list.count - page.count + #items, write_credits
   if items[1] then
@@ -76,6 +98,7 @@ function credit_pages.changed(list, page)
     list.sum, page.count = others, 0
     table.remove(list, place_of(list, page))
   end
+  if list.key then fit_in_place(list, page, had) end
   if #items >= 2 * ITEMS_IN_PAGE then
     local later = { items = {}, write = write_credits }
     for i = ITEMS_IN_PAGE + 1, #items do later.items[i - ITEMS_IN_PAGE], items[i] = items[i], nil end
@@ -85,7 +108,7 @@ function credit_pages.changed(list, page)
   work.add(ITEM_MICROS)
   if was_exact then return end
   -- Expired and open grants together can pass the safe range, where a subtraction is no longer exact.
-  pages.last(list, read_credits)
+  read_all(list)
   list.sum = 0
   for _, one in ipairs(list) do list.sum = list.sum + one.sum end
 end
@@ -118,6 +141,7 @@ end
 -- Looks for the id's bytes, and decodes only the pages that have them.
 local function search_bytes(list, id)
   local bytes, found, place = cmsgpack.pack(id), 0, 1
+  pages.reach(list, list.stop)
   local page = credit_pages.page(list, place)
   while page do
     if not page.items then
@@ -139,7 +163,7 @@ function credit_pages.find(list, id)
   list.searches = (list.searches or 0) + 1
   if list.searches > MOST_SEARCHES and not list.homes then
     list.homes = {}
-    pages.last(list, read_credits)
+    read_all(list)
     for _, page in ipairs(list) do index_page(list, page) end
   end
   if list.homes then

@@ -2,7 +2,7 @@
 -- Both are { grant id, amount, expires at, granted at }. A balance's grants and a period's payments are paged
 -- lists, and those payments have the latest first. What one charge paid is a plain array.
 --
--- Takes: names (min, unpack, NEVER, DAY), request (now), records (credit_list)
+-- Takes: names (max, min, unpack, NEVER, DAY), request (now), records (credit_list)
 -- Gives: MOST_GRANTS, SETTLING_TIME, sum_credits, has_grant, open_credits, open_grants, drop_dead_grants, add_credits,
 --   spend_credits, revoke_credits, add_payments, all_payments, take_payments
 
@@ -18,18 +18,21 @@ local function has_grant(balance, id)
   return credit_list.find(balance.grants, id) ~= nil
 end
 
--- The units of the grants that expire after `time`, how many of them have any, and how many others there are.
-local function credits_after(grants, time)
-  local credits, open, expired, place = 0, 0, 0, 1
+-- The units of the grants that expire after `time`, how many of them have any if it `counts`, and how many others
+-- there are.
+local function credits_after(grants, time, counts)
+  local credits, open, expired, lapsed, place = 0, 0, 0, 0, 1
   local page = credit_list.page(grants, place)
   while page do
     if page.first > time then
+      -- The later pages need not be read, unless the list's sum is too large to be exact.
+      if not counts and grants.sum <= NEVER then return grants.sum - lapsed, nil, expired end
       credits, open = credits + page.sum, open + page.open
     elseif page.at <= time then
-      expired = expired + page.count
+      expired, lapsed = expired + page.count, lapsed + page.sum
     else
       for _, grant in ipairs(credit_list.items(grants, page)) do
-        if grant[3] <= time then expired = expired + 1
+        if grant[3] <= time then expired, lapsed = expired + 1, lapsed + max(0, grant[2])
         elseif grant[2] > 0 then credits, open = credits + grant[2], open + 1 end
       end
     end
@@ -44,7 +47,7 @@ local function open_credits(balance, counts)
   local grants = balance.grants
   if grants.count == 0 then return 0, 0 end
   if not counts and (grants[1] or credit_list.page(grants, 1)).first > now then return grants.sum end
-  return credits_after(grants, now)
+  return credits_after(grants, now, counts)
 end
 
 -- Returns a function that gives each open grant, soonest expiry first.
@@ -57,8 +60,9 @@ local function open_grants(balance)
   end
 end
 
+-- Returns whether there were any.
 local function drop_dead_grants(balance)
-  local grants = balance.grants
+  local grants, count = balance.grants, balance.grants.count
   local page = credit_list.page(grants, 1)
   if not page or page.first > now then return end
   local excess = grants.count > MOST_GRANTS and select(3, credits_after(grants, now)) - MOST_GRANTS or 0
@@ -71,6 +75,7 @@ local function drop_dead_grants(balance)
     credit_list.changed(grants, page)
     page = credit_list.page(grants, 1)
   end
+  return grants.count < count
 end
 
 local function add_credits(balance, id, amount, expires_at, granted_at)

@@ -8,10 +8,6 @@ local function read_counter(index)
   decode_periods(decode_counter(values[index]))
 end
 
-local function read_balance(index)
-  decode_balance(values[index])
-end
-
 -- Raises `failure` again if it is Redis's own refusal of a command, which says nothing about a key.
 local function damaged_key(count, failure)
   local code = string.match(type(failure) == 'table' and failure.err or failure, '^(%u+) ')
@@ -25,7 +21,7 @@ local function damaged_key(count, failure)
   end
   for i = 1, count do
     local entry = entries[i]
-    local found = fails(read_counter, entry.index) or fails(read_balance, entry.balance_index)
+    local found = fails(read_counter, entry.index) or fails(decode_balance, entry.balance_index)
       or code and entry.holds > 0 and KEYS[value_count + entry.holds]
     if found then return found end
   end

@@ -5,10 +5,11 @@
 -- trailing window, those buckets themselves (older, count, and the `pages` of buckets.lua). A counter is a tally
 -- plus an optional `extra` and its periods, which stay `packed` until they are needed.
 --
--- Takes: names (pack, unpack_struct, sub, SHORT, SHORT_SIZE, FRONT), request (now, values), storage (write),
+-- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT),
+--   request (now, values, cut_keys, prefix_length), storage (fronts, write),
 --   algorithms (work, pages), credit_lists (credit_pages), period_records (period_records)
 -- Gives: credit_list, new_tally, extra_of, decode_counter, decode_period, decode_periods, encode_counter, balance_from,
---   decode_balance, encode_balance, marker_time, read_marker, add_replays, delete_marker
+--   decode_balance, write_balance, marker_time, read_marker, add_replays, delete_marker
 
 local credit_list, decode_period, put_periods, find_periods
 do
@@ -27,7 +28,7 @@ local function new_tally(value)
   elseif value then
     local _
     last, at, _, first, sum, extra, size, count, is_paged, offset = unpack_struct(LONG, value)
-    if #value > LARGE_VALUE then work.add_rewrite(value) end
+    if #value > LARGE_VALUE then work.add_rewrite(#value) end
   end
   local tally = {
     last = last, at = at, first = first, sum = sum, count = count, older = '',
@@ -104,28 +105,39 @@ local function encode_counter(counter, expires_at, needs_full_rules)
   return encode_tally(counter, expires_at, extra)
 end
 
-local BALANCE, BALANCE_SIZE = '<ddddB', 33
+local BALANCE, BALANCE_SIZE, LONG_BALANCE = '<ddddB', 33, 4096
 
-local function balance_from(value)
+-- Adds "+quota" to the list of balances. Every process then has that quota's balances read from the front.
+local function note_long_balance(index)
+  local list, mark = values[2] or '', ' +' .. KEYS[index]:match('}a.:([^:]+)', prefix_length)
+  if not (list .. ' '):find(mark .. ' ', 1, true) then write(2, list .. mark, NEVER) end
+end
+
+local function balance_from(index)
+  local value = values[index]
   if not value then return { held = 0, next_lapse = 0, last_lapse = 0, lone = false, grants = pages.EMPTY } end
   local held, _, next_lapse, last_lapse, lone = unpack_struct(BALANCE, value)
+  local key = cut_keys and cut_keys[index]
   if #value > LARGE_VALUE then work.add_reads() end
+  if #value > LONG_BALANCE then note_long_balance(index) end
   return {
     held = held, next_lapse = next_lapse, last_lapse = last_lapse, lone = lone == 1,
-    grants = #value > BALANCE_SIZE and pages.read(value, BALANCE_SIZE + 1) or pages.EMPTY,
+    grants = #value > BALANCE_SIZE and pages.read(value, BALANCE_SIZE + 1, key) or pages.EMPTY,
   }
 end
 
-local function decode_balance(value)
-  decode_credits(balance_from(value).grants)
+local function decode_balance(index)
+  decode_credits(balance_from(index).grants)
 end
 
-local function encode_balance(b, expires_at, last_expiry)
+local function write_balance(index, b, expires_at, last_expiry)
   local value = pack(BALANCE, b.held, expires_at, b.next_lapse, b.last_lapse, b.lone and 1 or 0)
-  if b.grants.count == 0 then return value end
+  if b.grants.count == 0 then return write(index, expires_at > 0 and value, expires_at) end
   local out = pages.pieces(value)
   pages.put(out, b.grants, last_expiry)
-  return pages.join(out)
+  if not b.grants.key then return write(index, pages.join(out), expires_at) end
+  local _, old_expiry = unpack_struct(BALANCE, values[index])
+  fronts[index] = { bytes = pages.join(out), new_expiry = expires_at ~= old_expiry and expires_at }
 end
 
 -- The marker's time, or false if there is no marker.

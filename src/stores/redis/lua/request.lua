@@ -7,8 +7,8 @@
 -- ARGV[1]    HEADER: sequence, time (-1 to use the server's), the producer's last acknowledged sequence,
 --            purpose, length of the key prefix.
 --            The operations, ended by a blank one.
---            The tail: the quotas whose balances were sent, how each key is backed up, each RULE, the tail's own
---            position, and the number of keys before the sets of holds.
+--            The tail: the quotas whose balances were sent, how each key is backed up, which keys may be long
+--            balances, each RULE, the tail's own position, and the number of keys before the sets of holds.
 -- ARGV[2]    with the ledger on, the era of the data that the sender has verified
 -- ARGV[3,4]  to redo a batch, its first reply and a byte for each operation: 0 to skip it, 1 to apply it, and 2 to
 --            apply it even if it is a refund whose charge is missing
@@ -20,8 +20,9 @@
 --
 -- reply.lua describes the usual reply. stamp.lua and backups.lua describe those for a batch that did not run.
 --
--- Takes: names (KEYS, call, unpack_struct, floor, unpack), expiry_clock (expiry_clock)
--- Gives: request, rules, sequence, now, previous, purpose, position, value_count, values,
+-- Takes: names (KEYS, call, unpack_struct, floor, unpack), expiry_clock (expiry_clock),
+--   read_fronts (read_fronts)
+-- Gives: request, rules, sequence, now, previous, purpose, position, value_count, values, cut_keys, prefix_length,
 --   has_own_clock, sent_balances, backup_kinds
 
 local HEADER, RULE, RULE_REST_SIZE = '<dddHH', '<BHdddddddI4c0', 25
@@ -30,8 +31,15 @@ local request, rules = ARGV[1], {}
 local sequence, now, previous, purpose, prefix_length, position = unpack_struct(HEADER, request)
 local rules_end = #request - 5
 local tail, value_count = unpack_struct('<I4H', request, rules_end)
-local sent_balances, backup_kinds, offset = unpack_struct('<I4c0I4c0', request, tail)
-local values = call('MGET', unpack(KEYS, 1, value_count))
+local sent_balances, backup_kinds, may_be_long, offset = unpack_struct('<I4c0I4c0I4c0', request, tail)
+
+local values, cut_keys
+if may_be_long == '' then
+  values = call('MGET', unpack(KEYS, 1, value_count))
+else
+  --#include read_fronts
+  values, cut_keys = read_fronts(may_be_long)
+end
 
 local has_own_clock = now >= 0
 if not has_own_clock then

@@ -1,7 +1,7 @@
 -- Collects the batch's changes, which commit.lua writes to Redis.
 --
 -- Takes: names (pack, unpack), request (value_count, values)
--- Gives: decoded, written, expiries, lasts, timed, write, write_marker
+-- Gives: decoded, written, expiries, lasts, timed, fronts, write, write_marker
 
 -- Counters and balances that have been decoded into tables. Their bytes in `values` are out of date.
 local decoded = {}
@@ -13,6 +13,9 @@ local lasts = { unpack(written, 1, value_count) }
 
 -- Marks the sliding windows in `lasts`, which also store the time of the last charge.
 local timed = {}
+
+-- For long balances in which only the front has changed: its `bytes`, and any `new_expiry`.
+local fronts = {}
 
 local function write(index, value, expires_at)
   if not expiries[index] then written[#written + 1] = index end

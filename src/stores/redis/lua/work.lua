@@ -31,7 +31,11 @@ function batch_work.add_reads()
   for index = 3, value_count do spent = spent + #(values[index] or '') * READ_BYTE end
 end
 
-function batch_work.add_rewrite(value)
+function batch_work.add_read(bytes)
+  spent = spent + bytes * READ_BYTE
+end
+
+function batch_work.add_rewrite(bytes)
   batch_work.add_reads()
-  spent = spent + #value * REWRITE_BYTE
+  spent = spent + bytes * REWRITE_BYTE
 end
