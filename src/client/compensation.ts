@@ -1,6 +1,7 @@
 // Operations that take back a charge whose caller was turned away, as in a saga.
 import { chargeOrigin, entryWith } from '../core/entries.js'
-import { leaseKey, markerKey } from '../core/keys.js'
+import { firstCall } from '../core/first_call.js'
+import { markerKey } from '../core/keys.js'
 import type { ChargeOperation, Memo, Outcome, SettleOperation } from '../core/operations.js'
 import { DAY } from '../core/windows/duration.js'
 import { followedBy, type Cancellation, type PendingOperation } from './pending_operation.js'
@@ -39,17 +40,12 @@ export function compensation(charge: ChargeOperation, { at, readings }: Charged)
  * charge on this operation's shard. A replay has the same entries, though maybe in another order.
  */
 function replayCompensation(charge: ChargeOperation, replay: Outcome): PendingOperation {
-  const { shard, entries, lease, idempotency } = charge
-  const [owner, firstEntries, shared] = JSON.parse(replay.text) as Memo
+  const { entries, idempotency } = charge
+  const [, firstEntries, shared] = JSON.parse(replay.text) as Memo
   const { at, readings } = idempotency ? replay : shared!
   const quotas = entries.map(({ rule }) => rule.quota)
   const firstOrder = firstEntries.map(([quota]) => quota).filter((quota) => quotas.includes(quota))
-  const first: ChargeOperation = {
-    ...charge,
-    lease: lease && { ...lease, key: leaseKey(shard, owner) },
-    idempotency: idempotency && { ...idempotency, owner },
-  }
-  return compensation(first, {
+  return compensation(firstCall(charge, replay), {
     at,
     readings: quotas.map((quota) => readings[firstOrder.indexOf(quota)]),
   })

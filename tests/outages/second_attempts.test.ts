@@ -51,24 +51,75 @@ describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () 
     }
   )
 
-  // A known fault, which gives 50: no process keeps a replay, and the first call is cancelled.
-  test.fails('a replay counts though its first call got a 503 and was lost', async (t) => {
-    const redis = await stopping(t, startRedis())
-    const first = await behindProxy(t, redis.port, { policy: 'fail-closed' })
-    const second = await behindProxy(t, redis.port, { policy: 'fail-closed' })
+  describe('a replay whose first call got a 503', () => {
     const keyed = { idempotencyKey: 'job' }
-    await first.quotas.consume(acme, 'api', 50)
-    await redis.call('save')
 
-    first.proxy.stall('replies')
-    await expect(first.quotas.consume(acme, 'api', 7, keyed)).rejects.toMatchObject(UNAVAILABLE)
-    expect(await second.quotas.consume(acme, 'api', 7, keyed)).toBe(57)
-    first.proxy.cut()
+    /** Redis has a dump from before the first call, or from between it and the replay. */
+    async function replayed(t: TestContext, dump: 'before' | 'between') {
+      const redis = await stopping(t, startRedis())
+      const first = await behindProxy(t, redis.port, { policy: 'fail-closed' })
+      const second = await behindProxy(t, redis.port, { policy: 'fail-closed' })
+      await first.quotas.consume(acme, 'api', 50)
+      await redis.call('save')
+
+      first.proxy.stall('replies')
+      await expect(first.quotas.consume(acme, 'api', 7, keyed)).rejects.toMatchObject(UNAVAILABLE)
+      if (dump === 'between') await redis.call('save')
+      const decision = await second.quotas.attempt(acme, { api: 7 }, keyed)
+      expect(decision).toMatchObject({ allowed: true, replayed: true })
+
+      async function restart(order: string[]) {
+        const apps = order.map((name) => ({ first, second })[name]!)
+        for (const { proxy } of apps) proxy.cut()
+        await redis.kill()
+        await redis.start()
+        for (const app of apps) {
+          app.proxy.heal()
+          await app.settled()
+          await app.state(acme, 'api')
+        }
+      }
+      return { second, decision, restart }
+    }
+
+    const CASES = (['before', 'between'] as const).flatMap((dump) => [
+      { dump, order: ['first', 'second'] },
+      { dump, order: ['second', 'first'] },
+    ])
+
+    test.for(CASES)('counts once, and can be refunded: $dump, $order', async (one, t) => {
+      const { second, decision, restart } = await replayed(t, one.dump)
+      await restart(one.order)
+      expect(await second.state(acme, 'api')).toEqual([57, 0])
+      expect(await second.quotas.consume(acme, 'api', 7, keyed)).toBe(57)
+      expect(await second.quotas.refund(decision.id)).toBe(true)
+      expect(await second.state(acme, 'api')).toEqual([50, 0])
+    })
+
+    test.for(CASES)('stays refunded: $dump, $order', async (one, t) => {
+      const { second, decision, restart } = await replayed(t, one.dump)
+      expect(await second.quotas.refund(decision.id)).toBe(true)
+      await restart(one.order)
+      expect(await second.state(acme, 'api')).toEqual([50, 0])
+    })
+  })
+
+  test('a lost replay does not bring back a charge that its owner has refunded', async (t) => {
+    const redis = await stopping(t, startRedis())
+    const [owner, other] = [await behindProxy(t, redis.port), await behindProxy(t, redis.port)]
+    const keyed = { idempotencyKey: 'job' }
+    await owner.quotas.consume(acme, 'api', 50)
+    await redis.call('save')
+    const { id } = await owner.quotas.attempt(acme, { api: 7 }, keyed)
+    await other.quotas.consume(acme, 'api', 7, keyed)
+    await owner.quotas.refund(id)
+
+    other.proxy.cut()
     await redis.kill()
     await redis.start()
-    first.proxy.heal()
-    await first.settled()
-    expect(await second.state(acme, 'api')).toEqual([57, 0])
+    expect(await owner.state(acme, 'api')).toEqual([50, 0])
+    other.proxy.heal()
+    expect(await other.state(acme, 'api')).toEqual([50, 0])
   })
 
   test('is reported once if the store goes away while it is sent', async (t) => {

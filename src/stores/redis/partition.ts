@@ -4,6 +4,7 @@ import { balanceListKey } from './balance_list.js'
 import type { Connection } from './connection.js'
 import type { RedisJournal } from './journal.js'
 import { Redo, type RedoReply } from './redo.js'
+import { hasWritten, toRedo } from './redoable.js'
 import { readReply } from './reply.js'
 import { ScriptRequest, redoRequest, stampKey, type KeyContext } from './request.js'
 import type { Era } from './restorer.js'
@@ -137,19 +138,27 @@ export class RedisPartition implements Retention {
   }
 
   /** There is no `sent` for a batch in doubt that turned out to have run. */
-  #keep(batch: Batch, sent: ScriptRequest | undefined, reply: Buffer, result: BatchResult): void {
+  #keep(
+    batch: Batch,
+    sent: ScriptRequest | undefined,
+    reply: Buffer,
+    { outcomes }: BatchResult
+  ): void {
     const { producer, sequence, operations } = batch
     const applied = new Uint8Array(operations.length)
+    let isAsSent = !!sent
     for (let index = 0; index < operations.length; index++) {
-      const operation = operations[index]
-      const isRead =
-        operation.type === 'charge'
-          ? operation.enforcement === 'check'
-          : operation.type === 'record'
-      if (!isRead && result.outcomes[index].verdict === 'applied') applied[index] = 1
+      if (!hasWritten(operations[index], outcomes[index])) continue
+      applied[index] = 1
+      isAsSent &&= outcomes[index].verdict !== 'replayed'
     }
     if (!applied.includes(1)) return
-    const { keys, bytes: request } = sent ?? this.#request(batch, 'apply')
+    const { keys, bytes: request } = isAsSent
+      ? sent!
+      : this.#request(
+          { ...batch, operations: operations.map((one, index) => toRedo(one, outcomes[index])) },
+          'apply'
+        )
     this.#log.add({ producer, sequence, at: Date.now(), keys, request, reply, applied }, !!sent)
     this.#keptAt = this.#parts.connection.breaks
   }

@@ -14,6 +14,9 @@
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8
 local LATE_COMMIT = DAY
 
+-- The time in a refund's marker if a compensation wrote it. A replay that Redis has lost may yet need the charge.
+local COMPENSATED = 1
+
 local entries, operations = {}, {}
 
 local function bare(verdict, at, text, readings)
@@ -52,9 +55,18 @@ local function judge(count, enforcement)
   return verdict
 end
 
+-- For a replay that is redone in its first call's place: whether that call is still missing, and not over.
+local function stands_in(once)
+  local refund = marker_time(once.key)
+  if now >= once['until'] or refund == 0 or op.lease and marker_time(op.lease) == 0 then return false end
+  if refund then delete_marker(once.key) end
+  return true
+end
+
 function operations.charge(count)
   local enforcement, keyed = op.enforcement, op.keyed
   local first = keyed and read_marker(keyed)
+  if op.rare.once and not first and not stands_in(op.rare.once) then return bare(SKIPPED) end
   if first and first.tag ~= unpack_struct('<I4c0', op.claim) then
     if not op.is_late then return bare(CONFLICT) end
   elseif first and first.replays < op.free_replays then
@@ -109,8 +121,9 @@ function operations.settle(count)
     if lapses_at and lapses_at > 0 then drop_holds(count, op.lease, lapses_at) end
   end
   if once then
-    if marker_time(once.key) then return bare(SKIPPED) end
-    write_marker(once.key, once['until'], 0)
+    local done, mark = marker_time(once.key), frees and frees.unlessReplayed and COMPENSATED or 0
+    if not done or done > mark then write_marker(once.key, once['until'], mark) end
+    if done then return bare(SKIPPED) end
   end
 
   for i = 1, count do

@@ -1,0 +1,40 @@
+// Which of a batch's operations have to be applied again if Redis loses it, and in what form.
+import { ruleAt } from '../../core/entries.js'
+import { firstCall } from '../../core/first_call.js'
+import { markerKey } from '../../core/keys.js'
+import {
+  NEVER,
+  type ChargeOperation,
+  type Operation,
+  type Outcome,
+  type SettleOperation,
+} from '../../core/operations.js'
+
+type StandIn = ChargeOperation & Pick<SettleOperation, 'once'>
+
+export function hasWritten(operation: Operation, { verdict, text }: Outcome): boolean {
+  if (operation.type === 'record') return false
+  if (operation.type === 'charge' && operation.enforcement === 'check') return false
+  if (verdict === 'applied' || verdict === 'replayed') return true
+  // It has uncounted a replay. With a text, another attempt did that.
+  const givesUp = operation.type === 'settle' && !!operation.frees?.unlessReplayed
+  return givesUp && verdict === 'skipped' && !text
+}
+
+/**
+ * A replay's first call may have got a 503, and then nobody else sends it again. So the replay is
+ * kept as that call. `once` is the marker of its refund, and lasts for as long as its key.
+ */
+export function toRedo(operation: Operation, outcome: Outcome): Operation | StandIn {
+  if (operation.type !== 'charge' || outcome.verdict !== 'replayed') return operation
+  const first = firstCall(operation, outcome)
+  const { at } = outcome
+  const { owner, ttl } = first.idempotency!
+  return {
+    ...first,
+    at,
+    entries: first.entries.map((entry) => ({ ...entry, rule: ruleAt(entry.rule, at) })),
+    idempotency: { ...first.idempotency!, freeReplays: NEVER },
+    once: { key: markerKey(first.shard, 'once', owner), until: at + ttl },
+  }
+}
