@@ -41,8 +41,7 @@ function shortened(run: Run, names: string[]): Options {
 describe.skipIf(lacksServers)('a short chaos run in which Redis loses data', () => {
   test.for([
     ['dumps', ['restart', 'restart-twice', 'sql-cut+restart']],
-    // Add 'stalled-replies+restart' once the known fault in outages/second_attempts.test.ts is fixed.
-    ['empty', ['restart', 'sql-cut+restart']],
+    ['empty', ['restart', 'stalled-replies+restart', 'sql-cut+restart']],
     ['evictions', Object.keys(RUNS.evictions.kinds)],
     ['sentinel', ['cut-replica+failover', 'stalled-replica+failover']],
     ['replicas', ['cut-replica+failover', 'stalled-replica+failover']],

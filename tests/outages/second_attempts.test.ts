@@ -122,6 +122,30 @@ describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () 
     expect(await other.state(acme, 'api')).toEqual([50, 0])
   })
 
+  test('a lost refund from before the first grant is redone after credits were spent', async (t) => {
+    const redis = await stopping(t, startRedis())
+    const [early, late] = [await behindProxy(t, redis.port), await behindProxy(t, redis.port)]
+    const limit = await early.quotas.getLimit(acme, 'api')
+    await early.quotas.consume(acme, 'api', limit - 5)
+    await redis.call('save')
+    await early.quotas.refund(await early.quotas.attempt(acme, { api: 5 }))
+    await late.quotas.grant(acme, 'api', 20, { id: 'pack' })
+    await late.quotas.consume(acme, 'api', 15)
+
+    early.proxy.cut()
+    await redis.kill()
+    await redis.start()
+    await late.state(acme, 'api')
+    early.proxy.heal()
+    await early.state(acme, 'api')
+    const { statuses } = await early.quotas.snapshot(acme)
+    expect(statuses.find(({ quota }) => quota === 'api')).toMatchObject({
+      used: limit + 10,
+      credits: 10,
+      overage: 0,
+    })
+  })
+
   test('is reported once if the store goes away while it is sent', async (t) => {
     const redis = await stopping(t, startRedis())
     const { proxy, quotas, components, settled, recovered } = await behindProxy(t, redis.port)

@@ -8,6 +8,8 @@
 -- Reverses the billing of `amount` units. Returns the credits given back and the overage removed.
 local function unbill(entry, period, amount, most_credits, own, cleared)
   local overage, freed = 0, own or {}
+  -- A batch that is redone has no balance keys if it first ran before the quota's first grant.
+  if entry.balance_index == 0 then most_credits = 0 end
   if period then
     overage = cleared and 0 or min(amount, period.overage)
     period.overage = period.overage - overage
