@@ -1,5 +1,5 @@
 import { counterKey, entryWith } from '../core/entries.js'
-import type { Entry } from '../core/operations.js'
+import { BACKDATED, type Entry } from '../core/operations.js'
 import { floorTo } from '../core/windows/duration.js'
 import type { PendingOperation } from './pending_operation.js'
 
@@ -11,7 +11,7 @@ type Sum = { entry: Entry; amount: number; at: number }
 /** Usage is summed only with charges that the store will judge the same way. */
 function sumKey(entry: Entry, at: number, unchecked: boolean): string {
   const { start, limit, ceiling } = entry.rule
-  return `${counterKey(entry)} ${floorTo(at, SUMMED_WITHIN)} ${start} ${limit} ${ceiling} ${unchecked}`
+  return `${counterKey(entry)} ${floorTo(at, SUMMED_WITHIN)} ${start} ${limit} ${ceiling} ${unchecked} ${entry.dimensions}`
 }
 
 /** A commit above its hold was only partly admitted unchecked, which a sum could not tell. */
@@ -41,6 +41,7 @@ export class OutageBuffer {
       operation.type !== 'charge' ||
       operation.idempotency ||
       operation.slot ||
+      operation.limitsAt === BACKDATED ||
       operation.entries.some(isMixed)
     ) {
       this.#whole.push(pending)

@@ -1,5 +1,6 @@
 import { moveToTime, pastTime } from '../core/entries.js'
 import {
+  BACKDATED,
   UNKNOWN_GENERATION,
   type ChargeOperation,
   type Operation,
@@ -55,6 +56,7 @@ export function sumUnits(list: PendingOperation[]): number {
 /** Corrects times that came from this process's clock. Those from the store are right already. */
 export function correctSkew({ operation }: PendingOperation, skew: number): void {
   if (!('at' in operation) || operation.at === undefined) return
+  if (operation.limitsAt === BACKDATED) return
   const origins = (operation.type === 'settle' && operation.origins) || []
   if (origins.some(({ generation }) => generation !== UNKNOWN_GENERATION)) return
   // A reservation that was made in the outage has its time from the same clock.

@@ -5,6 +5,7 @@ import type { PlanHooks } from '../plans/limit_resolver.js'
 import { Plans, type Plan } from '../plans/plans.js'
 import { parseLimit, type Quota } from '../plans/quota.js'
 import type { Settings } from '../service/settings.js'
+import { linkPools } from './read_pricing.js'
 import { readQuota } from './read_quota.js'
 
 /** A snapshot or a reset sends all of a tenant's quotas in one script call, which limits them. */
@@ -21,6 +22,7 @@ function readAllowance(limits: Options, quotas: Options, quota: Quota): Allowanc
   const inPlan = limits.get(name)
   if (inPlan === undefined) {
     if (ownTerms) return new Allowance(quota, ownTerms)
+    if (quota.draws) return new Allowance(quota, { limit: 0, grace: 0, rate: 0 })
     throw invalidConfig(
       limits.path(name),
       `give this plan a limit (0 or Infinity will do), or set "quotas.${name}.limit"`
@@ -64,6 +66,7 @@ export function readPlans(
   if (names.size > MOST_QUOTAS)
     throw invalidConfig(root.path('quotas'), `define at most ${MOST_QUOTAS} quotas`)
   const quotas = new Map([...names].map((name) => [name, readQuota(declared, name, context)]))
+  linkPools(declared, quotas)
 
   const plans = new Map<string, Plan>()
   for (const { name, plan, limits } of planSections) {

@@ -6,6 +6,7 @@ import type { Mode, OutagePolicy } from '../core/types.js'
 import { variesInLength, type Span } from '../core/windows/duration.js'
 import { MODES } from '../plans/modes.js'
 import { createQuota, isFraction, type Quota } from '../plans/quota.js'
+import { PRICING_KEYS, checkPricing, readPricing } from './read_pricing.js'
 
 export const POLICIES: OutagePolicy[] = ['fail-open', 'fail-closed']
 
@@ -41,7 +42,7 @@ function readTimeZone(section: Options, mode: Mode): string | undefined {
 }
 
 export function readQuota(quotas: Options, name: string, context: QuotaContext): Quota {
-  const section = quotas.section(name, KEYS.split(' '))
+  const section = quotas.section(name, [...KEYS.split(' '), ...PRICING_KEYS])
   const declared = quotas.get(name) !== undefined
   const mode = section.choice('mode', Object.keys(MODES) as Mode[]) ?? 'rolling-day'
   const per = section.choice('per', [...new Set(['tenant', 'global', 'ip', ...context.subjects])])
@@ -64,7 +65,8 @@ export function readQuota(quotas: Options, name: string, context: QuotaContext):
   const isThreshold = (item: unknown): item is number => isFraction(item) && item > 0 && item <= 10
   const thresholds = section.list('thresholds', 'fractions such as [0.8, 1]', isThreshold)
 
-  return createQuota({
+  const quota = createQuota({
+    ...readPricing(section, context.subjects),
     name,
     declared,
     mode,
@@ -87,4 +89,6 @@ export function readQuota(quotas: Options, name: string, context: QuotaContext):
     ),
     journaled: context.ledger && !shared && !MODES[mode].countsLeases,
   })
+  checkPricing(section, quota)
+  return quota
 }

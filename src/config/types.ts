@@ -70,6 +70,7 @@ export type QuotasConfig<
 
 type ValuesOf<T> = T[keyof T]
 type LimitNames<Plan> = Plan extends { limits: infer Limits } ? keyof Limits & string : never
+type DimensionNames<Quota> = Quota extends { dimensions: readonly (infer Name)[] } ? Name : never
 type Features<Plan> = Plan extends { features: readonly (infer Name)[] } ? Name : never
 
 export type InferQuotas<Config> =
@@ -80,5 +81,6 @@ export type InferQuotas<Config> =
         quota: LimitNames<ValuesOf<Plans>> | (keyof Quotas & string)
         feature: Features<ValuesOf<Plans>>
         subject: Subject
+        dimension: DimensionNames<ValuesOf<Quotas>>
       }
     : never

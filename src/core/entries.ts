@@ -38,7 +38,20 @@ export function counterKey({ namespace, name }: Entry): string {
 export function entryWith(entry: Entry, amount: number, held: number, now: number): Entry {
   const { namespace, name, balanceNamespace, group, shard, tenantId, subject } = entry
   const rule = ruleAt(entry.rule, now)
-  return { namespace, name, balanceNamespace, group, shard, tenantId, subject, rule, amount, held }
+  const copy: Entry = {
+    namespace,
+    name,
+    balanceNamespace,
+    group,
+    shard,
+    tenantId,
+    subject,
+    rule,
+    amount,
+    held,
+  }
+  if (entry.dimensions) copy.dimensions = entry.dimensions
+  return copy
 }
 
 /** When the operation happened, if it is about the past. */

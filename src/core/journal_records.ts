@@ -33,7 +33,7 @@ export type UsageRecord = Split & {
    * and `false` if it may be stale.
    */
   terms: PeriodTerms | boolean
-  /** The tenant's part of each key, followed by `:` and the subject's if there is one. */
+  /** The tenant's part of each key, then `:` and the subject's, and the dimensions as JSON. */
   names: string[]
 }
 
@@ -62,7 +62,10 @@ export type SumsRecord = Pick<UsageRecord, 'label' | 'terms'> & {
   sums: Sum[]
 }
 
-export type JournalRecord = UsageRecord | ChangeRecord | SumsRecord
+/** A snapshot's level after a change. */
+export type LevelRecord = { type: 'level'; label: string; at: number; level: number; name: string }
+
+export type JournalRecord = UsageRecord | ChangeRecord | SumsRecord | LevelRecord
 
 const OUTDATED = '?'
 
@@ -79,6 +82,10 @@ export function usageLine(
   name: string
 ): string {
   return `u\t${label}\t${at}\t${included}\t${credits}\t${overage}\t${termsField(terms)}\t${name}`
+}
+
+export function levelLine(label: string, at: number, level: number, name: string): string {
+  return `l\t${label}\t${at}\t${level}\t${name}`
 }
 
 export function changeLine(audit: string, at: number, amount: number): string {
@@ -121,6 +128,9 @@ export function readRecord(line: string): JournalRecord {
     return { type: 'sums', label: text, terms: readTerms(fields[3]), hour, sums }
   }
   if (type === 'c') return { type: 'change', audit: text, at: Number(at), amount: Number(amount) }
+  if (type === 'l') {
+    return { type: 'level', label: text, at: Number(at), level: Number(amount), name: fields[4] }
+  }
   if (type !== 'u') {
     throw new Error(
       'The journal has a record of an unknown type: stop the processes of any other release'

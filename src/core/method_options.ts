@@ -1,10 +1,13 @@
 import { functionOptions } from './options.js'
 import type {
   ActorOptions,
+  CommitOptions,
+  ConsumeOptions,
   GrantOptions,
   HistoryOptions,
   ReadOptions,
   ReserveOptions,
+  TrackOptions,
   WriteOptions,
 } from './types.js'
 
@@ -14,26 +17,31 @@ function keysOf<T>(keys: Record<keyof T, true>): string[] {
 }
 
 const READ = keysOf<ReadOptions>({ subjects: true })
-const WRITE = keysOf<WriteOptions>({ subjects: true, idempotencyKey: true })
+const WRITE = keysOf<WriteOptions>({ subjects: true, idempotencyKey: true, dimensions: true })
+const CONSUME = [
+  ...WRITE,
+  ...keysOf<Omit<ConsumeOptions, keyof WriteOptions>>({ wait: true, signal: true }),
+]
 const ACTOR = keysOf<ActorOptions>({ actor: true })
 
 const KNOWN = {
-  consume: WRITE,
-  track: WRITE,
+  consume: CONSUME,
+  track: [...WRITE, ...keysOf<Omit<TrackOptions, keyof WriteOptions>>({ at: true })],
   attempt: WRITE,
   free: WRITE,
-  reserve: keysOf<ReserveOptions>({ subjects: true, idempotencyKey: true, lease: true }),
+  reserve: [...CONSUME, ...keysOf<Omit<ReserveOptions, keyof ConsumeOptions>>({ lease: true })],
+  commit: keysOf<CommitOptions>({ dimensions: true }),
   // It previews `attempt`, so it can be given the same object.
   check: WRITE,
   getUsage: READ,
   getLimit: READ,
   snapshot: READ,
-  setUsage: [...READ, ...ACTOR],
+  setUsage: [...READ, ...ACTOR, 'dimensions'],
   reset: [...READ, ...ACTOR],
   refund: ACTOR,
   revoke: ACTOR,
-  grant: keysOf<GrantOptions>({ id: true, expiresAt: true, actor: true }),
-  history: keysOf<HistoryOptions>({ from: true, to: true, step: true }),
+  grant: keysOf<GrantOptions>({ id: true, expiresAt: true, actor: true, coversOverage: true }),
+  history: keysOf<HistoryOptions>({ from: true, to: true, step: true, groupBy: true, where: true }),
 }
 
 export type Method = keyof typeof KNOWN

@@ -60,13 +60,18 @@ export type Entry = {
   guaranteed?: number
   /** The part of `amount` that an enforcing call admitted in an outage, without the store. */
   unchecked?: number
+  /** For the journal: a JSON object with the values that the call has. */
+  dimensions?: string
 }
+
+/** In `limitsAt`: the app gave the usage's time, so its limits are those of a later one. */
+export const BACKDATED = 0
 
 /** For usage that is recorded some time after it was admitted. */
 export type Timing = {
   /** When it happened, if that was earlier than now. */
   at?: number
-  /** When the limits of its rules were looked up, if that was earlier still. */
+  /** When the limits of its rules were looked up, if that was earlier still, or `BACKDATED`. */
   limitsAt?: number
   /** When its units were reserved. */
   reservedAt?: number

@@ -10,6 +10,7 @@ export type QuotaName = Declared<'quota', string>
 export type PlanName = Declared<'plan', string>
 export type FeatureName = Declared<'feature', string>
 export type SubjectName = Declared<'subject', string> | 'ip'
+export type DimensionName = Declared<'dimension', string>
 
 export type TenantId = string | number | bigint
 
@@ -30,6 +31,7 @@ export type Amount = number | bigint | string
 
 export type Charges = { [Name in QuotaName]?: Amount }
 export type Subjects = { [Name in SubjectName]?: TenantId | Nothing }
+export type Dimensions = { [Name in DimensionName]?: TenantId | boolean | Nothing }
 
 type Length = `${number}${'' | ' '}${UnitName}`
 
@@ -54,7 +56,10 @@ export type Mode =
   | 'leaky-bucket'
   | 'concurrency'
 
-export type QuotaDefinition = {
+/** What a price can depend on. A missing dimension is `null`. */
+export type PriceContext<T = AnyTenant> = { tenant: T; dimensions: Record<string, any> }
+
+export type QuotaDefinition<T = any> = {
   /** Left out: `rolling-day`. */
   mode?: Mode
   window?: Duration
@@ -76,6 +81,16 @@ export type QuotaDefinition = {
   onOutage?: OutagePolicy
   /** What it counts, such as `'tokens'` or `'bytes'`, for the IETF headers. Left out: requests. */
   unit?: string
+  /** Up to 5 names by which the ledger breaks usage down, such as `['model', 'apiKey']`. */
+  dimensions?: readonly string[]
+  /** Counts each of this subject once in a period, as for monthly active users. */
+  distinct?: string
+  /** The pool that pays once the quota's own allowance is spent: `cost` of its units for `per`. */
+  draws?: { from: string; per?: number; cost: number | ((context: PriceContext<T>) => Amount) }
+  /** Unused allowance can be spent in the next `periods` periods. `max` caps the sum. */
+  rollover?: { periods: number; max?: number }
+  /** Levels of `remaining` at which `QuotaBalanceLow` is emitted. */
+  lowBalance?: readonly number[]
 }
 
 export type PlanDefinition = {
@@ -99,8 +114,20 @@ export type BillingPeriod =
 export type HeaderStyle = 'x-ratelimit' | 'ietf' | 'both' | false
 
 export type ReadOptions = { subjects?: Subjects }
-export type WriteOptions = ReadOptions & { idempotencyKey?: string | number | Nothing }
-export type ReserveOptions = WriteOptions & {
+export type CommitOptions = { dimensions?: Dimensions }
+export type WriteOptions = ReadOptions &
+  CommitOptions & { idempotencyKey?: string | number | Nothing }
+export type TrackOptions = WriteOptions & {
+  /** When the usage happened, up to 35 days ago. */
+  at?: Moment | Nothing
+}
+export type ConsumeOptions = WriteOptions & {
+  /** How long to wait for room before throwing. */
+  wait?: Duration
+  /** Ends the wait early. */
+  signal?: AbortSignal
+}
+export type ReserveOptions = ConsumeOptions & {
   /** 60 s unless set. */
   lease?: Duration
 }
@@ -108,7 +135,21 @@ export type ActorOptions = {
   /** Who made the change, for `QuotaAdjusted` and the ledger. */
   actor?: string
 }
-export type GrantOptions = ActorOptions & { id: string | number; expiresAt?: Moment | Nothing }
+export type GrantOptions = ActorOptions & {
+  id: string | number
+  expiresAt?: Moment | Nothing
+  /** Pays off the running period's overage first. */
+  coversOverage?: boolean
+}
+
+/** Credits that can still be spent. */
+export type Grant = {
+  /** For rolled-over allowance, `rollover:` and the date on which it ends. */
+  id: string
+  amount: number
+  remaining: number
+  expiresAt: Date | null
+}
 
 export type QuotaStatus = {
   quota: QuotaName
@@ -156,7 +197,7 @@ export type Reservation = {
    * @example
    * await reservation.commit({ tokens: 1250 })
    */
-  commit(actual?: Charges): Promise<boolean>
+  commit(actual?: Charges, options?: CommitOptions): Promise<boolean>
   /**
    * Ends it with nothing charged. `false` if it was settled already.
    *
@@ -180,8 +221,21 @@ export type Snapshot = {
   statuses: QuotaStatus[]
 }
 
-export type HistoryOptions = { from: Moment; to: Moment; step: 'hour' | 'day' | 'month' }
-export type HistoryPoint = { start: Date; amount: number }
+export type HistoryOptions = {
+  from: Moment
+  to: Moment
+  step: 'hour' | 'day' | 'month'
+  /** Gives a point for each combination of these dimensions. */
+  groupBy?: readonly DimensionName[]
+  /** Counts only the usage with these values. */
+  where?: Dimensions
+}
+export type HistoryPoint = {
+  start: Date
+  amount: number
+  /** With `groupBy`. */
+  dimensions?: Record<DimensionName, string | null>
+}
 
 /** The message on the `adonisjs-tenant-quotas:decision` diagnostics channel. */
 export type DecisionMessage = {

@@ -49,11 +49,11 @@ export class Aggregator {
       else if (record.type === 'sums') {
         for (const sum of record.sums)
           this.#add(this.#group(record, record.hour, sum), sum.tenant, sum, sum.firstAt, sum.lastAt)
-      } else {
+      } else if (record.type === 'usage') {
         const { at, names } = record
         const group = this.#group(record, floorTo(at, HOUR), record)
         for (const name of names) {
-          const end = name.indexOf(':')
+          const end = name.search(/[:{]/)
           this.#add(group, end < 0 ? name : name.slice(0, end), record, at, at)
         }
       }

@@ -2,12 +2,23 @@ import { show } from '../core/errors.js'
 import { SHARD_TAGS, balanceKind, keyNamespace, keyPart } from '../core/keys.js'
 import { parseSpan } from '../core/parsers/duration.js'
 import { WHOLE_NUMBER, expectedNumber, wholeNumber } from '../core/parsers/number.js'
-import type { Mode, OutagePolicy } from '../core/types.js'
+import type { Mode, OutagePolicy, PriceContext } from '../core/types.js'
 import { DAY, SECOND, spanLength, type Span } from '../core/windows/duration.js'
 import type { Calendar } from '../core/windows/schedule.js'
 import { MODES, type ModeTraits, type Terms } from './modes.js'
 
-export type QuotaSettings = {
+export type Pricing = {
+  dimensions: string[]
+  /** The subject that it counts once in a period. */
+  distinct?: string
+  /** `cost` of the pool's units pay for `per` of its own. */
+  draws?: { pool: Quota; per: number; cost: number | ((context: PriceContext) => unknown) }
+  rollover?: { periods: number; max: number }
+  /** Highest first. */
+  lowBalance: number[]
+}
+
+export type QuotaSettings = Pricing & {
   name: string
   /** False for a name that only plans mention. It has both a rolling-day counter and a snapshot. */
   declared: boolean
@@ -75,6 +86,11 @@ export function countedAs(quota: Quota, counting: string): Quota {
 /** Only a tenant's own counter can have credits. */
 export function takesCredits({ traits, subject, shared }: Quota): boolean {
   return !!traits.takesCredits && !subject && !shared
+}
+
+/** Whether it counts by billing periods, or by windows of a day or more. */
+export function hasPeriods({ traits, span }: Quota): boolean {
+  return !!traits.followsCalendar && spanLength(span!) >= DAY
 }
 
 export function isFraction(value: unknown): value is number {

@@ -4,6 +4,8 @@ import type {
   ActorOptions,
   Amount,
   Charges,
+  CommitOptions,
+  ConsumeOptions,
   Decision,
   Duration,
   FeatureName,
@@ -17,6 +19,7 @@ import type {
   ReserveOptions,
   Snapshot,
   TenantLike,
+  TrackOptions,
   WriteOptions,
 } from '../core/types.js'
 import { wait } from '../core/wait.js'
@@ -60,7 +63,7 @@ export class QuotaService {
     tenant: Who,
     quota: QuotaName,
     amount: Amount = 1,
-    options?: WriteOptions
+    options?: ConsumeOptions
   ): Promise<number> {
     return this.#chargeOne('consume', 'enforce', tenant, quota, amount, options, this.#usageOrThrow)
   }
@@ -75,7 +78,7 @@ export class QuotaService {
     tenant: Who,
     quota: QuotaName,
     amount: Amount = 1,
-    options?: WriteOptions
+    options?: TrackOptions
   ): Promise<number> {
     return this.#chargeOne('track', 'force', tenant, quota, amount, options, firstUsage)
   }
@@ -96,7 +99,7 @@ export class QuotaService {
    * @example
    * const { allowed } = await quotas.check(tenant, { tokens: 500 })
    */
-  check(tenant: Who, charges: Charges, options?: ReadOptions): Promise<Decision> {
+  check(tenant: Who, charges: Charges, options?: WriteOptions): Promise<Decision> {
     return this.#decide('check', 'check', tenant, charges, options)
   }
 
@@ -156,12 +159,13 @@ export class QuotaService {
    * @example
    * await quotas.commit(job.reservationId, { tokens: 1250 })
    */
-  async commit(id: string, actual: Charges = {}): Promise<boolean> {
+  async commit(id: string, actual: Charges = {}, options?: CommitOptions): Promise<boolean> {
+    checkOptions('commit', options)
     const { leases, plans } = this.#parts
     const receipt = await this.#receipt('reservation', id)
     return (
       !!receipt &&
-      leases.commit(receipt, 'anyone', requestedAmounts(plans, actual, receipt.removed))
+      leases.commit(receipt, 'anyone', requestedAmounts(plans, actual, receipt.removed), options)
     )
   }
 
@@ -199,7 +203,7 @@ export class QuotaService {
     tenant: Who,
     quota: QuotaName,
     value: Amount,
-    options?: ReadOptions & ActorOptions
+    options?: ReadOptions & CommitOptions & ActorOptions
   ): Promise<number> {
     return this.#parts.adjustments.setUsage(tenant, quota, value, options)
   }

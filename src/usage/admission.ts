@@ -3,14 +3,16 @@ import { Unanswered } from '../client/unanswered.js'
 import { invalidArgument } from '../core/errors.js'
 import { IdempotencyConflictException } from '../core/exceptions.js'
 import { leaseKey } from '../core/keys.js'
-import type { ChargeOperation, Outcome } from '../core/operations.js'
+import { BACKDATED, type ChargeOperation, type Outcome } from '../core/operations.js'
 import { overflowError } from '../core/overflow.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { MaybePromise } from '../core/types.js'
 import type { Entitlement } from '../plans/limit_resolver.js'
 import { AdmissionResult } from './admission_result.js'
+import { checkDimensions, encodeDimensions } from './dimensions.js'
 import { idempotencyClaim, idempotencyKey, replayedResult } from './idempotency.js'
 import type { UsageParts } from './parts.js'
+import { parsePastTime } from './past_time.js'
 import { QuotaEntry } from './quota_entry.js'
 import { NewCharge, type QuotaRequest } from './quota_request.js'
 import { subjectFor } from './subjects.js'
@@ -43,12 +45,19 @@ export class Admission {
     const startedAt = observer.start()
     const tenant = TenantKey.of(request.tenant)
     const { amounts, options, plan, policy } = request
+    if (options?.dimensions !== undefined) checkDimensions(options.dimensions, amounts)
     let entitlement = resolver.resolve(request.tenant, amounts, options?.subjects, plan)
     if (entitlement instanceof Promise) entitlement = await entitlement
 
     const now = clock.now()
-    const entries = this.#entries(request, tenant, entitlement, now)
+    const happenedAt = options?.at === undefined ? undefined : parsePastTime(options.at, now)
+    const entries = this.#entries(request, tenant, entitlement, happenedAt ?? now)
+    for (const entry of entries) {
+      if (entry.quota.dimensions.length > 0)
+        entry.dimensions = encodeDimensions(entry.quota, options)
+    }
     let result = new AdmissionResult(receipts, tenant, entries, NO_READINGS, now)
+    if (happenedAt !== undefined) result.happenedAt = happenedAt
     result.key = idempotencyKey(request, tenant)
     result.wrote = request.enforcement !== 'check'
     if (result.key || request.lease) result.nonce = receipts.nextNonce()
@@ -66,7 +75,7 @@ export class Admission {
       result.at = reply.at
       result.sharedAt = reply.sharedAt
       if (reply.verdict !== 'applied') result = this.#notApplied(request, result, reply, failsOpen)
-      localCounts?.learnFromCharge(operation, reply)
+      if (happenedAt === undefined) localCounts?.learnFromCharge(operation, reply)
     }
 
     const observing = observer.decided(request, result, startedAt)
@@ -110,6 +119,10 @@ export class Admission {
     const operation = new NewCharge(enforcement, shard, entries)
     if (duration && entries.some(({ amount }) => amount === 0)) {
       operation.lease = { key: leaseKey(shard, nonce!), duration }
+    }
+    if (result.happenedAt !== undefined) {
+      operation.at = result.happenedAt
+      operation.limitsAt = BACKDATED
     }
     if (key) operation.idempotency = idempotencyClaim(request, result, this.#parts.idempotencyTtl)
     return operation

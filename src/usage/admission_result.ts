@@ -67,6 +67,8 @@ export class AdmissionResult {
   at: number
   /** On a cluster, when the counters that all tenants share were charged. */
   sharedAt: number | undefined
+  /** The time that the app gave for past usage. */
+  declare happenedAt?: number
   allowed = true
   degraded = false
   replayed = false
@@ -97,7 +99,7 @@ export class AdmissionResult {
   get receipt(): Receipt {
     const items = this.entries.map((entry, index) => ({
       entry,
-      at: (entry.quota.shared && this.sharedAt) || this.at,
+      at: this.happenedAt ?? ((entry.quota.shared && this.sharedAt) || this.at),
       guaranteed: guaranteedUnits(entry, this.readings[index]),
       ...chargeOrigin(entry, this.readings[index]),
     }))

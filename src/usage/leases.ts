@@ -7,8 +7,10 @@ import { invalidArgument, quoteAll, show } from '../core/errors.js'
 import { digest, leaseKey, markerKey } from '../core/keys.js'
 import type { Entry, Operation, SettleOperation } from '../core/operations.js'
 import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
+import type { CommitOptions } from '../core/types.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import { AdmissionResult } from './admission_result.js'
+import { checkDimensions, encodeDimensions } from './dimensions.js'
 import type { UsageParts } from './parts.js'
 import type { PresentLimits } from './present_limits.js'
 import { QuotaEntry } from './quota_entry.js'
@@ -21,7 +23,7 @@ type Parts = SettlementParts &
   Pick<UsageParts, 'receipts' | 'presentLimits' | 'refusalStyle' | 'idempotencyTtl'>
 
 /** What only the process that made a reservation knows. */
-type Committer = { tenant?: unknown; unsettled?: boolean }
+type Committer = { tenant?: unknown; unsettled?: boolean } & CommitOptions
 
 export const DEFAULT_LEASE = 60_000
 
@@ -36,6 +38,10 @@ export function keepAlive(renew: () => Promise<unknown>, lease: number): () => v
   const every = Math.min(lease / 3, 2 ** 31 - 1)
   const timer = detached(() => setInterval(() => renew().catch(() => {}), every).unref())
   return () => clearInterval(timer)
+}
+
+function definedOnly(values: object | undefined): object {
+  return Object.fromEntries(Object.entries(values ?? {}).filter(([, value]) => value !== undefined))
 }
 
 function actualCost({ quota, held }: QuotaEntry, actual: RequestedAmount[]): number {
@@ -56,7 +62,7 @@ export class Leases {
     receipt: Receipt,
     access: Access,
     actual: RequestedAmount[],
-    { tenant, unsettled }: Committer = {}
+    { tenant, unsettled, dimensions }: Committer = {}
   ): Promise<boolean> {
     const { client, idempotencyTtl } = this.#parts
     const names = receipt.items.map(({ entry }) => entry.quota.name)
@@ -64,6 +70,10 @@ export class Leases {
     if (stray) {
       throw invalidArgument(`The reservation holds ${quoteAll(names)}, not "${stray.quota.name}"`)
     }
+    checkDimensions(
+      dimensions,
+      receipt.items.map(({ entry }) => entry)
+    )
     const present = await this.#presentLimits(receipt, access, actual, tenant)
     const now = client.clock.now()
 
@@ -82,6 +92,8 @@ export class Leases {
         isHeld ? reserved.held : 0,
         now
       )
+      const values = { ...JSON.parse(reserved.dimensions ?? '{}'), ...definedOnly(dimensions) }
+      entry.dimensions = encodeDimensions(entry.quota, { dimensions: values })
       entry.guaranteed = Math.min(item.guaranteed, cost)
       entry.unchecked = wasUnanswered(item) ? Math.min(reserved.held, cost) : 0
       return entry

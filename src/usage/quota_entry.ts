@@ -20,6 +20,7 @@ export class QuotaEntry implements Entry {
   held: number
   declare guaranteed?: number
   declare unchecked?: number
+  declare dimensions?: string
   #allowance: Allowance
 
   constructor(

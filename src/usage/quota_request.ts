@@ -1,7 +1,7 @@
 import { invalidArgument, show } from '../core/errors.js'
 import { parseAmount } from '../core/input.js'
 import type { ChargeOperation, Entry, Idempotency, Lease } from '../core/operations.js'
-import type { OutagePolicy, WriteOptions } from '../core/types.js'
+import type { ConsumeOptions, OutagePolicy, TrackOptions } from '../core/types.js'
 import type { Plan, Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
 
@@ -19,6 +19,8 @@ export class NewCharge implements ChargeOperation {
   readonly type = 'charge'
   lease?: Lease
   idempotency?: Idempotency
+  declare at?: number
+  declare limitsAt?: number
 
   constructor(
     public enforcement: ChargeOperation['enforcement'],
@@ -46,7 +48,7 @@ export class QuotaRequest {
     readonly enforcement: ChargeOperation['enforcement'],
     readonly tenant: unknown,
     readonly amounts: RequestedAmount[],
-    public options?: WriteOptions
+    public options?: TrackOptions & ConsumeOptions
   ) {}
 }
 

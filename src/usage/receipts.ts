@@ -36,6 +36,7 @@ export type PackedEntry = [
   limit: number | null,
   terms?: Terms | null,
   counting?: string,
+  pricing?: { dimensions?: string },
 ]
 
 export type PackedItem = [
@@ -63,10 +64,21 @@ export type Signer = {
 
 const PREFIXES = { decision: 'qd2_', reservation: 'qr2_' }
 
-export function packEntry({ quota, subject, amount, held, allowance }: QuotaEntry): PackedEntry {
+export function packEntry(entry: QuotaEntry): PackedEntry {
+  const { quota, subject, amount, held, allowance, dimensions } = entry
   const { terms } = allowance
   const more = terms.grace > 0 || terms.rate !== terms.limit || terms.schedule ? terms : null
-  return [quota.name, subject ?? '', amount, held, terms.limit, more, quota.counting]
+  const packed: PackedEntry = [
+    quota.name,
+    subject ?? '',
+    amount,
+    held,
+    terms.limit,
+    more,
+    quota.counting,
+  ]
+  if (dimensions) packed.push({ dimensions })
+  return packed
 }
 
 /** Writes receipts as ids that nobody can forge, and reads them back. */
@@ -128,7 +140,7 @@ export class Receipts {
   }
 
   unpackEntry(packed: PackedEntry, tenant: TenantKey, at: number): QuotaEntry {
-    const [name, subject, amount, held, limit, more, counting] = packed
+    const [name, subject, amount, held, limit, more, counting, pricing] = packed
     const quota = this.#plans.quota(name)
     const rate = (more ? more.rate : limit) ?? Infinity
     const terms = { grace: 0, ...more, limit: limit ?? Infinity, rate }
@@ -136,6 +148,8 @@ export class Receipts {
       counting ? countedAs(quota, counting) : quota,
       terms
     )
-    return new QuotaEntry(allowance, tenant, subject || undefined, amount, held, at)
+    const entry = new QuotaEntry(allowance, tenant, subject || undefined, amount, held, at)
+    if (pricing?.dimensions) entry.dimensions = pricing.dimensions
+    return entry
   }
 }

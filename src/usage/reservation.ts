@@ -1,6 +1,12 @@
 import { LATE_COMMIT } from '../core/counters/apply_operation.js'
 import { checkOptions } from '../core/method_options.js'
-import type { Charges, Duration, Reservation, ReserveOptions } from '../core/types.js'
+import type {
+  Charges,
+  CommitOptions,
+  Duration,
+  Reservation,
+  ReserveOptions,
+} from '../core/types.js'
 import type { Admission } from './admission.js'
 import type { AdmissionResult } from './admission_result.js'
 import { CREATE_ID, defineLazyId } from './lazy_id.js'
@@ -39,13 +45,18 @@ class HeldReservation implements Reservation {
     this.#lease = lease
   }
 
-  commit = (actual: Charges = {}): Promise<boolean> =>
+  commit = (actual: Charges = {}, options?: CommitOptions): Promise<boolean> =>
     this.#settleOnce(({ leases, plans, clock }) => {
+      checkOptions('commit', options)
       // An attempt that overlapped this one may have released the lease, but this work was done.
       const alone = this.#receipt.key ? this.#replayed : this.#id === undefined
       const unsettled = alone && clock.now() < this.expiresAt.getTime() + LATE_COMMIT
       const amounts = requestedAmounts(plans, actual)
-      return leases.commit(this.#receipt, 'anyone', amounts, { tenant: this.#tenant, unsettled })
+      return leases.commit(this.#receipt, 'anyone', amounts, {
+        ...options,
+        tenant: this.#tenant,
+        unsettled,
+      })
     })
 
   release = (): Promise<boolean> =>

@@ -1,5 +1,6 @@
 import { changeLine } from '../journal_records.js'
 import {
+  BACKDATED,
   NEVER,
   VERDICTS,
   type ChargeOperation,
@@ -83,7 +84,9 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
   const first = idempotency && readMarker(context, idempotency.key)
   if (first && first.tag !== idempotency.fingerprint) {
     // A late charge was admitted already, so it is counted rather than rejected as a conflict.
-    if (operation.at === undefined) return noReadings('conflict', now)
+    const isNew =
+      operation.at === undefined || (operation.limitsAt === BACKDATED && !operation.slot)
+    if (isNew) return noReadings('conflict', now)
   } else if (first && first.replays! < idempotency.freeReplays) {
     first.replays!++
     records.set(idempotency.key, first)

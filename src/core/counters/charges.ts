@@ -1,6 +1,6 @@
 // How a charge is paid for. `lua/charges.lua` is the twin of this file.
 import { usageLine, type Split } from '../journal_records.js'
-import { NEVER } from '../operations.js'
+import { BACKDATED, NEVER } from '../operations.js'
 import type { Counter } from './counter.js'
 import { addPayments, spendCredits, sumCredits } from './credits.js'
 import { RENEWAL_GAP, addPeriod, moveWindow, periodAround } from './periods.js'
@@ -13,7 +13,8 @@ export function journal(counter: Counter, at: number, split: Split, current: boo
   const { rule, period, entry } = counter
   if (!rule.ledger) return
   const terms = rule.kind === 'period' && rule.billed && period ? period : current
-  counter.records.journal(usageLine(rule.ledger, at, split, terms, entry.name))
+  const name = entry.dimensions ? entry.name + entry.dimensions : entry.name
+  counter.records.journal(usageLine(rule.ledger, at, split, terms, name))
 }
 
 function openPeriod(counter: Counter): Period {
@@ -28,6 +29,7 @@ export function learnTerms(counter: Counter, force: boolean = false): number {
   const { rule, period, at } = counter
   if (!period) return rule.limit
   const limit = Math.min(rule.limit, NEVER)
+  if (counter.limitsAt === BACKDATED && period.end <= counter.now) return period.limit
   const isNewer = counter.isPresent || counter.limitsAt > period.changedAt
   // The period has a newer limit. If that is lower, it must not turn earlier usage into overage.
   if (!isNewer) return Math.max(limit, period.limit)

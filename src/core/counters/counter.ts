@@ -1,3 +1,4 @@
+import { levelLine } from '../journal_records.js'
 import {
   NEVER,
   type Credits,
@@ -207,6 +208,9 @@ export class Counter {
   save(): void {
     const { state, rule, algorithm, now, entry } = this
     if (state.paid && algorithm.usage(state.paid, rule, this.clock) === 0) state.paid = undefined
+    if (rule.kind === 'level' && rule.ledger) {
+      this.records.journal(levelLine(rule.ledger, now, state.plan.used, entry.name))
+    }
     const blank = rule.kind === 'level' && state.generation === 0
     let expiresAt = algorithm.idleAt(state.plan, rule, now) + (blank ? 0 : rule.keep)
     if (state.periods) {

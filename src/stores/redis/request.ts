@@ -83,6 +83,7 @@ export class ScriptRequest {
   #rules = new Map<Rule, number>()
   #namespaceLengths: number[] = []
   #longBalances = new Set<number>()
+  #dimensions: [position: number, text: string][] = []
   #out: ByteWriter
 
   constructor(batch: Batch, purpose: 'apply' | 'cancel', keys: string[], context: KeyContext) {
@@ -109,6 +110,8 @@ export class ScriptRequest {
     const flags = this.#longBalances.size > 0 ? keys.length : 0
     this.#out.integer(flags, 4)
     for (let key = 1; key <= flags; key++) this.#out.byte(Number(this.#longBalances.has(key)))
+    this.#out.integer(this.#dimensions.length, 4)
+    for (const [position, text] of this.#dimensions) this.#out.integer(position, 4).text(text)
     for (const [rule, index] of this.#rules)
       this.#writeRule(rule, this.#namespaceLengths[index - 1])
     this.bytes = this.#out.integer(tailAt, 4).index(keys.length).bytes
@@ -145,6 +148,8 @@ export class ScriptRequest {
       if (entry.held > 0 || (described && movesCredits(operation))) {
         this.#context.balances.add(entry.rule.quota)
       }
+      if (entry.dimensions && entry.rule.ledger)
+        this.#dimensions.push([this.#out.length + 1, entry.dimensions])
       this.#writeEntry(entry)
     }
 

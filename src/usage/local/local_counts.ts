@@ -101,8 +101,10 @@ export class LocalCounts implements Fallback {
     return readings.some((reading) => reading?.retryAt) ? readings : undefined
   }
 
-  admit({ enforcement, idempotency, lease }: ChargeOperation, entries: Entry[], now: number): void {
-    if (enforcement === 'check') return
+  admit(operation: ChargeOperation, entries: Entry[], now: number): void {
+    const { enforcement, idempotency, lease, at } = operation
+    // Past usage may have left its window.
+    if (enforcement === 'check' || at !== undefined) return
     if (idempotency) {
       const isReplay = this.#keys.isReplay(idempotency, now)
       this.#keys.admittedInOutage(idempotency, now)

@@ -57,9 +57,9 @@ end
 
 -- For a replay that is redone in its first call's place: whether that call is still missing, and not over.
 local function stands_in(once)
-  local refund = marker_time(once.key)
-  if now >= once['until'] or refund == 0 or op.lease and marker_time(op.lease) == 0 then return false end
-  if refund then delete_marker(once.key) end
+  local mark = marker_time(once.key)
+  if now >= once['until'] or mark == 0 or op.lease and marker_time(op.lease) == 0 then return false end
+  if mark then delete_marker(once.key) end
   return true
 end
 
@@ -68,7 +68,7 @@ function operations.charge(count)
   local first = keyed and read_marker(keyed)
   if op.rare.once and not first and not stands_in(op.rare.once) then return bare(SKIPPED) end
   if first and first.tag ~= unpack_struct('<I4c0', op.claim) then
-    if not op.is_late then return bare(CONFLICT) end
+    if not op.is_late or op.limits_at == 0 and not op.rare.slot then return bare(CONFLICT) end
   elseif first and first.replays < op.free_replays then
     add_replays(keyed, first, 1)
     return bare(REPLAYED, first.time, first.text, first.readings)

@@ -14,12 +14,12 @@ local function journal(entry, at, included, credits, overage, current)
     terms = format('%d,%d,%d,%d', period.id, period.start, period.finish, period.limit)
   end
   if terms == '' and at == now and credits == 0 and overage == 0 then
-    return journal_plain(rule, entry.index, included)
+    return journal_plain(rule, entry.index, included, entry.dimensions)
   end
   -- The counter's next plain charge has to come after this line.
   labels[entry.index] = true
   new_line('u\t' .. rule.ledger .. format('\t%d\t%d\t%d\t%d\t', at, included, credits, overage)
-    .. terms .. '\t' .. sub(KEYS[entry.index], rule.name_at))
+    .. terms .. '\t' .. sub(KEYS[entry.index], rule.name_at) .. (entry.dimensions or ''))
 end
 
 local function open_period(entry)
@@ -31,6 +31,7 @@ local function learn_terms(entry, insists)
   local rule, period = entry.rule, entry.period
   if not period then return rule.limit end
   local limit = min(rule.limit, NEVER)
+  if op.limits_at == 0 and period.finish <= now then return period.limit end
   if not op.is_present and op.limits_at <= period.changed_at then return max(limit, period.limit) end
 
   local moved = rule.kind == 'period' and move_window(period, rule, op.at, insists)

@@ -4,9 +4,9 @@
 -- holds. Opening it adds counter, balance, algorithm, period and clock. It gets a `result` only if there is
 -- more to report than its usage.
 --
--- Takes: names (pack, max, min, unpack, NEVER, HOUR, DAY, PLAIN_READING), request (now, values), backups (is_journaled),
---   storage (decoded, lasts, timed, write), algorithms (work, pages, amount_since,
---   clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, write_balance), holds
+-- Takes: journal (new_line), names (KEYS, format, sub, pack, max, min, unpack, NEVER, HOUR, DAY, PLAIN_READING),
+--   request (now, values), backups (is_journaled), storage (decoded, lasts, timed, write), algorithms (work, pages,
+--   amount_since, clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, write_balance), holds
 --   (HOLD_MARGIN, drop_lapsed_holds), credits (SETTLING_TIME, open_credits, drop_dead_grants, add_payments,
 --   all_payments), periods (all_periods, periods_of, find_period, pack_periods), retry_time (fits_at)
 -- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, must_wait,
@@ -37,7 +37,12 @@ end
 local function save(entry)
   local x = entry.counter.extra
   if x and x.paid and entry.algorithm.usage(x.paid, entry.clock) == 0 then x.paid = false end
-  save_counter(entry.index, entry.rule)
+  local rule = entry.rule
+  if rule.kind == 'level' and rule.ledger then
+    local name = sub(KEYS[entry.index], rule.name_at)
+    new_line('l\t' .. rule.ledger .. format('\t%d\t%d\t', now, entry.counter.last) .. name)
+  end
+  save_counter(entry.index, rule)
 end
 
 -- Returns the balance and marks it as changed.

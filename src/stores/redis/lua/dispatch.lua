@@ -1,11 +1,11 @@
 -- Reads one operation from the request, runs it under the full rules, and adds its outcome to the reply.
 --
--- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED),
---   request (request, rules, now, position, values), reply (parts, size, pack_numbers), storage (decoded),
+-- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED), request
+--   (request, rules, now, position, values, all_dimensions), reply (parts, size, pack_numbers), storage (decoded),
 --   journal (new_line), algorithms (work, algorithms), counter (op, counter_at, save_counter, result_of, must_wait,
 --   open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN,
---   REPLAYED, DAMAGED, entries, operations, bare, run_once), damage (damaged_key), stamp (read_stamp),
---   records (read_marker)
+--   REPLAYED, DAMAGED, entries, operations, bare, run_once), damage (damaged_key), stamp (read_stamp), records
+--   (read_marker)
 -- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate and block time.
@@ -61,6 +61,7 @@ local function open_entries(count, offset, fields)
   for i = 1, count do
     -- Reusing the tables saves garbage collection.
     local entry = entries[i] or {}
+    entry.dimensions = all_dimensions and all_dimensions[offset]
     entry.index, rule, entry.amount, group, entry.balance_index, entry.holds, offset =
       unpack_struct(ENTRY, request, offset)
     entry.held, entry.guaranteed, entry.unchecked = 0, 0, 0

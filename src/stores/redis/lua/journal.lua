@@ -16,7 +16,7 @@ end
 local shared, labels = {}, {}
 
 -- Records a charge made now, within the plan, under the period and limit in its rule's label.
-local function journal_plain(rule, index, amount)
+local function journal_plain(rule, index, amount, dimensions)
   -- The ledger reads a counter's current limit from its last line, so a new label must start a later line.
   if labels[index] and labels[index] ~= rule.ledger then shared = {} end
   labels[index] = rule.ledger
@@ -27,5 +27,6 @@ local function journal_plain(rule, index, amount)
     line = new_line('u\t' .. rule.ledger .. format('\t%d\t%d\t0\t0\t', now, amount))
     shared[rule.ledger], by_amount[amount] = by_amount, line
   end
-  line[#line + 1] = sub(KEYS[index], rule.name_at)
+  local name = sub(KEYS[index], rule.name_at)
+  line[#line + 1] = dimensions and name .. dimensions or name
 end

@@ -8,7 +8,8 @@
 --            purpose, length of the key prefix.
 --            The operations, ended by a blank one.
 --            The tail: the quotas whose balances were sent, how each key is backed up, which keys may be long
---            balances, each RULE, the tail's own position, and the number of keys before the sets of holds.
+--            balances, the entries' dimensions, each RULE, the tail's own position, and the number of keys before
+--            the sets of holds.
 -- ARGV[2]    with the ledger on, the era of the data that the sender has verified
 -- ARGV[3,4]  to redo a batch, its first reply and a byte for each operation: 0 to skip it, 1 to apply it, and 2 to
 --            apply it even if it is a refund whose charge is missing
@@ -23,7 +24,7 @@
 -- Takes: names (KEYS, call, unpack_struct, floor, unpack), expiry_clock (expiry_clock),
 --   read_fronts (read_fronts)
 -- Gives: request, rules, sequence, now, previous, purpose, position, value_count, values, cut_keys, prefix_length,
---   has_own_clock, sent_balances, backup_kinds
+--   has_own_clock, sent_balances, backup_kinds, all_dimensions
 
 local HEADER, RULE, RULE_REST_SIZE = '<dddHH', '<BHdddddddI4c0', 25
 
@@ -31,7 +32,16 @@ local request, rules = ARGV[1], {}
 local sequence, now, previous, purpose, prefix_length, position = unpack_struct(HEADER, request)
 local rules_end = #request - 5
 local tail, value_count = unpack_struct('<I4H', request, rules_end)
-local sent_balances, backup_kinds, may_be_long, offset = unpack_struct('<I4c0I4c0I4c0', request, tail)
+local sent_balances, backup_kinds, may_be_long, with_dimensions, offset =
+  unpack_struct('<I4c0I4c0I4c0I4', request, tail)
+
+-- By the position of their entry.
+local all_dimensions = with_dimensions > 0 and {}
+for _ = 1, with_dimensions do
+  local entry_at, text
+  entry_at, text, offset = unpack_struct('<I4I4c0', request, offset)
+  all_dimensions[entry_at] = text
+end
 
 local values, cut_keys
 if may_be_long == '' then

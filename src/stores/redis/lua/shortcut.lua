@@ -5,8 +5,8 @@
 -- other goes through its algorithm.
 --
 -- Takes: names (pack, unpack_struct, max, min, sub, NEVER, HEAD_SIZE, ENTRY_SIZE, PLAIN_ENTRY, KEY_FIELDS, SHORT,
---   SHORT_SIZE, FRONT, PLAIN_READING), request (request, rules, now, position, values), reply (numbers, size),
---   storage (decoded, expiries, lasts, timed, write, write_marker), journal (journal_plain),
+--   SHORT_SIZE, FRONT, PLAIN_READING), request (request, rules, now, position, values, all_dimensions),
+--   reply (numbers, size), storage (decoded, expiries, lasts, timed, write, write_marker), journal (journal_plain),
 --   windows (carried_over, trailing_reset_at), full_rules (full, load_full_rules)
 -- Gives: shortcut, keyed_shortcut
 
@@ -20,6 +20,8 @@ local function shortcut(writes, count, nth, index, rule_index, amount, related)
   end
   local rule, value = rules[rule_index], values[index]
   local kind, current, reset_at = rule.kind, rule.current, rule.reset
+  -- The full rules journal each new level.
+  if writes and kind == 'level' and rule.ledger then return end
   local last, at, expiry, first, sum, extra, used = 0, current, 0, 0, 0, 0, false
 
   if current and not decoded[index] then
@@ -71,7 +73,10 @@ local function shortcut(writes, count, nth, index, rule_index, amount, related)
       expiry = max(expiry, min(NEVER, rule.idle + rule.keep))
       write(index, pack(SHORT, last, at, expiry) .. (value and sub(value, SHORT_SIZE + 1) or ''), expiry)
     end
-    if rule.ledger then journal_plain(rule, index, amount) end
+    if rule.ledger then
+      local dimensions = all_dimensions and all_dimensions[position + HEAD_SIZE + (nth - 1) * ENTRY_SIZE]
+      journal_plain(rule, index, amount, dimensions)
+    end
   end
   local slot = size + 2 * nth
   numbers[slot - 1], numbers[slot] = used, counter and rule.algorithm.reset_at(counter) or reset_at

@@ -7,8 +7,8 @@
 -- { 'balances', list } asks for the batch again with the balances of those quotas, and { 'early' } for a redo that
 -- came before the one that it follows.
 --
--- Takes: names (KEYS, call, pack, unpack_struct, NEVER), request (now, sequence, previous, purpose, values, sent_balances),
---   storage (write)
+-- Takes: names (KEYS, call, pack, unpack_struct, NEVER), request (now, sequence, previous, purpose, values,
+--   sent_balances), storage (write)
 -- Gives: REDO, stamp, read_stamp
 
 local CANCEL, REDO = 1, 2
@@ -34,7 +34,7 @@ if purpose == REDO then
   if ARGV[5] and select(2, read_stamp(call('GET', KEYS[#KEYS]))) < tonumber(ARGV[5]) then return { 'early' } end
   stamp = last > sequence and pack('<ddd', last, -1, sequence) or ARGV[3]
   -- A new master's clock may be behind, and the batch's windows must have begun.
-  now = math.max(now, (unpack_struct('<d', ARGV[3], 9)))
+  now = math.max(now, (unpack_struct('<d', ARGV[3], 9))) -- luacheck: ignore 311
 else
   if last == sequence and applied == sequence and values[1] then return values[1] end
   if last >= sequence then return pack('<d', applied) end
