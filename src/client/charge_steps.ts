@@ -55,11 +55,11 @@ export function charged(reply: Reply, now: number): Charged {
 /** The part of a charge that goes to one shard, without its idempotency key. */
 export function partOn(
   { shard, items }: { shard: number; items: Entry[] },
-  { enforcement, lease }: ChargeOperation
+  { enforcement, lease, at, limitsAt }: ChargeOperation
 ): ChargeOperation {
   const holds = lease && items.some(({ amount }) => amount === 0)
   const ownLease = holds ? { ...lease, key: onShard(shard, lease.key) } : undefined
-  return { type: 'charge', enforcement, shard, entries: items, lease: ownLease }
+  return { type: 'charge', enforcement, shard, entries: items, lease: ownLease, at, limitsAt }
 }
 
 /** A hold is no usage. Its entry stays, since a replay needs a reading for each. */
