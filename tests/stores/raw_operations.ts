@@ -83,7 +83,7 @@ export function operationsFor(seed: number, tenant: string) {
       const claim = {
         fingerprint: `${operation.entries.length}`,
         owner: `${++serial}`,
-        memo: 'memo',
+        memo: JSON.stringify([`${serial}`, []]),
       }
       const idempotency = {
         key: key('idempotency', random(4)),
