@@ -1,6 +1,6 @@
 import { ALGORITHMS } from '../core/counters/algorithms.js'
 import { moveToTime, pastTime } from '../core/entries.js'
-import { VERDICTS, type Operation, type Outcome } from '../core/operations.js'
+import { firstVerdict, type Operation, type Outcome } from '../core/operations.js'
 import type { Batch, BatchResult } from '../stores/contract.js'
 import { following, type Contents } from './bundle.js'
 import { compensationsAfter } from './compensation.js'
@@ -94,7 +94,7 @@ export class Delivery {
         if (reply instanceof Unanswered) sent.isAnswered = false
         else if (reply.verdict !== 'skipped' || !reply.text)
           this.#arrived(pending, reply.verdict, reply)
-        else this.#arrived(pending, VERDICTS[Number(reply.text)])
+        else this.#arrived(pending, firstVerdict(reply))
       } catch (error) {
         sent.faults.push([pending, error as Error])
       } finally {

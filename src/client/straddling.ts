@@ -1,7 +1,7 @@
 // An operation that was made before the store turned out to be a cluster can have entries on two
 // partitions: the tenant's and the shared one. It is then sent as the coordinator would have.
 import { SHARED_SHARD, onShard } from '../core/keys.js'
-import { VERDICTS, type Operation, type Outcome, type Reading } from '../core/operations.js'
+import { firstVerdict, type Operation, type Reading } from '../core/operations.js'
 import { mergeReadings } from './charge_steps.js'
 import { Unanswered, type Reply } from './unanswered.js'
 
@@ -53,11 +53,6 @@ function isKeyed(operation: Operation): boolean {
   return operation.type === 'settle' && !!operation.frees
 }
 
-/** Now, or in an earlier attempt that its slot remembers. */
-function isApplied({ verdict, text }: Outcome): boolean {
-  return (verdict === 'skipped' && text ? VERDICTS[Number(text)] : verdict) === 'applied'
-}
-
 function merge(whole: Operation, own: Reply, shared: Reply): Reply {
   if (own instanceof Unanswered) return own
   if (shared instanceof Unanswered) return shared
@@ -82,7 +77,7 @@ export async function sendInSteps(
   if (!shared) return send(own)
   if (isKeyed(whole)) {
     const first = await send(own)
-    if (first instanceof Unanswered || !isApplied(first)) return first
+    if (first instanceof Unanswered || firstVerdict(first) !== 'applied') return first
     return merge(whole, first, await send(shared))
   }
   return merge(whole, ...(await Promise.all([send(own), send(shared)])))

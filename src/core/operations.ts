@@ -245,3 +245,8 @@ export type Outcome = {
   /** A replay's memo, or a record's text. */
   text: string
 }
+
+/** Its verdict or, if its slot was taken, that of the attempt which took it. */
+export function firstVerdict({ verdict, text }: Outcome): Outcome['verdict'] {
+  return verdict === 'skipped' && text ? VERDICTS[Number(text)] : verdict
+}

@@ -1,6 +1,6 @@
 import { mergeReadings } from '../client/charge_steps.js'
 import { requireId } from '../core/input.js'
-import { digest, isHashed, keyPart, markerKey } from '../core/keys.js'
+import { digest, keyPart, markerKey } from '../core/keys.js'
 import type { Idempotency, Memo, Outcome } from '../core/operations.js'
 import type { TenantKey } from '../core/tenant_key.js'
 import { AdmissionResult } from './admission_result.js'
@@ -26,15 +26,15 @@ export function idempotencyKey(request: QuotaRequest, tenant: TenantKey): string
   return markerKey(tenant.shard, 'idempotency', `${keySpace(request)}:${tenant.part}:${name}`)
 }
 
-/** A replay brings the same subjects again, so the store needs only the digest of a long one. */
+/** A replay brings the same subjects again, so the store needs only their parts of the keys. */
 function packForMemo(entry: QuotaEntry): PackedEntry {
-  const [packed, part] = [packEntry(entry), entry.subjectPart]
-  if (isHashed(part)) packed[1] = part
+  const packed = packEntry(entry)
+  packed[1] = entry.subjectPart
   return packed
 }
 
 function withFullSubject(packed: PackedEntry, repeated: QuotaEntry[]): PackedEntry {
-  const entry = isHashed(packed[1]) && repeated.find(({ subjectPart }) => subjectPart === packed[1])
+  const entry = packed[1] && repeated.find(({ subjectPart }) => subjectPart === packed[1])
   return entry ? (packed.with(1, entry.subject) as PackedEntry) : packed
 }
 

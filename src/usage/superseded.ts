@@ -20,7 +20,11 @@ export function undoSuperseded(
   if (!shared || !packed.every(([quota]) => plans.quotas.has(quota))) return []
   const entries = packed
     .filter(([quota]) => plans.quota(quota).shared)
-    .map((one) => receipts.unpackEntry(one, TenantKey.NONE, shared.at))
+    .map((one) => {
+      const entry = receipts.unpackEntry(one, TenantKey.NONE, shared.at)
+      // A memo's subject is a key part already.
+      return one[1] ? { ...entry, name: `${entry.group}:${one[1]}` } : entry
+    })
   const step: ChargeOperation = {
     type: 'charge',
     enforcement: 'force',

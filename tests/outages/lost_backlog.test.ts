@@ -1,16 +1,15 @@
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { describe, expect, test, type TestContext } from 'vitest'
+import { describe, expect, test, vi, type TestContext } from 'vitest'
 import type { RedisStore } from '../../src/stores/redis/store.js'
 import { startProxy } from '../helpers/proxy.js'
 import { eventually, has, startRedis } from '../helpers/servers.js'
 import { acme, startService, stopping } from './scene.js'
 
-/** A key's memo has the whole subject, so few of these calls fill the room for kept batches. */
-const subjects = { user: 'u'.repeat(1000) }
-const QUOTA = { mode: 'fixed-window', window: 'year', limit: 1e9, per: 'user' }
-const NAMES = ['a', 'b', 'c', 'd']
+/** A key's memo has its quotas' whole names, so few of these calls fill the room for kept batches. */
+const QUOTA = { mode: 'fixed-window', window: 'year', limit: 1e9 }
+const NAMES = ['a', 'b', 'c', 'd'].map((letter) => letter.repeat(1000))
 const CHARGES = Object.fromEntries(NAMES.map((name) => [name, 1]))
 
 /** An app that has saved so many calls in an outage, and is still cut off. */
@@ -57,7 +56,7 @@ async function startScene(t: TestContext, calls: number) {
         await app.settled()
         await outageLog.save()
         await eventually(() => outageLog.adoption.runAnew().then(() => !hasFiles()), 90_000)
-        return (await app.state(acme, 'a', { subjects }))[0]
+        return (await app.state(acme, NAMES[0]))[0]
       },
     }
   }
@@ -66,7 +65,7 @@ async function startScene(t: TestContext, calls: number) {
   owner.proxy.cut()
   for (let from = 0; from < calls; from += 1000) {
     const call = (_: unknown, index: number) =>
-      owner.quotas.attempt(acme, CHARGES, { subjects, idempotencyKey: from + index })
+      owner.quotas.attempt(acme, CHARGES, { idempotencyKey: from + index })
     await Promise.all(Array.from({ length: 1000 }, call))
   }
   await owner.components.outageLog.save()
@@ -85,8 +84,10 @@ describe.skipIf(!has('redis-server'))('a backlog that Redis loses while it is se
       const { owner, startProcess, restart } = await startScene(t, 16_000)
       if (sender === 'adopter') await owner.kill()
       let app = sender === 'adopter' ? await startProcess() : owner
+      const shrink = vi.spyOn(app.components.client.store.retention!(0), 'shrink')
       await app.drainUntil(10_500)
       app.components.retentionWatch.tick()
+      expect(shrink).toHaveBeenCalled()
       if (dies) await app.kill()
       await restart()
       if (dies) app = await startProcess()
@@ -94,6 +95,17 @@ describe.skipIf(!has('redis-server'))('a backlog that Redis loses while it is se
       expect(await app.usage()).toBe(16_000)
     }
   )
+
+  test('counts once though a process that is gone was the first to send it', async (t) => {
+    const { owner, startProcess, restart } = await startScene(t, 2000)
+    const adopter = await startProcess()
+    expect(await adopter.usage()).toBe(2000)
+    adopter.components.discard()
+    owner.proxy.heal()
+    await owner.settled()
+    await restart()
+    expect(await owner.usage()).toBe(2000)
+  })
 })
 
 // As in a failover behind a proxy that keeps its clients' connections.

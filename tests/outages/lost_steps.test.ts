@@ -1,11 +1,12 @@
 import { describe, expect, test, type TestContext } from 'vitest'
 import { eventually, has } from '../helpers/servers.js'
 import { startProxiedCluster } from './cluster.js'
-import { startService, stopping } from './scene.js'
+import { QUOTAS, startService, stopping } from './scene.js'
 
 const key = { idempotencyKey: 'job-1' }
 const charges = { api: 3, all: 3 }
-const patient = { resilience: { timeout: 20_000 } }
+const quotas = { ...QUOTAS, visits: { ...QUOTAS.perUser, tenantless: true } }
+const patient = { quotas, resilience: { timeout: 20_000 } }
 
 /** `first` is behind the proxies, and `other` is not. The dumps have 10 units on each counter. */
 async function startScene(t: TestContext) {
@@ -13,7 +14,7 @@ async function startScene(t: TestContext) {
   const { nodes, proxies, owners } = cluster
   const at = { shared: owners[0], home: (owners[0] + 1) % 3 }
   const tenant = cluster.tenantOn(at.home)
-  const first = await startService(t, cluster.config)
+  const first = await startService(t, cluster.config, { quotas })
   const other = await startService(t, { clusters: nodes.map(({ config }) => config) }, patient)
   await other.quotas.attempt(tenant, { api: 10, all: 10 })
   await first.state(tenant, 'api')
@@ -67,6 +68,15 @@ describe.skipIf(!has('redis-server'))('a keyed call in two steps that a cluster 
     await first.settled()
     await lose(['home'], () => other.quotas.attempt(tenant, charges, key))
     expect(await both()).toEqual(onBoth(13, 0))
+  })
+
+  test.for(['#ann', 'ann'.repeat(50)])('counts once for the tenantless %s', async (user, t) => {
+    const { first, other, tenant, lose } = await startScene(t)
+    const call = [tenant, { api: 3, visits: 3 }, { ...key, subjects: { user } }] as const
+    await first.quotas.attempt(...call)
+    await lose(['home'], () => other.quotas.attempt(...call))
+    expect(await first.state(tenant, 'api')).toEqual([13, 0])
+    expect(await first.state(null, 'visits', { subjects: { user } })).toEqual([3, 0])
   })
 
   test('is held once if it is a reservation', async (t) => {

@@ -4,6 +4,7 @@ import { firstCall } from '../../core/first_call.js'
 import { markerKey } from '../../core/keys.js'
 import {
   NEVER,
+  firstVerdict,
   type ChargeOperation,
   type Operation,
   type Outcome,
@@ -12,13 +13,16 @@ import {
 
 type StandIn = ChargeOperation & Pick<SettleOperation, 'once'>
 
-export function hasWritten(operation: Operation, { verdict, text }: Outcome): boolean {
+export function hasWritten(operation: Operation, outcome: Outcome): boolean {
+  const { verdict, text } = outcome
   if (operation.type === 'record') return false
   if (operation.type === 'charge' && operation.enforcement === 'check') return false
   if (verdict === 'applied' || verdict === 'replayed') return true
-  // It has uncounted a replay. With a text, another attempt did that.
+  // Its bundle is deleted now, and the process that was first may never have had its answer.
+  if (verdict === 'skipped' && text) return firstVerdict(outcome) === 'applied'
+  // It has uncounted a replay.
   const givesUp = operation.type === 'settle' && !!operation.frees?.unlessReplayed
-  return givesUp && verdict === 'skipped' && !text
+  return givesUp && verdict === 'skipped'
 }
 
 /**
