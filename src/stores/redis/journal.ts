@@ -15,6 +15,8 @@ import { replaceLoose, type LooseRange } from './packing.js'
 import { Restorer } from './restorer.js'
 import { SEGMENTS_SCRIPT } from './scripts.js'
 
+type SealReply = [id: Buffer, sequence: number, isLast: number] | 0 | 1 | null
+
 const KEYS = ['head', 'lines', 'changed', 'sealed', 'saved', 'segment', 'packed']
 
 /** The journal in Redis. Its segments also carry the keys that have changed, for the backups. */
@@ -59,7 +61,8 @@ export class RedisJournal implements Journal {
     restorer.known = recorded
     await restorer.adopt()
     const args = [`${recorded.sequence}`, recorded.id, randomUUID()]
-    const reply = await this.#step<[Buffer, number, number] | 0 | null>(partition, 'seal', ...args)
+    let reply: SealReply = 1
+    while (reply === 1) reply = await this.#step<SealReply>(partition, 'seal', ...args)
     if (reply === null) return null
     if (reply === 0) {
       await restorer.verify()

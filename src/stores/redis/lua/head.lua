@@ -5,7 +5,7 @@
 -- CHANGED   a hash with a copy of each backed-up key that has changed since the last seal
 -- SEALED    CHANGED as it was at that seal, until the ledger has it
 -- SAVED     a hash with the expiry of each key that the ledger has
--- SEGMENT   the lines that were sealed
+-- SEGMENT   the lines that were sealed, which follow the first `taken` of PACKED
 -- PACKED    lines that were compacted while the ledger was unreachable, and then any that are only staged
 --
 -- The hashes have a blank field. So the first five keys always exist, and an eviction of one is noticed.

@@ -8,16 +8,16 @@
 
 local PAGE_BYTES, SEGMENT_BYTES, MOST_PAGES, COPIES_PER_PAGE = 256 * 1024, 4 * 1024 * 1024, 500, 500
 
--- One page of a list's entries, starting at `from` and ending before `to`.
+-- One page of a list's entries, starting at `from` and ending before `to`, and about how many bytes it has.
 local function page_of(list, from, to)
   local page, bytes, stride = {}, 0, 1
   while bytes < PAGE_BYTES and from + #page < to do
     for _, entry in ipairs(call('LRANGE', list, from + #page, math.min(to, from + #page + stride) - 1)) do
       page[#page + 1], bytes = entry, bytes + #entry + 100
     end
-    stride = math.min(2 * stride, 32)
+    stride = math.min(2 * stride, list == PACKED and 1 or 32)
   end
-  return page
+  return page, bytes
 end
 
 local function is_sealed(id)
@@ -31,31 +31,37 @@ local function keep_staged(count)
   head.staged = count
 end
 
+-- Finds how many of PACKED's pages fill a segment, a few in each run. Returns true once that is known.
+local function measure()
+  local from, bytes, to = head.measured or 0, head.bytes or 0, math.min(head.packed, MOST_PAGES)
+  if from >= to or bytes >= SEGMENT_BYTES then return true end
+  local pages, more = page_of(PACKED, from, to)
+  head.measured, head.bytes = from + #pages, bytes + more
+  save_head()
+end
+
 -- A segment has the lines up to one instant and the keys as they were then, so the ledger always holds a state
 -- that Redis once had. Only a long backlog is cut into several segments. Returns whether it took all the lines.
 local function seal_next(id)
   keep_staged(0)
-  local pages, bytes = {}, 0
-  while #pages < math.min(head.packed, MOST_PAGES) and bytes < SEGMENT_BYTES do
-    pages[#pages + 1] = call('LPOP', PACKED)
-    bytes = bytes + #pages[#pages]
-  end
-  head.packed, head.final = head.packed - #pages, math.max(0, head.final - #pages)
-  if head.packed == 0 then
+  -- Its pages stay in PACKED until it is dropped, because moving them would take them through Lua.
+  head.taken, head.measured, head.bytes = head.measured or 0, nil, nil
+  head.final = math.max(head.final, head.taken)
+  local takes_all = head.taken == head.packed
+  if takes_all then
     head.merged, head.added = 0, 0
     call('RENAME', LINES, SEGMENT)
     call('RPUSH', LINES, '')
   end
-  for i = #pages, 1, -1 do call('LPUSH', SEGMENT, pages[i]) end
   call('RENAME', CHANGED, SEALED)
   call('HSET', CHANGED, '', '')
   head.sequence, head.id, head.count = head.sequence + 1, id, call('LLEN', SEGMENT)
   save_head()
-  return head.packed == 0
+  return takes_all
 end
 
--- Returns 0 if the data has to be verified, nil if the journal is empty, or else the segment's id, its sequence
--- number, and 1 if it is the last.
+-- Returns 0 if the data has to be verified, 1 if the step has to be run again, nil if the journal is empty, or else
+-- the segment's id, its sequence number, and 1 if it is the last.
 function steps.seal(sequence, recorded, id)
   if not is_current(sequence, recorded) then
     if head then
@@ -66,13 +72,17 @@ function steps.seal(sequence, recorded, id)
   end
   if head.id then return { head.id, head.sequence, 0 } end
   if head.packed == 0 and call('LLEN', LINES) + call('HLEN', CHANGED) == 2 then return false end
+  if not measure() then return 1 end
   local is_last = seal_next(id) and not head.cursor
   return { id, head.sequence, is_last and 1 or 0 }
 end
 
 -- The next three steps return nil if the segment is gone.
 function steps.lines(id, from)
-  return is_sealed(id) and page_of(SEGMENT, tonumber(from), head.count)
+  if not is_sealed(id) then return false end
+  from = tonumber(from)
+  if from < head.taken then return (page_of(PACKED, from, head.taken)) end
+  return (page_of(SEGMENT, from - head.taken, head.count))
 end
 
 function steps.copies(id, cursor)
@@ -102,7 +112,9 @@ function steps.drop(id)
   if not is_sealed(id) then return 0 end
   call('UNLINK', SEGMENT, SEALED)
   call('HSET', SEALED, '', '')
-  head.recorded, head.id, head.count = id, nil, 0
+  if head.taken > 0 then call('LTRIM', PACKED, head.taken, -1) end
+  head.packed, head.final = head.packed - head.taken, head.final - head.taken
+  head.recorded, head.id, head.count, head.taken = id, nil, 0, nil
   save_head()
   return 1
 end
@@ -151,6 +163,7 @@ function steps.pack(version, from, length, count, final, final_bytes, other_byte
     head.added = head.added + final_bytes + other_bytes
   end
   head.packed, head.staged = from + count, nil
+  if from < (head.measured or 0) then head.measured, head.bytes = nil, nil end
   save_head()
   return 1
 end
