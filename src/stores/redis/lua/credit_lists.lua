@@ -80,6 +80,7 @@ end
 -- A page that keeps its length is written over the old one. Any other moves the rest, which has to be read.
 local function fit_in_place(list, page, had)
   page.bytes = page.count == had and write_credits(page)
+  work.add(had * ITEM_MICROS)
   if page.bytes and #page.bytes == page.to - page.from then
     page.write = written_before
   else
