@@ -92,6 +92,11 @@ export default class QuotasProvider {
     await warnOfOtherFolders(store, folder!, reporter)
   }
 
+  /** Hooks run in reverse, so waits end before the HTTP server starts to wait for its requests. */
+  async ready(): Promise<void> {
+    this.#app.terminating(() => this.#components?.waiting.close())
+  }
+
   /** The store's connections are its own, so it does not matter which provider shuts down first. */
   async shutdown(): Promise<void> {
     await this.#components?.close()

@@ -26,6 +26,8 @@ import { Receipts, type Signer } from '../usage/receipts.js'
 import { Refunds } from '../usage/refunds.js'
 import { undoSuperseded } from '../usage/superseded.js'
 import { UsageReader } from '../usage/usage_reader.js'
+import { WaitingLines } from '../usage/waiting/lines.js'
+import { Waiting } from '../usage/waiting/waiting.js'
 import type { Settings } from './settings.js'
 import { finishWithTests } from './test_end.js'
 import { createSpool, startUpkeep } from './upkeep.js'
@@ -55,6 +57,7 @@ export type Components = Omit<UsageParts, 'observer'> & {
   admission: Admission
   refunds: Refunds
   leases: Leases
+  waiting: Waiting
   reader: UsageReader
   adjustments: Adjustments
   /** Sends what is pending, and closes the connections. */
@@ -129,6 +132,7 @@ function build(environment: Environment): Components {
   const usage: UsageParts = {
     ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
     localCounts,
+    waitingLines: new WaitingLines(clock),
     refusalStyle: settings.refusalStyle,
     idempotencyTtl: settings.idempotencyTtl,
     presentLimits: new PresentLimits(plans, resolver, settings.findTenant, reporter),
@@ -137,17 +141,20 @@ function build(environment: Environment): Components {
       ledger ? ledger.durably(method, tenant, shard, change) : change(),
   }
   const reader = new UsageReader(usage)
+  const admission = new Admission(usage)
+  const refunds = new Refunds(usage)
+  const leases = new Leases(usage)
+  const waiting = new Waiting({ ...usage, admission, refunds, leases })
 
   return {
     ...usage,
     ...{ environment, settings, upgrade, observer, ledger, background, retentionWatch },
-    admission: new Admission(usage),
-    refunds: new Refunds(usage),
-    leases: new Leases(usage),
+    ...{ admission, refunds, leases, waiting },
     reader,
     adjustments: new Adjustments({ ...usage, reader }),
 
     async close(): Promise<void> {
+      await waiting.close()
       await background.settled()
       localCounts?.stop()
       observer.watchlist.stop()
@@ -162,6 +169,7 @@ function build(environment: Environment): Components {
     },
 
     discard(): void {
+      void waiting.close()
       localCounts?.stop()
       observer.watchlist.stop()
       stopUpkeep()

@@ -54,7 +54,7 @@ export class QuotaFake {
 
   #time: number
   #store: SwitchedStore
-  #parts: Pick<Components, 'plans' | 'outageLog'>
+  #parts: Pick<Components, 'plans' | 'outageLog' | 'waitingLines'>
   #runtime: Runtime
   #charged: Entry[] = []
 
@@ -95,6 +95,7 @@ export class QuotaFake {
       throw invalidArgument(`Give ${expectedDuration(duration)}, not ${show(duration)}`)
     }
     this.#time += length
+    this.#parts.waitingLines.wakeAll()
   }
 
   /**
@@ -105,6 +106,7 @@ export class QuotaFake {
    */
   setTime(time: Moment): void {
     this.#time = requireTime(time, 'The time')
+    this.#parts.waitingLines.wakeAll()
   }
 
   /**

@@ -31,6 +31,7 @@ import { QuotaRequest, requestedAmount, requestedAmounts } from '../usage/quota_
 import type { Receipt, ReceiptKind } from '../usage/receipts.js'
 import { createRefusal } from '../usage/refusal.js'
 import { reserve } from '../usage/reservation.js'
+import { mayWait } from '../usage/waiting/options.js'
 import type { Components } from './compose.js'
 import { QuotaFake } from './quota_fake.js'
 import type { Runtime } from './runtime.js'
@@ -402,7 +403,7 @@ export class QuotaService {
     tenant: Who,
     quota: unknown,
     amount: unknown,
-    options: WriteOptions | undefined,
+    options: ConsumeOptions | undefined,
     finish: (result: AdmissionResult) => MaybePromise<number>
   ): Promise<number> {
     const { admission, plans } = this.#parts
@@ -410,7 +411,11 @@ export class QuotaService {
       checkOptions(method, options)
       const amounts = [requestedAmount(plans, quota, amount)]
       const request = new QuotaRequest(method, enforcement, tenant, amounts, options)
-      return admission.decide(request, finish)
+      if (!mayWait(options)) return admission.decide(request, finish)
+      // It has sat out any delay already.
+      return this.#parts.waiting
+        .decide(request)
+        .then((result) => (result.allowed ? firstUsage(result) : finish(result)))
     } catch (error) {
       return Promise.reject(error)
     }

@@ -16,6 +16,7 @@ import { parsePastTime } from './past_time.js'
 import { QuotaEntry } from './quota_entry.js'
 import { NewCharge, type QuotaRequest } from './quota_request.js'
 import { subjectFor } from './subjects.js'
+import { endsCall, prepareTrial } from './waiting/trial.js'
 
 type Parts = Pick<
   UsageParts,
@@ -44,7 +45,7 @@ export class Admission {
     const { resolver, coordinator, clock, receipts, observer, localCounts } = this.#parts
     const startedAt = observer.start()
     const tenant = TenantKey.of(request.tenant)
-    const { amounts, options, plan, policy } = request
+    const { amounts, options, plan, policy, trial } = request
     if (options?.dimensions !== undefined) checkDimensions(options.dimensions, amounts)
     let entitlement = resolver.resolve(request.tenant, amounts, options?.subjects, plan)
     if (entitlement instanceof Promise) entitlement = await entitlement
@@ -64,6 +65,7 @@ export class Admission {
 
     if (entries.length > 0) {
       const operation = this.#operation(request, result)
+      const isAltered = trial !== undefined && prepareTrial(operation, trial)
       const failsOpen = policy ? policy === 'fail-open' : !entries.some(failsClosed)
       let reply = coordinator.charge(operation, failsOpen, now)
       if (reply instanceof Promise) reply = await reply
@@ -75,9 +77,12 @@ export class Admission {
       result.at = reply.at
       result.sharedAt = reply.sharedAt
       if (reply.verdict !== 'applied') result = this.#notApplied(request, result, reply, failsOpen)
+      // Local counts would misread a block, or take a key for admitted.
+      if (isAltered && !endsCall(trial, result)) return result as T
       if (happenedAt === undefined) localCounts?.learnFromCharge(operation, reply)
     }
 
+    if (!endsCall(trial, result)) return result as T
     const observing = observer.decided(request, result, startedAt)
     if (observing) await observing
     return finish ? finish(result) : (result as T)
@@ -129,7 +134,7 @@ export class Admission {
   }
 
   #notApplied(
-    { method }: QuotaRequest,
+    { method, trial }: QuotaRequest,
     result: AdmissionResult,
     reply: ChargeResult,
     failsOpen: boolean
@@ -143,12 +148,12 @@ export class Admission {
       case 'refused':
         result.allowed = result.wrote = false
         if (!reply.isLocal) return result
-        observer.failedOpen(method, result.tenant.id, reply.error!)
+        if (!trial) observer.failedOpen(method, result.tenant.id, reply.error!)
         result.degraded = true
         return result
       case 'unanswered':
         if (!failsOpen) throw observer.failedClosed(method, result.tenant.id, reply.error!)
-        observer.failedOpen(method, result.tenant.id, reply.error!)
+        if (trial !== 'replay') observer.failedOpen(method, result.tenant.id, reply.error!)
         result.degraded = true
         result.nonce ??= receipts.nextNonce()
         return result

@@ -13,6 +13,7 @@ import type { UsageObserver } from './observer.js'
 import type { PresentLimits } from './present_limits.js'
 import type { Receipts } from './receipts.js'
 import type { RefusalStyle } from './refusal.js'
+import type { WaitingLines } from './waiting/lines.js'
 
 /** What the classes of this folder work with. Each picks the few that it uses. */
 export type UsageParts = {
@@ -31,6 +32,7 @@ export type UsageParts = {
   refusalStyle: RefusalStyle
   idempotencyTtl: number
   audit: Auditor
+  waitingLines: WaitingLines
   /** Makes a change that has to be in the ledger, if that is on, by the time it returns. */
   durably(
     method: string,

@@ -4,6 +4,7 @@ import type { ChargeOperation, Entry, Idempotency, Lease } from '../core/operati
 import type { ConsumeOptions, OutagePolicy, TrackOptions } from '../core/types.js'
 import type { Plan, Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
+import type { Trial } from './waiting/trial.js'
 
 // These three are classes for speed. V8 sees that the objects of a literal outlive a round trip,
 // and from then on allocates them in its old generation, which is slow to collect.
@@ -42,6 +43,8 @@ export class QuotaRequest {
   policy?: OutagePolicy
   /** What else a replay has to match, and how many replays are free. */
   replay?: { match: string; free: number }
+  /** Set while the call can go on waiting, so that a refusal has no effect. */
+  declare trial?: Trial
 
   constructor(
     readonly method: string,

@@ -15,10 +15,13 @@ import type { UsageParts } from './parts.js'
 import { QuotaRequest, requestedAmounts } from './quota_request.js'
 import type { Receipt } from './receipts.js'
 import { createRefusal } from './refusal.js'
+import { mayWait } from './waiting/options.js'
+import type { Waiting } from './waiting/waiting.js'
 
 type Parts = Pick<UsageParts, 'plans' | 'receipts' | 'clock' | 'refusalStyle'> & {
   admission: Admission
   leases: Leases
+  waiting: Waiting
 }
 
 /** A reservation in the process that made it. */
@@ -111,7 +114,9 @@ export async function reserve(
   const request = new QuotaRequest('reserve', 'enforce', tenant, amounts, options)
   request.lease = lease
   request.reserves = true
-  const result = await parts.admission.decide(request)
+  const result = await (mayWait(options)
+    ? parts.waiting.decide(request)
+    : parts.admission.decide(request))
   if (!result.allowed) throw createRefusal(result, parts.refusalStyle)
 
   const reservation = new HeldReservation(parts, tenant, result, lease)

@@ -8,12 +8,12 @@ export type Access = 'exclusive' | 'anyone'
 
 export type SettlementParts = Pick<
   UsageParts,
-  'client' | 'coordinator' | 'outageLog' | 'observer' | 'localCounts'
+  'client' | 'coordinator' | 'outageLog' | 'observer' | 'localCounts' | 'waitingLines'
 >
 
 /** Sends a refund, a commit or a release. An outage only delays it. False if it was done before. */
 export async function sendSettlement(
-  { client, coordinator, outageLog, observer, localCounts }: SettlementParts,
+  { client, coordinator, outageLog, observer, localCounts, waitingLines }: SettlementParts,
   method: 'refund' | 'commit' | 'release',
   receipt: Receipt,
   operations: Operation[],
@@ -33,6 +33,7 @@ export async function sendSettlement(
     if (isUnanswered || wasBuffered) localCounts?.refund(receipt, operations, client.clock.now())
   } else if (isUnanswered) localCounts?.settle(operations.slice(answered), client.clock.now())
 
+  waitingLines.settled(receipt)
   if (!isUnanswered) return result
   outageLog.countCall()
   observer.failedOpen(method, receipt.tenant.id, result.error)
