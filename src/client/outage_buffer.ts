@@ -11,7 +11,9 @@ type Sum = { entry: Entry; amount: number; at: number }
 /** Usage is summed only with charges that the store will judge the same way. */
 function sumKey(entry: Entry, at: number, unchecked: boolean): string {
   const { start, limit, ceiling } = entry.rule
-  return `${counterKey(entry)} ${floorTo(at, SUMMED_WITHIN)} ${start} ${limit} ${ceiling} ${unchecked} ${entry.dimensions}`
+  const key = `${counterKey(entry)} ${floorTo(at, SUMMED_WITHIN)} ${start} ${limit} ${ceiling} ${unchecked} ${entry.dimensions} ${entry.distinct}`
+  const { draw } = entry
+  return draw ? `${key} ${draw.cost} ${draw.per} ${sumKey(draw.pool, at, unchecked)}` : key
 }
 
 /** A commit above its hold was only partly admitted unchecked, which a sum could not tell. */

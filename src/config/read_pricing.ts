@@ -69,8 +69,8 @@ export function checkPricing(section: Options, quota: Quota): void {
   demand('dimensions', isRecorded, "a tenant's quota that records usage")
   demand('distinct', hasPeriods(quota), `${PERIODIC},`)
   demand('rollover', hasPeriods(quota), `${PERIODIC},`)
-  for (const key of ['rollover', 'draws', 'lowBalance'])
-    demand(key, takesCredits(quota), CREDITABLE)
+  demand('draws', quota.billed, `${CREDITABLE} of a day or more`)
+  for (const key of ['rollover', 'lowBalance']) demand(key, takesCredits(quota), CREDITABLE)
 }
 
 /** Gives each quota that has `draws` its pool. */

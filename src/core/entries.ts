@@ -51,7 +51,19 @@ export function entryWith(entry: Entry, amount: number, held: number, now: numbe
     held,
   }
   if (entry.dimensions) copy.dimensions = entry.dimensions
+  if (entry.distinct) copy.distinct = entry.distinct
+  if (entry.draw) copy.draw = { ...entry.draw, pool: entryWith(entry.draw.pool, 0, 0, now) }
   return copy
+}
+
+/** The entries, followed by those of their pools that are not among them. */
+export function withPools(entries: Entry[]): Entry[] {
+  let all = entries
+  for (const { draw } of entries) {
+    if (draw && !all.some((one) => counterKey(one) === counterKey(draw.pool)))
+      all = [...all, draw.pool]
+  }
+  return all
 }
 
 /** When the operation happened, if it is about the past. */
@@ -64,13 +76,18 @@ export function moveToTime(operation: Operation, now: number): void {
   if ('at' in operation && operation.at !== undefined) {
     now = operation.at = Math.min(operation.at, now)
   }
-  for (const entry of operation.entries) entry.rule = ruleAt(entry.rule, now)
+  for (const entry of operation.entries) {
+    entry.rule = ruleAt(entry.rule, now)
+    if (entry.draw) entry.draw.pool.rule = ruleAt(entry.draw.pool.rule, now)
+  }
 }
 
 /** What a refund of this entry needs. There is no reading if the store was unreachable. */
-export function chargeOrigin({ amount }: Entry, reading: Origin | undefined): Origin {
+export function chargeOrigin({ amount, draw }: Entry, reading: Origin | undefined): Origin {
   const { used = amount, generation = UNKNOWN_GENERATION, paid = [] } = reading ?? {}
-  return { used, generation, paid }
+  const origin: Origin = { used, generation, paid }
+  if (draw) origin.pool = chargeOrigin(draw.pool, reading?.pool)
+  return origin
 }
 
 /** The least that a shard can be asked. */

@@ -83,6 +83,19 @@ export class QuotaThresholdReached extends BaseEvent {
   }
 }
 
+/** Usage took what remains to a level or below. Once across all processes, until it has been above. */
+export class QuotaBalanceLow extends BaseEvent {
+  declare tenantId: TenantId
+  declare quota: string
+  declare level: number
+  declare remaining: number
+
+  constructor(fields: Fields<QuotaBalanceLow>) {
+    super()
+    Object.assign(this, fields)
+  }
+}
+
 /** Someone set or reset usage, or granted or revoked credits. */
 export class QuotaAdjusted extends BaseEvent {
   declare action: 'set' | 'reset' | 'grant' | 'revoke'

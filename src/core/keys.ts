@@ -67,7 +67,14 @@ export function quotaOfBalance(key: string): string | undefined {
   return /^\{..\}a.:([^:]+):/.exec(key)?.[1]
 }
 
-const MARKER_LETTERS = { idempotency: 'i', lease: 'r', once: 'o', grant: 'g', record: 'n' }
+const MARKER_LETTERS = {
+  idempotency: 'i',
+  lease: 'r',
+  once: 'o',
+  grant: 'g',
+  distinct: 'd',
+  record: 'n',
+}
 
 /** The key of anything that is not a counter. `name` must be made of key parts. */
 export function markerKey(shard: number, kind: keyof typeof MARKER_LETTERS, name: string): string {

@@ -32,6 +32,10 @@ export type Rule = {
   keep: number
   /** With the ledger on, the JSON `Label` that this rule's journal records carry. */
   ledger?: string
+  /** For `period`. `length` is that of an average period, by which idle ones are counted. */
+  rollover?: { periods: number; max: number; length: number }
+  /** Levels of what remains, highest first. */
+  lowBalance?: number[]
 }
 
 /** Some of a grant's credits: those that are left, or those that paid for usage. */
@@ -62,7 +66,14 @@ export type Entry = {
   unchecked?: number
   /** For the journal: a JSON object with the values that the call has. */
   dimensions?: string
+  /** The pool that pays for what the counter's own allowance and credits do not. */
+  draw?: Draw
+  /** The key that says in which periods this subject is counted. `amount` is a number of calls. */
+  distinct?: string
 }
+
+/** `cost` of the pool's units pay for `per`. The pool's entry has no amounts: the store finds them. */
+export type Draw = { pool: Entry; cost: number; per: number }
 
 /** In `limitsAt`: the app gave the usage's time, so its limits are those of a later one. */
 export const BACKDATED = 0
@@ -124,10 +135,12 @@ export type ChargeOperation<E = Entry> = Base<E> &
     enforcement: 'enforce' | 'force' | 'check'
     lease?: Lease
     idempotency?: Idempotency
+    /** For a check: each reading's `paid` is the open grants, in the order of spending. */
+    listsGrants?: boolean
   }
 
 /** What a refund needs of the reading that its charge got. */
-export type Origin = Pick<Reading, 'used' | 'generation' | 'paid'>
+export type Origin = Pick<Reading, 'used' | 'generation' | 'paid'> & { pool?: Origin }
 
 /** The generation in the origin of a charge that was admitted without the store. */
 export const UNKNOWN_GENERATION = -1
@@ -174,12 +187,14 @@ export type AdjustOperation<E = Entry> = Base<E> & { type: 'set' | 'reset' | 're
 /** Moves the end of a lease. One that has lapsed is skipped or, with `revive`, held again if it fits. */
 export type ExtendOperation<E = Entry> = Base<E> & { type: 'extend'; lease: Lease; revive: boolean }
 
-/** Adds or withdraws credits. `key` remembers that the id was granted. */
+/** Adds or withdraws credits. `key` remembers that the id was granted, with `memo` as its text. */
 export type CreditOperation<E = Entry> = Base<E> & {
   type: 'grant' | 'revoke'
   key: string
   id: string
   expiresAt: number
+  memo?: string
+  coversOverage?: boolean
 }
 
 /** Reads a plain record, or replaces it if its version is `expect` (empty if it is missing). */
@@ -214,9 +229,15 @@ export type Reading = {
   resetAt: number
   /** 0 if the entry fits. Otherwise when it will, or `NEVER`. */
   retryAt: number
-  /** What a `set`, a negative amount or a credit operation really changed. */
+  /**
+   * What a `set`, a negative amount or a credit operation really changed. For a pool, the price.
+   * For a hold that draws on one, the units that the two had room for.
+   */
   moved: number
   paid: Credits[]
+  /** A bit for each of the rule's low-balance levels that this charge has reached. */
+  low?: number
+  pool?: Reading
 }
 
 /**

@@ -18,9 +18,10 @@ export const CONFIG_WORDING: Wording = {
 }
 
 /** The options of a function that the app calls, such as a middleware. */
-export function functionOptions(name: string, options: unknown, known: string[]): Options {
+export function functionOptions(name: string, options: unknown, known?: string[]): Options {
   return new Options(options, known, {
-    unknownKey: (key) => invalidArgument(`${name} has no option "${key}". Use ${quoteAll(known)}`),
+    unknownKey: (key, all) =>
+      invalidArgument(`${name} has no option "${key}". Use ${quoteAll(all)}`),
     wrongValue: (key, expected, value) =>
       invalidArgument(
         `${name} needs ${expected} as ${key ? `"${key}"` : 'its options'}, not ${show(value)}`

@@ -144,7 +144,7 @@ export type GrantOptions = ActorOptions & {
 
 /** Credits that can still be spent. */
 export type Grant = {
-  /** For rolled-over allowance, `rollover:` and the date on which it ends. */
+  /** For rolled-over allowance, `rollover:` and the time at which it ends. */
   id: string
   amount: number
   remaining: number

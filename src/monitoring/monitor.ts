@@ -1,14 +1,16 @@
 import { channel } from 'node:diagnostics_channel'
 import type { StoreClient } from '../client/store_client.js'
-import { DependencyDegraded, QuotaExceeded } from '../core/events.js'
+import { DependencyDegraded, QuotaBalanceLow, QuotaExceeded } from '../core/events.js'
 import { DependencyUnavailableException } from '../core/exceptions.js'
-import type { Entry, Outcome } from '../core/operations.js'
+import type { Entry, Outcome, Reading } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import type { DecisionMessage, OutagePolicy, TenantId } from '../core/types.js'
 import type { Plans } from '../plans/plans.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
 import type { UsageObserver } from '../usage/observer.js'
+import { hasDraw, withPoolReadings } from '../usage/pool_readings.js'
 import type { QuotaRequest } from '../usage/quota_request.js'
+import { remainingUnits } from '../usage/status.js'
 import { Telemetry } from './telemetry.js'
 import { Thresholds } from './thresholds.js'
 import { Watchlist } from './watchlist.js'
@@ -17,6 +19,13 @@ const decisions = channel('adonisjs-tenant-quotas:decision')
 
 /** What `quotas.fake()` records. */
 export type Recorder = { decided(message: DecisionMessage): void; charged(entry: Entry): void }
+
+type Answer = Pick<AdmissionResult, 'readings' | 'at'>
+
+function withPools(entries: Entry[], { readings, at }: Answer): Answer & { entries: Entry[] } {
+  const priced = (pool: Entry, amount: number, held: number): Entry => ({ ...pool, amount, held })
+  return { ...withPoolReadings(entries, readings, priced), at }
+}
 
 /** Passes what happened on to events, telemetry, thresholds and the watchlist. */
 export class Monitor implements UsageObserver {
@@ -72,8 +81,11 @@ export class Monitor implements UsageObserver {
     return this.charged(entries, outcome)
   }
 
-  async adjusted(entries: Entry[], { readings, at }: Outcome): Promise<void> {
+  async adjusted(named: Entry[], outcome: Outcome): Promise<void> {
+    const { entries, readings, at } = withPools(named, outcome)
     for (const [index, reading] of readings.entries()) {
+      if (!reading) continue
+      if (reading.low) this.#announceLow(entries[index], reading)
       const quota = this.#plans.quota(entries[index].rule.quota)
       this.watchlist.addUsage(quota, entries[index], reading, at, true)
       await this.thresholds.check(quota, entries[index], reading, at)
@@ -81,16 +93,17 @@ export class Monitor implements UsageObserver {
   }
 
   /** Usage has reached the store. Returns a promise only while a threshold is being claimed. */
-  charged(
-    entries: Entry[],
-    { readings, at }: Pick<AdmissionResult, 'readings' | 'at'>
-  ): Promise<unknown> | undefined {
+  charged(named: Entry[], answer: Answer): Promise<unknown> | undefined {
+    const all = named.some(hasDraw) ? withPools(named, answer) : undefined
+    const entries = all?.entries ?? named
+    const { readings, at } = all ?? answer
     let claims: Promise<unknown>[] | undefined
     for (let index = 0; index < entries.length; index++) {
       const entry = entries[index]
       const reading = readings[index]
       if (!reading) continue
       const quota = this.#plans.quota(entry.rule.quota)
+      if (reading.low) this.#announceLow(entry, reading)
       this.recorder?.charged(entry)
       this.watchlist.addUsage(quota, entry, reading, at)
       const claim = this.thresholds.check(quota, entry, reading, at)
@@ -112,6 +125,15 @@ export class Monitor implements UsageObserver {
     this.#degraded(method, tenantId, 'fail-closed', error, dependency)
     this.#telemetry.recordUnavailable(method)
     return new DependencyUnavailableException(dependency, method, error)
+  }
+
+  #announceLow(entry: Entry, reading: Reading): void {
+    const { quota, lowBalance } = entry.rule
+    const remaining = remainingUnits(entry, { ...reading, held: 0 })
+    lowBalance!.forEach((level, index) => {
+      if ((reading.low! >> index) & 1)
+        this.#reporter.emit(QuotaBalanceLow, { tenantId: entry.tenantId!, quota, level, remaining })
+    })
   }
 
   #degraded(

@@ -2,6 +2,7 @@ import { ruleAt, setWindow } from '../core/entries.js'
 import { fractionOf } from '../core/fractions.js'
 import type { Label } from '../core/journal_records.js'
 import { NEVER, type Rule } from '../core/operations.js'
+import { averageLength } from '../core/windows/schedule.js'
 import type { Terms } from './modes.js'
 import { createQuota, type Quota } from './quota.js'
 
@@ -39,7 +40,7 @@ export class Allowance {
   #createRule(now: number): Rule {
     const { quota, terms } = this
     const { limit, grace } = terms
-    const hasGrace = grace > 0 && limit < Infinity
+    const hasGrace = grace > 0 && limit < Infinity && !quota.draws
     const { kind, schedule, step = 0, life = 0, rate = 0, keep } = quota.traits.rule(quota, terms)
     const rule: Rule = {
       quota: quota.name,
@@ -58,6 +59,8 @@ export class Allowance {
       keep,
       ledger: undefined,
     }
+    if (quota.rollover) rule.rollover = { ...quota.rollover, length: averageLength(schedule!) }
+    if (quota.lowBalance.length > 0) rule.lowBalance = quota.lowBalance
     return setWindow(rule, quota.journaled ? this.#label(rule) : undefined, now)
   }
 

@@ -80,7 +80,8 @@ export function countedAs(quota: Quota, counting: string): Quota {
   if (counting === quota.counting) return quota
   const [mode, window, timeZone] = counting.split(' ') as [Mode, string?, string?]
   const span = parseSpan(window) ?? MODES[mode].defaultSpan
-  return createQuota({ ...quota, declared: true, mode, span, timeZone })
+  const old = createQuota({ ...quota, declared: true, mode, span, timeZone })
+  return hasPeriods(old) ? old : { ...old, rollover: undefined, distinct: undefined }
 }
 
 /** Only a tenant's own counter can have credits. */

@@ -7,6 +7,7 @@ import { StoreClient } from '../client/store_client.js'
 import { StoreClock } from '../client/store_clock.js'
 import { BackgroundTasks } from '../core/background_tasks.js'
 import { detached } from '../core/detached.js'
+import { withPools } from '../core/entries.js'
 import type { Reporter } from '../core/reporter.js'
 import { Upgrade } from '../format1/upgrade.js'
 import { Ledger } from '../ledger/ledger.js'
@@ -98,7 +99,7 @@ function build(environment: Environment): Components {
     sent,
     // Usage that another process saved can name a quota that this config does not have.
     onDelivered: (entries, outcome) =>
-      entries.every(({ rule }) => plans.quotas.has(rule.quota)) &&
+      withPools(entries).every(({ rule }) => plans.quotas.has(rule.quota)) &&
       observer.charged(entries, outcome),
   })
   if (store.retention) {

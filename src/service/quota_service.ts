@@ -9,6 +9,7 @@ import type {
   Decision,
   Duration,
   FeatureName,
+  Grant,
   GrantOptions,
   HistoryOptions,
   HistoryPoint,
@@ -26,6 +27,7 @@ import { wait } from '../core/wait.js'
 import type { BillingRow, ExportOptions } from '../ledger/billing_export.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
+import { listGrants } from '../usage/grant_list.js'
 import { parseLease } from '../usage/leases.js'
 import { QuotaRequest, requestedAmount, requestedAmounts } from '../usage/quota_request.js'
 import type { Receipt, ReceiptKind } from '../usage/receipts.js'
@@ -330,6 +332,16 @@ export class QuotaService {
     options?: ActorOptions
   ): Promise<boolean> {
     return this.#parts.adjustments.revoke(tenant, quota, id, options)
+  }
+
+  /**
+   * The open grants and rolled-over allowance, in the order of spending.
+   *
+   * @example
+   * const [next] = await quotas.grants(tenant, 'credits')
+   */
+  grants(tenant: TenantLike, quota: QuotaName): Promise<Grant[]> {
+    return listGrants(this.#parts, tenant, quota)
   }
 
   /**

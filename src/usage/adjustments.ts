@@ -3,23 +3,27 @@ import { MOST_GRANTS } from '../core/counters/credits.js'
 import { invalidArgument, show } from '../core/errors.js'
 import { QuotaAdjusted } from '../core/events.js'
 import { parseAmount, requireId } from '../core/input.js'
-import { keyPart, markerKey } from '../core/keys.js'
+import { keyPart } from '../core/keys.js'
 import { checkOptions } from '../core/method_options.js'
 import { NEVER, type Operation, type Outcome } from '../core/operations.js'
+import { functionOptions } from '../core/options.js'
 import { overflowError } from '../core/overflow.js'
 import { requireTime } from '../core/parsers/date.js'
 import { TenantKey } from '../core/tenant_key.js'
-import type { ActorOptions, GrantOptions, ReadOptions } from '../core/types.js'
+import type { ActorOptions, CommitOptions, GrantOptions, ReadOptions } from '../core/types.js'
 import { DAY, spanLength } from '../core/windows/duration.js'
 import type { Allowance } from '../plans/allowance.js'
-import { takesCredits, type Quota } from '../plans/quota.js'
+import type { Quota } from '../plans/quota.js'
+import { checkDimensions } from './dimensions.js'
+import { creditable, grantKey, grantMemo } from './grant_list.js'
 import type { UsageParts } from './parts.js'
+import { costOf, setDimensions, setDraw } from './pricing.js'
 import { QuotaEntry } from './quota_entry.js'
 import { resetTargets } from './reset_targets.js'
 import { subjectFor } from './subjects.js'
 import type { UsageReader } from './usage_reader.js'
 
-type ChangeOptions = ReadOptions & ActorOptions
+type ChangeOptions = ReadOptions & CommitOptions & ActorOptions
 
 type Parts = Pick<
   UsageParts,
@@ -73,9 +77,16 @@ export class Adjustments {
     if (quota.traits.countsLeases) {
       throw invalidArgument(`"${quota.name}" counts leases, so its usage cannot be set`)
     }
-    const { tenantKey, now, allowances } = await this.#prepare(tenant, [quota], options)
+    checkDimensions(options?.dimensions, [{ quota }])
+    const quotas = quota.draws ? [quota, quota.draws.pool] : [quota]
+    const { tenantKey, now, allowances } = await this.#prepare(tenant, quotas, options)
     const subject = subjectFor({ ...quota, optional: false }, options?.subjects) ?? undefined
     const entry = new QuotaEntry(allowances[0].gauge, tenantKey, subject, amount, 0, now)
+    if (quota.draws) {
+      const pool = new QuotaEntry(allowances[1], tenantKey, undefined, 0, 0, now)
+      setDraw(entry, pool, await this.#costOfSetting(entry, tenant, options), quota.draws.per)
+    }
+    setDimensions(entry, options)
 
     const operation: Operation = { type: 'set', shard: entry.shard, entries: [entry] }
     // Apps keep a snapshot up to date as they work. That is not worth an audit record.
@@ -139,7 +150,7 @@ export class Adjustments {
     options: GrantOptions
   ): Promise<boolean> {
     checkOptions('grant', options)
-    const quota = this.#creditable(name)
+    const quota = creditable(this.#parts.plans.quota(name))
     const amount = parseAmount(value, quota.name)
     const given = options?.expiresAt ?? undefined
     const expiresAt = given === undefined ? NEVER : requireTime(given, '"expiresAt"')
@@ -156,16 +167,25 @@ export class Adjustments {
     options?: ActorOptions
   ): Promise<boolean> {
     checkOptions('revoke', options)
-    return this.#credit('revoke', tenant, this.#creditable(name), 0, NEVER, { ...options, id })
+    return this.#credit('revoke', tenant, creditable(this.#parts.plans.quota(name)), 0, NEVER, {
+      ...options,
+      id,
+    })
   }
 
-  #creditable(name: unknown): Quota {
-    const quota = this.#parts.plans.quota(name)
-    if (takesCredits(quota)) return quota
-    throw invalidArgument(
-      `"${quota.name}" cannot have credits: they are for a tenant's own rolling-day, ` +
-        'fixed-window and billing-period quotas'
-    )
+  /** Lowering usage returns what was paid, so it needs no price. */
+  async #costOfSetting(
+    { quota, amount }: QuotaEntry,
+    tenant: unknown,
+    options?: ChangeOptions
+  ): Promise<number> {
+    try {
+      return costOf(quota, tenant, options)
+    } catch (error) {
+      const { usage } = await this.#parts.reader.read('getUsage', tenant, [quota])
+      if (amount <= usage[quota.name]) return 0
+      throw error
+    }
   }
 
   async #credit(
@@ -177,17 +197,29 @@ export class Adjustments {
     options: GrantOptions
   ): Promise<boolean> {
     const given = requireId(options?.id, "A grant's id")
+    const coversOverage = functionOptions(type, options).flag('coversOverage')
     const { tenantKey, now, allowances } = await this.#prepare(tenant, [quota])
     const id = keyPart(given)
     const { shard } = tenantKey
     const entries = [new QuotaEntry(allowances[0], tenantKey, undefined, amount, 0, now)]
-    const key = markerKey(shard, 'grant', `${keyPart(quota.name)}:${tenantKey.part}:${id}`)
+    const key = grantKey(entries[0], id)
 
     const audit = this.#parts.audit(type, entries, options.actor, {
       grantId: given,
       expiresAt: expiresAt === NEVER ? undefined : expiresAt,
     })
-    const operation: Operation = { type, shard, entries, key, id, expiresAt, audit }
+    const memo = grantMemo(amount, given)
+    const operation: Operation = {
+      type,
+      shard,
+      entries,
+      key,
+      id,
+      expiresAt,
+      memo,
+      coversOverage,
+      audit,
+    }
     const { verdict } = await this.#sendDurably(type, tenantKey, operation, ({ readings }) =>
       this.#announce(type, tenantKey, quota.name, Math.abs(readings[0].moved), options)
     )

@@ -9,13 +9,14 @@ import { TenantKey } from '../core/tenant_key.js'
 import type { MaybePromise } from '../core/types.js'
 import type { Entitlement } from '../plans/limit_resolver.js'
 import { AdmissionResult } from './admission_result.js'
-import { checkDimensions, encodeDimensions } from './dimensions.js'
+import { checkDimensions } from './dimensions.js'
 import { idempotencyClaim, idempotencyKey, replayedResult } from './idempotency.js'
 import type { UsageParts } from './parts.js'
 import { parsePastTime } from './past_time.js'
+import { costOf, distinctKey, setDimensions, setDraw, withPoolQuotas } from './pricing.js'
 import { QuotaEntry } from './quota_entry.js'
 import { NewCharge, type QuotaRequest } from './quota_request.js'
-import { subjectFor } from './subjects.js'
+import { namedSubject, subjectFor } from './subjects.js'
 import { endsCall, prepareTrial } from './waiting/trial.js'
 
 type Parts = Pick<
@@ -47,16 +48,17 @@ export class Admission {
     const tenant = TenantKey.of(request.tenant)
     const { amounts, options, plan, policy, trial } = request
     if (options?.dimensions !== undefined) checkDimensions(options.dimensions, amounts)
-    let entitlement = resolver.resolve(request.tenant, amounts, options?.subjects, plan)
+    let entitlement = resolver.resolve(
+      request.tenant,
+      withPoolQuotas(amounts),
+      options?.subjects,
+      plan
+    )
     if (entitlement instanceof Promise) entitlement = await entitlement
 
     const now = clock.now()
     const happenedAt = options?.at === undefined ? undefined : parsePastTime(options.at, now)
     const entries = this.#entries(request, tenant, entitlement, happenedAt ?? now)
-    for (const entry of entries) {
-      if (entry.quota.dimensions.length > 0)
-        entry.dimensions = encodeDimensions(entry.quota, options)
-    }
     let result = new AdmissionResult(receipts, tenant, entries, NO_READINGS, now)
     if (happenedAt !== undefined) result.happenedAt = happenedAt
     result.key = idempotencyKey(request, tenant)
@@ -77,6 +79,7 @@ export class Admission {
       result.at = reply.at
       result.sharedAt = reply.sharedAt
       if (reply.verdict !== 'applied') result = this.#notApplied(request, result, reply, failsOpen)
+      result.addPools(now)
       // Local counts would misread a block, or take a key for admitted.
       if (isAltered && !endsCall(trial, result)) return result as T
       if (happenedAt === undefined) localCounts?.learnFromCharge(operation, reply)
@@ -100,21 +103,44 @@ export class Admission {
       const allowance = this.#parts.resolver.allowance(entitlement, quota)
       const { countsLeases } = quota.traits
 
-      if (request.lowers)
-        return new QuotaEntry(allowance.gauge, tenant, subject, 0 - amount, 0, now)
-      if (request.reserves || (request.lease && countsLeases)) {
-        return new QuotaEntry(allowance, tenant, subject, 0, amount, now)
-      }
-      if (countsLeases && request.enforcement !== 'check') {
+      const holds = request.reserves || (request.lease && countsLeases)
+      if (countsLeases && !holds && request.enforcement !== 'check') {
         throw invalidArgument(
           `"${quota.name}" counts operations in flight: use reserve, withReservation or enforceQuota`
         )
       }
-      return new QuotaEntry(allowance, tenant, subject, amount, 0, now)
+      const entry = request.lowers
+        ? new QuotaEntry(allowance.gauge, tenant, subject, 0 - amount, 0, now)
+        : new QuotaEntry(allowance, tenant, subject, holds ? 0 : amount, holds ? amount : 0, now)
+      const isPlain = !quota.draws && !quota.distinct && quota.dimensions.length === 0
+      return isPlain ? entry : this.#priced(entry, request, tenant, entitlement, now)
     })
     return entries.every((entry) => entry !== null)
       ? entries
       : entries.filter((entry) => entry !== null)
+  }
+
+  /** `null` for an optional quota whose distinct subject the call lacks. */
+  #priced(
+    entry: QuotaEntry,
+    { tenant, options }: QuotaRequest,
+    tenantKey: TenantKey,
+    entitlement: Entitlement,
+    now: number
+  ): QuotaEntry | null {
+    const { quota } = entry
+    if (quota.distinct) {
+      const subject = namedSubject(quota, quota.distinct, options?.subjects)
+      if (subject === null) return null
+      entry.distinct = distinctKey(entry, subject)
+    }
+    if (quota.draws) {
+      const allowance = this.#parts.resolver.allowance(entitlement, quota.draws.pool)
+      const pool = new QuotaEntry(allowance, tenantKey, undefined, 0, 0, now)
+      setDraw(entry, pool, costOf(quota, tenant, options), quota.draws.per)
+    }
+    setDimensions(entry, options)
+    return entry
   }
 
   #operation(request: QuotaRequest, result: AdmissionResult): ChargeOperation {

@@ -3,13 +3,15 @@ import { NEVER, type Entry, type Reading } from '../core/operations.js'
 import type { TenantKey } from '../core/tenant_key.js'
 import type { Decision, QuotaStatus } from '../core/types.js'
 import { CREATE_ID, defineLazyId } from './lazy_id.js'
+import { hasDraw, withPoolReadings } from './pool_readings.js'
 import type { QuotaEntry } from './quota_entry.js'
 import type { Receipt, Receipts } from './receipts.js'
 import { retryTime, toStatus } from './status.js'
 
 /** The units of an entry's hold that the limit or credits had room for. */
-function guaranteedUnits({ rule, held }: Entry, reading: Reading | undefined): number {
+function guaranteedUnits({ rule, held, draw }: Entry, reading: Reading | undefined): number {
   if (!reading || held === 0) return 0
+  if (draw) return reading.moved
   const room = Math.max(0, rule.limit - reading.used + reading.covered) + reading.credits
   return Math.min(held, Math.max(0, room - (reading.held - held)))
 }
@@ -58,7 +60,9 @@ class PublicDecision implements Decision {
 export class AdmissionResult {
   readonly receipts: Receipts
   readonly tenant: TenantKey
-  readonly entries: QuotaEntry[]
+  /** The first `named` are the call's own. Once it is decided, the pools that they draw on follow. */
+  entries: QuotaEntry[]
+  readonly named: number
   /**
    * One for each entry, or `undefined` where the store was unreachable. A degraded refusal has this
    * process's own.
@@ -88,8 +92,16 @@ export class AdmissionResult {
     this.receipts = receipts
     this.tenant = tenant
     this.entries = entries
+    this.named = entries.length
     this.readings = readings
     this.at = at
+  }
+
+  addPools(now: number): this {
+    if (!this.entries.some(hasDraw)) return this
+    const priced = (pool: QuotaEntry, amount: number, held: number): QuotaEntry =>
+      pool.with(this.tenant, amount, held, this.happenedAt ?? (this.replayed ? this.at : now))
+    return Object.assign(this, withPoolReadings(this.entries, this.readings, priced))
   }
 
   get decision(): Decision {
@@ -97,7 +109,7 @@ export class AdmissionResult {
   }
 
   get receipt(): Receipt {
-    const items = this.entries.map((entry, index) => ({
+    const items = this.entries.slice(0, this.named).map((entry, index) => ({
       entry,
       at: this.happenedAt ?? ((entry.quota.shared && this.sharedAt) || this.at),
       guaranteed: guaranteedUnits(entry, this.readings[index]),

@@ -1,19 +1,19 @@
 import type { ShardGroup } from '../client/coordinator.js'
 import { Unanswered } from '../client/unanswered.js'
-import { LATE_COMMIT } from '../core/counters/apply_operation.js'
+import { LATE_COMMIT } from '../core/counters/leases.js'
 import { detached } from '../core/detached.js'
 import { entryWith } from '../core/entries.js'
 import { invalidArgument, quoteAll, show } from '../core/errors.js'
 import { digest, leaseKey, markerKey } from '../core/keys.js'
-import type { Entry, Operation, SettleOperation } from '../core/operations.js'
+import type { Operation, SettleOperation } from '../core/operations.js'
 import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import type { CommitOptions } from '../core/types.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import { AdmissionResult } from './admission_result.js'
-import { checkDimensions, encodeDimensions } from './dimensions.js'
+import { actualCost, commitEntry } from './commit_entry.js'
+import { checkDimensions } from './dimensions.js'
 import type { UsageParts } from './parts.js'
 import type { PresentLimits } from './present_limits.js'
-import { QuotaEntry } from './quota_entry.js'
 import type { RequestedAmount } from './quota_request.js'
 import type { Receipt, ReceiptItem } from './receipts.js'
 import { createRefusal } from './refusal.js'
@@ -40,13 +40,8 @@ export function keepAlive(renew: () => Promise<unknown>, lease: number): () => v
   return () => clearInterval(timer)
 }
 
-function definedOnly(values: object | undefined): object {
-  return Object.fromEntries(Object.entries(values ?? {}).filter(([, value]) => value !== undefined))
-}
-
-function actualCost({ quota, held }: QuotaEntry, actual: RequestedAmount[]): number {
-  if (quota.traits.countsLeases) return 0
-  return actual.find((one) => one.quota.name === quota.name)?.amount ?? held
+function followsSubscription({ entry: { quota, draw } }: ReceiptItem): boolean {
+  return !!(quota.traits.followsSubscription || draw?.pool.quota.traits.followsSubscription)
 }
 
 /** Commits, releases and extends what a request holds. */
@@ -77,33 +72,14 @@ export class Leases {
     const present = await this.#presentLimits(receipt, access, actual, tenant)
     const now = client.clock.now()
 
-    const toEntry = (item: ReceiptItem): Entry => {
-      const reserved = item.entry
-      const allowance = present?.allowances.get(reserved) ?? reserved.allowance
-      // After a change to a mode of another family, the hold is in another balance. It lapses there.
-      const isHeld =
-        !wasUnanswered(item) && allowance.quota.traits.family === reserved.quota.traits.family
-      const cost = actualCost(reserved, actual)
-      const entry = new QuotaEntry(
-        allowance,
-        receipt.tenant,
-        reserved.subject,
-        cost,
-        isHeld ? reserved.held : 0,
-        now
-      )
-      const values = { ...JSON.parse(reserved.dimensions ?? '{}'), ...definedOnly(dimensions) }
-      entry.dimensions = encodeDimensions(entry.quota, { dimensions: values })
-      entry.guaranteed = Math.min(item.guaranteed, cost)
-      entry.unchecked = wasUnanswered(item) ? Math.min(reserved.held, cost) : 0
-      return entry
-    }
+    const { allowances, tenant: found = tenant } = present ?? {}
+    const commit = { receipt, actual, allowances, dimensions, tenant: found, now }
 
     const operations = this.#groups(receipt).map((group): Operation => {
       const { shard, items } = group
       const reservedAt = items[0].at
       const usage = {
-        entries: items.map(toEntry),
+        entries: items.map((item) => commitEntry(item, commit)),
         reservedAt,
         limitsAt: present?.confirmed ? undefined : reservedAt,
       }
@@ -151,16 +127,14 @@ export class Leases {
     let unanswered: Unanswered | undefined
     for (const { shard, items } of this.#groups(receipt)) {
       if (wasUnanswered(items[0])) continue
-      const entries = items.map(
-        ({ entry }) => new QuotaEntry(entry.allowance, tenant, entry.subject, 0, entry.held, now)
-      )
+      const entries = items.map(({ entry }) => entry.with(tenant, 0, entry.held, now))
       const lease = { key: leaseKey(shard, nonce), duration }
       const reply = await client.send({ type: 'extend', shard, entries, lease, revive }, now)
 
       if (reply.verdict === 'refused') {
         const result = new AdmissionResult(receipts, tenant, entries, reply.readings, reply.at)
         result.allowed = result.wrote = false
-        throw createRefusal(result, refusalStyle)
+        throw createRefusal(result.addPools(now), refusalStyle)
       }
       if (reply.verdict === 'applied') now = reply.at
       else if (!(reply instanceof Unanswered)) return
@@ -183,10 +157,13 @@ export class Leases {
     const judged = receipt.items.filter(
       ({ entry: { quota } }) => !quota.shared && quota.traits.takesCredits
     )
-    const mayCost = ({ entry, guaranteed, used }: ReceiptItem): boolean =>
-      actualCost(entry, actual) > Math.min(guaranteed, entry.rule.limit - used)
+    const mayCost = ({ entry, guaranteed, used, pool }: ReceiptItem): boolean => {
+      const { draw, rule } = entry
+      const inPool = draw ? ((draw.pool.rule.limit - pool!.used) * draw.per) / draw.cost || 0 : 0
+      return actualCost(entry, actual) > Math.min(guaranteed, Math.max(rule.limit - used, inPool))
+    }
     const reloads = judged.length > 0 && (access === 'anyone' || judged.some(mayCost))
-    const asks = reloads || judged.some(({ entry }) => entry.quota.traits.followsSubscription)
+    const asks = reloads || judged.some(followsSubscription)
     return asks ? this.#parts.presentLimits.find(receipt, tenant, reloads) : undefined
   }
 

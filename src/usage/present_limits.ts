@@ -10,7 +10,7 @@ import type { Receipt } from './receipts.js'
 export type FindTenant = (id: string) => MaybePromise<AnyTenant | Nothing>
 
 /** `confirmed` is false where the allowances may be no newer than the reservation. */
-type Found = { allowances: Map<QuotaEntry, Allowance>; confirmed: boolean }
+type Found = { allowances: Map<QuotaEntry, Allowance>; confirmed: boolean; tenant: unknown }
 
 /**
  * Finds the limits and the period that a commit is judged by. A plan can change while a job runs,
@@ -40,7 +40,9 @@ export class PresentLimits {
     const tenant = loaded ?? known
     if (!tenant) return
 
-    const entries = receipt.items.map(({ entry }) => entry)
+    const entries = receipt.items.flatMap(({ entry }) =>
+      entry.draw ? [entry, entry.draw.pool] : entry
+    )
     const present = entries.map(({ quota }) => ({ quota: this.#plans.quota(quota.name) }))
     const subjects: Record<string, string | undefined> = {}
     for (const { quota, subject } of entries) if (quota.subject) subjects[quota.subject] = subject
@@ -54,7 +56,7 @@ export class PresentLimits {
       )
       const differs = ([{ allowance }, other]: [QuotaEntry, Allowance]): boolean =>
         allowance !== other && !isDeepStrictEqual(allowance.terms, other.terms)
-      return { allowances, confirmed: !!loaded || [...allowances].some(differs) }
+      return { allowances, tenant, confirmed: !!loaded || [...allowances].some(differs) }
     } catch (error) {
       this.#reporter.failure("A commit could not find its tenant's present limits", error)
     }

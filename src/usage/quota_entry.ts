@@ -1,6 +1,6 @@
 import { invalidArgument } from '../core/errors.js'
 import { isHashed, keyPart } from '../core/keys.js'
-import type { Entry, Rule } from '../core/operations.js'
+import type { Draw, Entry, Rule } from '../core/operations.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { TenantId } from '../core/types.js'
 import { Allowance } from '../plans/allowance.js'
@@ -21,6 +21,8 @@ export class QuotaEntry implements Entry {
   declare guaranteed?: number
   declare unchecked?: number
   declare dimensions?: string
+  declare distinct?: string
+  declare draw?: Draw & { pool: QuotaEntry }
   #allowance: Allowance
 
   constructor(
@@ -51,6 +53,16 @@ export class QuotaEntry implements Entry {
     this.amount = amount
     this.held = held
     this.#allowance = allowance
+  }
+
+  /** The same with other amounts, in the window of `now`. */
+  with(tenant: TenantKey, amount: number, held: number, now: number): QuotaEntry {
+    const { dimensions, distinct, draw } = this
+    const entry = new QuotaEntry(this.#allowance, tenant, this.subject, amount, held, now)
+    if (dimensions) entry.dimensions = dimensions
+    if (distinct) entry.distinct = distinct
+    if (draw) entry.draw = { ...draw, pool: draw.pool.with(tenant, 0, 0, now) }
+    return entry
   }
 
   get allowance(): Allowance {

@@ -65,6 +65,16 @@ function limitItem({ entry, remaining, resetAt, now }: QuotaState): string {
   return resetAt ? `${item};t=${Math.ceil((resetAt - now) / 1000)}` : item
 }
 
+/** A quota that draws on a pool is shown until its own allowance is spent, and then the pool is. */
+function isShown({ entries, readings, named }: AdmissionResult, index: number): boolean {
+  const [entry, reading] = [entries[index], readings[index]!]
+  if (reading.retryAt > 0) return true
+  if (entry.draw) return remainingUnits(entry, reading) > 0 && !reading.pool?.retryAt
+  const isSpent = (one: QuotaEntry, at: number): boolean =>
+    one.draw?.pool.quota === entry.quota && remainingUnits(one, readings[at]!) === 0
+  return index < named || entries.some(isSpent)
+}
+
 /** Describes all of a request's results so far. Unlimited quotas are left out. */
 export function writeHeaders(
   { response }: HttpContext,
@@ -73,7 +83,8 @@ export function writeHeaders(
 ): void {
   if (!style) return
   let states: QuotaState[] = []
-  for (const { entries, readings, at } of results) {
+  for (const result of results) {
+    const { entries, readings, at } = result
     if (states.length > 0) {
       states = states.filter(
         ({ entry }) => !entries.some((one) => counterKey(one) === counterKey(entry))
@@ -81,7 +92,7 @@ export function writeHeaders(
     }
     for (let index = 0; index < entries.length; index++) {
       const reading = readings[index]
-      if (reading && entries[index].rule.limit < Infinity)
+      if (reading && entries[index].rule.limit < Infinity && isShown(result, index))
         states.push(toState(entries[index], reading, at))
     }
   }

@@ -36,7 +36,11 @@ export type PackedEntry = [
   limit: number | null,
   terms?: Terms | null,
   counting?: string,
-  pricing?: { dimensions?: string },
+  pricing?: {
+    dimensions?: string
+    distinct?: string
+    draw?: [PackedEntry, cost: number, per: number]
+  },
 ]
 
 export type PackedItem = [
@@ -46,6 +50,7 @@ export type PackedItem = [
   paid: Credits[],
   used: number,
   guaranteed: number,
+  pool?: Origin,
 ]
 
 export type PackedReceipt = [
@@ -65,7 +70,7 @@ export type Signer = {
 const PREFIXES = { decision: 'qd2_', reservation: 'qr2_' }
 
 export function packEntry(entry: QuotaEntry): PackedEntry {
-  const { quota, subject, amount, held, allowance, dimensions } = entry
+  const { quota, subject, amount, held, allowance, dimensions, distinct } = entry
   const { terms } = allowance
   const more = terms.grace > 0 || terms.rate !== terms.limit || terms.schedule ? terms : null
   const packed: PackedEntry = [
@@ -77,7 +82,9 @@ export function packEntry(entry: QuotaEntry): PackedEntry {
     more,
     quota.counting,
   ]
-  if (dimensions) packed.push({ dimensions })
+  const draw =
+    entry.draw && ([packEntry(entry.draw.pool), entry.draw.cost, entry.draw.per] as const)
+  if (dimensions || distinct || draw) packed[7] = { dimensions, distinct, draw: draw && [...draw] }
   return packed
 }
 
@@ -102,14 +109,11 @@ export class Receipts {
   }
 
   encode(kind: ReceiptKind, { nonce, tenant, key, items, isPrivate }: Receipt): string {
-    const packed = items.map(({ entry, at, generation, paid, used, guaranteed }): PackedItem => [
-      packEntry(entry),
-      at,
-      generation,
-      paid,
-      used,
-      guaranteed,
-    ])
+    const packed = items.map(({ entry, at, generation, paid, used, guaranteed, pool }) => {
+      const item: PackedItem = [packEntry(entry), at, generation, paid, used, guaranteed]
+      if (pool) item[6] = pool
+      return item
+    })
     const id = typeof tenant.id === 'bigint' ? String(tenant.id) : tenant.id
     const receipt: PackedReceipt = [nonce, id, key ?? null, packed]
     if (isPrivate) receipt[4] = true
@@ -131,10 +135,12 @@ export class Receipts {
   unpack([nonce, id, key, packed, isPrivate]: PackedReceipt): Receipt {
     const tenant = new TenantKey(id)
     const exists = ([[quota]]: PackedItem): boolean => this.#plans.quotas.has(quota)
-    const items = packed.filter(exists).map(([one, at, generation, paid, used, guaranteed]) => {
-      const entry = this.unpackEntry(one, tenant, at)
-      return { entry, at, generation, paid, used, guaranteed }
-    })
+    const items = packed
+      .filter(exists)
+      .map(([one, at, generation, paid, used, guaranteed, pool]) => {
+        const entry = this.unpackEntry(one, tenant, at)
+        return { entry, at, generation, paid, used, guaranteed, pool }
+      })
     const removed = packed.filter((one) => !exists(one)).map(([[quota]]) => quota)
     return { nonce, tenant, key: key ?? undefined, items, isPrivate, removed }
   }
@@ -149,7 +155,11 @@ export class Receipts {
       terms
     )
     const entry = new QuotaEntry(allowance, tenant, subject || undefined, amount, held, at)
-    if (pricing?.dimensions) entry.dimensions = pricing.dimensions
+    const { dimensions, distinct, draw } = pricing ?? {}
+    if (dimensions) entry.dimensions = dimensions
+    if (distinct) entry.distinct = distinct
+    if (draw && this.#plans.quotas.has(draw[0][0]))
+      entry.draw = { pool: this.unpackEntry(draw[0], tenant, at), cost: draw[1], per: draw[2] }
     return entry
   }
 }

@@ -1,4 +1,4 @@
-import { LATE_COMMIT } from '../core/counters/apply_operation.js'
+import { LATE_COMMIT } from '../core/counters/leases.js'
 import { checkOptions } from '../core/method_options.js'
 import type {
   Charges,

@@ -1,9 +1,10 @@
 // Seeded operations of every kind, as a store gets them, on a few counters that they all share.
 import { readConfig } from '../../src/config/read_config.js'
-import { entryWith } from '../../src/core/entries.js'
+import { chargeOrigin, entryWith } from '../../src/core/entries.js'
 import { markerKey } from '../../src/core/keys.js'
-import { NEVER, type Outcome } from '../../src/core/operations.js'
+import { BACKDATED, NEVER, type Outcome } from '../../src/core/operations.js'
 import { TenantKey } from '../../src/core/tenant_key.js'
+import { distinctKey } from '../../src/usage/pricing.js'
 import { QuotaEntry } from '../../src/usage/quota_entry.js'
 import { seeded } from '../chaos/workload.js'
 
@@ -21,9 +22,27 @@ const WAYS = {
   userRolling: { per: 'user', blockFor: 90_000 },
   userBilling: { mode: 'billing-period', per: 'user' },
 }
+/** Added to the quotas that can have them. `p` is the pool. */
+const PRICING = [
+  { draws: { from: 'p', cost: 1 } },
+  { draws: { from: 'p', cost: 1 }, lowBalance: [8, 0], dimensions: ['model'] },
+  { draws: { from: 'p', cost: 1 }, rollover: { periods: 2 } },
+  { rollover: { periods: 2, max: 20 }, lowBalance: [10, 3] },
+  { rollover: { periods: 1 }, dimensions: ['model'] },
+  { distinct: 'user' },
+  { distinct: 'user', draws: { from: 'p', cost: 1 } },
+]
+const POOLS = [
+  { lowBalance: [5], dimensions: ['model'] },
+  { mode: 'billing-period', blockFor: 5000 },
+  { mode: 'fixed-window', window: 'day', rollover: { periods: 3, max: 50 }, lowBalance: [9, 0] },
+]
 const STEPS = [0, 0, 0, 1, 999, 8571, 30_000, 60_000, HOUR, 5 * HOUR, 13 * HOUR, DAY, 9 * DAY]
 
-export function operationsFor(seed: number, tenant: string) {
+export const pricedOperationsFor = (seed: number, tenant: string) =>
+  operationsFor(seed, tenant, true)
+
+export function operationsFor(seed: number, tenant: string, isPriced = false) {
   const random = seeded(seed)
   const pick = <T>(items: readonly T[]) => items[random(items.length)]
   const owner = new TenantKey(tenant)
@@ -32,15 +51,20 @@ export function operationsFor(seed: number, tenant: string) {
 
   // Each config has two quotas. Those of a run differ in how they count, as in a deploy.
   const ledger = seed % 4 ? {} : undefined
-  const other = pick(Object.values(WAYS))
-  const first = Object.values(WAYS)[seed % 3 ? pick([0, 3]) : random(10)]
+  const other = pick(isPriced ? [WAYS.day, WAYS.billing, WAYS.rolling] : Object.values(WAYS))
+  const first = Object.values(WAYS)[seed % 3 ? pick(isPriced ? [0, 2, 2, 3] : [0, 3]) : random(10)]
+  function priced(way: any, { rollover, distinct, ...rest }: any) {
+    if (way === WAYS.rolling) return rest
+    return way === WAYS.day || way === WAYS.billing ? { ...way, ...rest, rollover, distinct } : way
+  }
+  const [a, b, p] = isPriced ? [pick(PRICING), pick(PRICING), pick(POOLS)] : [{}, {}, {}]
   const configs = [first, first, first, first, pick(Object.values(WAYS))].map(
     (way) =>
       readConfig({
         ledger,
         subjects: { user: () => null },
-        plans: { defaultPlan: 'only', definitions: { only: { limits: { a: 1, b: 1 } } } },
-        quotas: { a: way, b: other },
+        plans: { defaultPlan: 'only', definitions: { only: { limits: { a: 1, b: 1, p: 1 } } } },
+        quotas: { a: priced(way, a), b: priced(other, b), p },
       }).plans
   )
   // Plain runs stay within what the script's shortcut takes.
@@ -55,16 +79,35 @@ export function operationsFor(seed: number, tenant: string) {
   }
   changeTerms()
 
-  function entry(name: string, amount: number, held: number, at: number) {
+  function entry(name: string, amount: number, held: number, at: number): QuotaEntry {
     const plans = pick(configs)
     const quota = plans.quota(name)
     const allowance = plans.allowanceWith(quota, random(8) ? terms[0] : pick(terms))
-    return new QuotaEntry(allowance, owner, quota.subject && pick(['x', 'y']), amount, held, at)
+    const subject = quota.subject && pick(['x', 'y'])
+    const one = new QuotaEntry(allowance, owner, subject, amount, held, at)
+    if (quota.distinct) one.distinct = distinctKey(one, pick(['x', 'y', 'z', 'zz']))
+    if (quota.dimensions.length > 0) one.dimensions = pick([undefined, '{"model":"é\\t"}'])
+    if (quota.draws) {
+      const [cost, per] = pick([
+        [1, 1],
+        [3, 10],
+        [7, 10],
+        [2, 1],
+        [0, 1],
+      ])
+      one.draw = { pool: entry('p', 0, 0, at), cost, per }
+    }
+    return one
   }
+
+  // Direct changes have no distinct subject, and only `set` has a pool.
+  const whole = (one: QuotaEntry) => Object.assign(one, { distinct: undefined })
+  const alone = (one: QuotaEntry) => Object.assign(whole(one), { draw: undefined })
 
   let serial = 0
   const key = (kind: any, name: unknown = ++serial) => markerKey(shard, kind, `${tenant}.${name}`)
-  const names = () => pick([['a'], ['a'], ['a'], ['b'], ['a', 'b']])
+  const withPool = isPriced ? [['p'], ['p', 'b', 'a']] : []
+  const names = () => pick([['a'], ['a'], ['a'], ['b'], ['a', 'b'], ...withPool])
   const amount = () => pick([1, 1, 1, 2, 3, 5, 8, 30])
   const charged: { operation: any; outcome: Outcome }[] = []
   const leased: typeof charged = []
@@ -77,7 +120,7 @@ export function operationsFor(seed: number, tenant: string) {
   const KINDS: Record<string, () => any> = {
     enforce: () => charge('enforce'),
     force: () => charge('force'),
-    check: () => charge('check'),
+    check: () => ({ ...charge('check'), listsGrants: isPriced && !random(2) }),
     keyed() {
       const operation = charge('enforce')
       const claim = {
@@ -97,7 +140,13 @@ export function operationsFor(seed: number, tenant: string) {
       const at = now - pick(STEPS)
       const entries = names().map((name) => entry(name, amount(), 0, at))
       const unchecked = entries.map((one) => ({ ...one, unchecked: one.amount }))
-      return { type: 'charge', enforcement: 'force', at, entries: pick([entries, unchecked]) }
+      const timing = { at, limitsAt: isPriced && random(2) ? BACKDATED : undefined }
+      return {
+        type: 'charge',
+        enforcement: 'force',
+        ...timing,
+        entries: pick([entries, unchecked]),
+      }
     },
     reserve: () => ({
       type: 'charge',
@@ -135,9 +184,10 @@ export function operationsFor(seed: number, tenant: string) {
         type: 'settle',
         at,
         entries: operation.entries.map((one: QuotaEntry) => entryWith(one, 0 - one.amount, 0, at)),
-        origins: outcome.readings.map(({ used, generation, paid }) =>
-          unseen ? { used, generation: -1, paid: [] } : { used, generation, paid }
-        ),
+        origins: outcome.readings.map((reading, index) => ({
+          ...chargeOrigin(operation.entries[index], unseen ? undefined : reading),
+          used: reading.used,
+        })),
         once: { key: key('once'), until: now + DAY },
         frees: idempotency && {
           key: idempotency.key,
@@ -146,9 +196,9 @@ export function operationsFor(seed: number, tenant: string) {
         },
       }
     },
-    set: () => ({ type: 'set', entries: [entry(pick(names()), amount() - 1, 0, now)] }),
+    set: () => ({ type: 'set', entries: [whole(entry(pick(names()), amount() - 1, 0, now))] }),
     reset() {
-      let one = entry(pick(names()), 0, 0, now)
+      let one = alone(entry(pick(names()), 0, 0, now))
       if (one.subject && random(2)) {
         one = new QuotaEntry(one.allowance, owner, undefined, 0, 0, now)
         one.rule = { ...one.rule, kind: 'level', start: 0, end: 0, guessed: false, keep: 800 * DAY }
@@ -156,15 +206,16 @@ export function operationsFor(seed: number, tenant: string) {
       return { type: 'reset', entries: [one], audit: ledger && ['{"tenantId":"t","quota":"a"}'] }
     },
     refresh() {
-      const entries = names().map((name) => entry(name, 0, 0, now))
+      const entries = names().map((name) => alone(entry(name, 0, 0, now)))
       return entries.every(({ rule }) => rule.billed) ? { type: 'refresh', entries } : undefined
     },
     grant() {
-      const [one, id] = [entry(pick(names()), amount(), 0, now), `g${random(6)}`]
+      const [one, id] = [alone(entry(pick(names()), amount(), 0, now)), `g${random(6)}`]
       const expiresAt = pick([NEVER, NEVER, now + 1 + pick(STEPS)])
       const grant = { id, expiresAt, key: key('grant', one.quota.name + id), entries: [one] }
+      const more = isPriced && { coversOverage: !random(2), memo: 'memo' }
       const takesCredits = one.quota.traits.family === 'c' && !one.subject
-      return takesCredits ? { type: random(5) ? 'grant' : 'revoke', ...grant } : undefined
+      return takesCredits ? { type: random(5) ? 'grant' : 'revoke', ...grant, ...more } : undefined
     },
   }
   const common = 'enforce enforce force force check keyed'

@@ -47,6 +47,7 @@ function readPeriod(bytes: Buffer, reader: ByteReader) {
   reader.raw(encode(fields).length)
   const [id, length, used, limit, firstAt, changedAt, overage = 0, hasPaid, ...rare] = fields
   const [start = 0, aliases = [], lastResetAt = 0, generation = 0, cleared = 0, hasCleared] = rare
+  const [prepaid = 0, rolled = [], rolledUsed = 0, rolledCleared = 0] = rare.slice(6)
   const [payments, paid] = [hasPaid, hasCleared].map((is) =>
     is ? readCredits(reader).reverse() : []
   )
@@ -62,6 +63,7 @@ function readPeriod(bytes: Buffer, reader: ByteReader) {
       cleared,
       clearedPayments: paid,
     },
+    ...{ prepaid, rolled, rolledUsed, rolledCleared },
     start: id + start,
     firstAt: firstAt === false ? NEVER : id + firstAt,
   }
@@ -92,7 +94,7 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
 
   if (extra.left > 0) {
     const names = ['generation', 'resets', 'lastResetAt', 'seen', 'blockedUntil', 'blockedCeiling']
-    Object.assign(state, numbers(extra, ...names))
+    Object.assign(state, numbers(extra, ...names), { low: extra.integer(1) })
     const paid = extra.raw(extra.integer(3))
     if (paid.length > 0) state.paid = readCounter(paid, kind, step).plan
   }

@@ -6,6 +6,7 @@ import { keysOf } from '../../src/core/counters/keys_of.js'
 import { MOST_GRANTS, SETTLING_TIME } from '../../src/core/counters/credits.js'
 import { keptUntil } from '../../src/core/counters/periods.js'
 import { emptyBalance, emptyCounter } from '../../src/core/counters/state.js'
+import { withPools } from '../../src/core/entries.js'
 import type { Outcome, Rule } from '../../src/core/operations.js'
 import { Aggregator } from '../../src/ledger/aggregator.js'
 import { toRows } from '../../src/ledger/rows.js'
@@ -14,7 +15,7 @@ import { LoadedRecords } from '../../src/stores/database/records.js'
 import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { largeOperationsFor } from './large_operations.js'
-import { operationsFor } from './raw_operations.js'
+import { operationsFor, pricedOperationsFor } from './raw_operations.js'
 import { readBalance, readCounter, readMarker } from './redis_state.js'
 
 const PREFIX = 'quotas:2:'
@@ -34,7 +35,7 @@ function liveTally(tally: any, rule: Rule, now: number) {
 function liveCounter(state: any = emptyCounter(), rule: Rule, now: number) {
   const { generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling } = state
   return {
-    ...{ generation, resets, lastResetAt, seen },
+    ...{ generation, resets, lastResetAt, seen, low: state.low },
     block: blockedUntil > now && [blockedUntil, blockedCeiling],
     plan: liveTally(state.plan, rule, now),
     paid: rule.kind !== 'bucket' && rule.kind !== 'level' && liveTally(state.paid, rule, now),
@@ -132,7 +133,7 @@ async function compare(
 
       const rules = new Map(
         operations.flatMap((one) =>
-          one.entries.map((entry: any) => [entry.namespace + entry.name, entry.rule])
+          withPools(one.entries).map((entry: any) => [entry.namespace + entry.name, entry.rule])
         )
       )
       const keys = [...new Set(operations.flatMap(keysOf))]
@@ -167,9 +168,9 @@ async function compare(
           if (ours?.expiresAt > now)
             expect(theirs!.expiresAt, where).toBeGreaterThanOrEqual(ours.expiresAt)
         } else if (key[5] === ':') {
-          expect(liveMarker(bytes && readMarker(bytes), now), `${where}, ${key}`).toEqual(
-            liveMarker(ours, now)
-          )
+          // Only Redis notes whether a compensation made a refund's marker, for its redo.
+          const theirs = bytes && { ...readMarker(bytes), ...(key[4] === 'o' && { time: 0 }) }
+          expect(liveMarker(theirs, now), `${where}, ${key}`).toEqual(liveMarker(ours, now))
         }
       }
       outcomes.forEach((outcome, index) => {
@@ -189,6 +190,10 @@ onStores(['redis'], (backend) => {
 
   test('Lua and TypeScript agree, around the shortcut', async () => {
     expect(await compare(backend, false)).toEqual(verdicts)
+  })
+
+  test('Lua and TypeScript agree on pools, rollover, distinct counts and dimensions', async () => {
+    expect(await compare(backend, true, pricedOperationsFor)).toEqual(verdicts)
   })
 
   test('Lua and TypeScript agree on values that are stored in pages', async () => {

@@ -5,17 +5,17 @@ import {
   VERDICTS,
   type ChargeOperation,
   type CreditOperation,
+  type Credits,
   type ExtendOperation,
   type Operation,
+  type Origin,
   type Outcome,
   type RecordOperation,
   type SettleOperation,
   type Slot,
-  type Timing,
 } from '../operations.js'
-import { DAY } from '../windows/duration.js'
-import { lower, refund, reset, setUsage } from './corrections.js'
-import { Counter } from './counter.js'
+import { coverOverage, lower, refund, reset, setUsage, settlePool } from './corrections.js'
+import type { Counter } from './counter.js'
 import {
   MOST_GRANTS,
   SETTLING_TIME,
@@ -24,14 +24,13 @@ import {
   openCredits,
   revokeCredits,
 } from './credits.js'
-import { addHold, dropHold } from './holds.js'
+import { countCalls } from './distinct.js'
+import { dropHolds, startLease, type Context } from './leases.js'
+import { rearmLevels } from './low_balance.js'
+import { openCounters } from './open_counters.js'
+import { planDraw, sparedAt } from './pools.js'
 import type { Marker, Records } from './state.js'
 import * as charges from './charges.js'
-
-/** How long after its lease a reservation can still be committed. */
-export const LATE_COMMIT = DAY
-
-type Context = { records: Records; now: number; counters: Counter[] }
 
 function readMarker({ records, now }: Context, key: string): Marker | undefined {
   const marker = records.get(key)
@@ -46,35 +45,33 @@ function withReadings(verdict: Outcome['verdict'], { counters, now }: Context): 
   return { verdict, at: now, readings: counters.map((counter) => counter.reading()), text: '' }
 }
 
-function startLease({ records, counters }: Context, key: string, lapsesAt: number): void {
-  records.set(key, { time: lapsesAt, expiresAt: lapsesAt + LATE_COMMIT })
-  for (const counter of counters) {
-    const { held } = counter.entry
-    if (held > 0) counter.editBalance((balance) => addHold(balance, [lapsesAt, key, held]))
-  }
-}
-
-function dropHolds({ counters }: Context, key: string, lease: Marker): void {
-  for (const counter of counters) {
-    if (counter.balance.held === 0) continue
-    const { held } = counter.entry
-    counter.editBalance((balance) => dropHold(balance, [lease.time!, key, held]))
-  }
-}
-
 function judge(
-  counters: Counter[],
+  { counters, all }: Context,
   enforcement: ChargeOperation['enforcement']
 ): Outcome['verdict'] {
   let verdict: Outcome['verdict'] = 'applied'
-  for (const counter of counters) {
-    const amount = counter.entry.amount + counter.entry.held
-    if (enforcement !== 'force' && !counter.fits(amount)) {
-      counter.refuse(amount, enforcement === 'enforce')
+  for (const counter of counters) if (counter.pool) planDraw(counter, counter.pool)
+  for (let index = 0; index < all.length; index++) {
+    const counter = all[index]
+    const amount = counter.amount + counter.held + counter.priced
+    const isSpared = counter.isCounted || (amount === 0 && index >= counters.length)
+    if (enforcement !== 'force' && !isSpared && !counter.fits(amount)) {
+      counter.refuse(amount, enforcement === 'enforce', sparedAt(counter, counters))
       verdict = 'refused'
-    } else if (verdict === 'applied' && counter.overflows(amount)) verdict = 'overflow'
+    } else if (verdict === 'applied' && counter.overflows(Math.max(amount, counter.amount))) {
+      verdict = 'overflow'
+    }
   }
   return verdict
+}
+
+/** What follows from the changes to the entries' own counters. */
+function finish({ counters }: Context, origins?: Origin[]): void {
+  for (let index = 0; index < counters.length; index++) {
+    const { entry, pool } = counters[index]
+    if (entry.distinct) countCalls(counters[index])
+    if (pool) settlePool(pool, origins?.[index].pool)
+  }
 }
 
 function charge(operation: ChargeOperation, context: Context): Outcome {
@@ -93,15 +90,16 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
     return { verdict: 'replayed', at: first.time!, readings: first.readings!, text: first.text! }
   }
 
-  const verdict = judge(counters, enforcement)
+  const verdict = judge(context, enforcement)
+  if (operation.listsGrants) for (const counter of counters) counter.paid = counter.openGrants
   if (enforcement === 'check') return withReadings(verdict, context)
   if (verdict !== 'applied') {
-    for (const counter of counters) charges.learnTerms(counter)
+    for (const counter of context.all) charges.learnTerms(counter)
     return withReadings(verdict, context)
   }
 
-  for (const counter of counters) {
-    const { amount, held } = counter.entry
+  for (const counter of context.all) {
+    const { amount, held } = counter
     if (amount > 0) charges.charge(counter, amount)
     else if (amount < 0) lower(counter, -amount)
     else charges.learnTerms(counter)
@@ -110,6 +108,7 @@ function charge(operation: ChargeOperation, context: Context): Outcome {
       charges.journal(counter, now, charges.NOTHING, true)
     }
   }
+  finish(context)
   // A lease that the store lost may have been settled before it is sent again.
   if (lease && !readMarker(context, lease.key)) startLease(context, lease.key, now + lease.duration)
 
@@ -140,7 +139,7 @@ function settle(operation: SettleOperation, context: Context): Outcome {
     records.set(frees.key, owned)
     return noReadings('skipped', now)
   }
-  if (counters.some((counter) => counter.overflows(counter.entry.amount - counter.entry.held))) {
+  if (counters.some((counter) => counter.overflows(counter.amount - counter.held))) {
     return noReadings('overflow', now)
   }
   if (operation.lease) {
@@ -157,17 +156,19 @@ function settle(operation: SettleOperation, context: Context): Outcome {
   }
 
   counters.forEach((counter, index) => {
-    const { amount } = counter.entry
+    const { amount } = counter
     if (amount > 0 && origins) lower(counter, -amount)
     else if (amount > 0) charges.charge(counter, amount)
     else if (amount < 0) refund(counter, -amount, origins![index])
   })
+  finish(context, origins)
   if (owned) records.delete(frees!.key)
   return withReadings('applied', context)
 }
 
 function adjust(context: Context, change: (counter: Counter, amount: number) => void): Outcome {
-  for (const counter of context.counters) change(counter, counter.entry.amount)
+  for (const counter of context.counters) change(counter, counter.amount)
+  finish(context)
   return withReadings('applied', context)
 }
 
@@ -175,14 +176,15 @@ function extend({ lease: { key, duration }, revive }: ExtendOperation, context: 
   const lease = readMarker(context, key)
   const lapsed = !lease || lease.time! <= context.now
   if (!lease?.time || (lapsed && !revive)) return noReadings('skipped', context.now)
-  const verdict = lapsed ? judge(context.counters, 'enforce') : 'applied'
+  const verdict = lapsed ? judge(context, 'enforce') : 'applied'
   if (verdict !== 'applied') return withReadings(verdict, context)
-  dropHolds(context, key, lease)
+  if (!lapsed) dropHolds(context, key, lease)
   startLease(context, key, context.now + duration)
   return withReadings('applied', context)
 }
 
-function credit({ type, key, id, expiresAt }: CreditOperation, context: Context): Outcome {
+function credit(operation: CreditOperation, context: Context): Outcome {
+  const { type, key, id, expiresAt, memo, coversOverage } = operation
   const { records, now } = context
   const [counter] = context.counters
   const { balance, entry } = counter
@@ -199,11 +201,14 @@ function credit({ type, key, id, expiresAt }: CreditOperation, context: Context)
       return noReadings('full', now)
     if (entry.amount > Number.MAX_SAFE_INTEGER - openCredits(balance, now))
       return noReadings('overflow', now)
-    records.set(key, { expiresAt: NEVER })
-    counter.editBalance((own) => addCredits(own, [id, entry.amount, expiresAt, counter.at]))
+    records.set(key, { expiresAt: NEVER, text: memo })
+    const credits: Credits = [id, entry.amount, expiresAt, counter.at]
+    if (coversOverage) credits[1] -= coverOverage(counter, credits)
+    if (credits[1] > 0) counter.editBalance((own) => addCredits(own, credits))
     counter.moved = entry.amount
   }
   charges.learnTerms(counter)
+  rearmLevels(counter)
   return withReadings('applied', context)
 }
 
@@ -249,15 +254,9 @@ function runOnce(operation: Operation, { key, index }: Slot, context: Context): 
 
 /** Applies one operation to a store's records. `lua/apply_operation.lua` is the twin of this file. */
 export function applyOperation(records: Records, operation: Operation, now: number): Outcome {
-  const timing = operation as Operation & Timing
-  const late = timing.at !== undefined
-  for (const { rule } of operation.entries) {
-    if (rule.end === 0) continue
-    if (now < rule.start || (now >= rule.end && !late)) return noReadings('again', now)
-  }
-
-  const counters = operation.entries.map((entry) => new Counter(records, entry, now, timing))
-  const context = { records, now, counters }
+  const context = openCounters(records, operation, now)
+  if (!context) return noReadings('again', now)
+  const { counters } = context
   const { slot } = operation
   const outcome = slot ? runOnce(operation, slot, context) : run(operation, context)
   if (operation.audit && outcome.verdict === 'applied') {

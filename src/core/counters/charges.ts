@@ -3,7 +3,9 @@ import { usageLine, type Split } from '../journal_records.js'
 import { BACKDATED, NEVER } from '../operations.js'
 import type { Counter } from './counter.js'
 import { addPayments, spendCredits, sumCredits } from './credits.js'
+import { announceLevels, rearmLevels } from './low_balance.js'
 import { RENEWAL_GAP, addPeriod, moveWindow, periodAround } from './periods.js'
+import { draw, type Due } from './pools.js'
 import { emptyTally, type Period } from './state.js'
 
 export const NOTHING: Split = { included: 0, credits: 0, overage: 0 }
@@ -54,33 +56,50 @@ function isBeforeReset({ period, state, rule, at, now }: Counter): boolean {
 }
 
 /**
- * Spends what the limit leaves and then credits. The rest is overage, unless it was guaranteed or was
- * admitted past the ceiling and the credits during an outage.
+ * Spends what has rolled over, what the limit leaves, and then credits. A pool pays for the rest.
+ * Without one it is overage, unless it was guaranteed or was admitted past the ceiling and the
+ * credits during an outage.
  */
-function splitCharge(counter: Counter, amount: number, limit: number, counts: boolean): Split {
-  const { rule, entry } = counter
+function splitCharge(counter: Counter, charge: Due, limit: number, counts: boolean): Split {
+  const { rule, balance, period } = counter
+  const { amount, guaranteed, unchecked } = charge
   // Usage that is too old for the rolling day is compared only with other such usage of its day.
-  const planUsage = counts ? counter.planUsage : counter.period!.used
-  const { guaranteed = 0, unchecked = 0 } = entry
-  const allowed = Math.min(amount, Math.max(0, limit - planUsage))
-  if (allowed === amount) return { included: amount, credits: 0, overage: 0 }
+  const planUsage = counts ? counter.planUsage : period!.used
+  // What others hold here, they do not hold in the pool.
+  const yields = counter.pool && balance.held > 0 && counter.at === counter.now
+  const own = yields ? Math.min(amount, counter.room(limit)) : amount
+  const rolled = Math.min(own, counter.rolledLeft)
+  if (rolled > 0) period!.rolledUsed += rolled
+  const allowed = rolled + Math.min(own - rolled, Math.max(0, limit - planUsage))
+  if (allowed === amount) return { included: amount - rolled, credits: rolled, overage: 0 }
 
-  if (counter.balance.grants.length > 0) {
-    counter.paid = counter.editBalance((balance) =>
-      spendCredits(balance, amount - allowed, counter, guaranteed - allowed)
-    )
+  const paid =
+    balance.grants.length > 0
+      ? counter.editBalance((all) =>
+          spendCredits(all, own - allowed, counter, guaranteed - allowed)
+        )
+      : []
+  const unpaid = amount - allowed - sumCredits(paid)
+  if (counter.pool && unpaid > 0) paid.push(draw(counter, openPeriod(counter), unpaid, charge))
+  if (paid.length > 0) {
+    addPayments(openPeriod(counter).payments, paid)
+    counter.paid = [...counter.paid, ...paid]
   }
-  const credits = sumCredits(counter.paid)
+  const credits = sumCredits(paid)
   const grace = Math.max(0, rule.ceiling - rule.limit - Math.max(0, planUsage - limit))
   const pastCeiling = Math.max(0, unchecked - allowed - credits - grace)
   // Overage stays in a rolling day for 24 hours. It must not make the next day's usage overage too.
   const room = counts && rule.billed && rule.kind !== 'period' ? counter.includedRoom(limit) : 0
   const excess = Math.max(0, amount - Math.max(allowed, room) - credits - pastCeiling)
   const overage = rule.billed ? Math.min(excess, amount - guaranteed) : 0
-  return { included: amount - credits - overage, credits, overage }
+  return { included: amount - rolled - credits - overage, credits: rolled + credits, overage }
 }
 
-export function charge(counter: Counter, amount: number): void {
+export function charge(
+  counter: Counter,
+  amount: number,
+  { guaranteed = 0, unchecked = 0 }: Partial<Due> = counter.entry
+): void {
   const { state, rule, algorithm, now, at, clock } = counter
   const isLong = rule.kind === 'period'
   const isCurrent = counter.limitsAt === at
@@ -102,13 +121,11 @@ export function charge(counter: Counter, amount: number): void {
   }
 
   if (!counts) openPeriod(counter)
-  const split = splitCharge(counter, amount, learnTerms(counter), counts)
+  rearmLevels(counter)
+  const terms = { amount, guaranteed, unchecked }
+  const split = splitCharge(counter, terms, learnTerms(counter), counts)
   const { credits, overage } = split
-  if (credits + overage > 0) {
-    const period = openPeriod(counter)
-    period.overage += overage
-    addPayments(period.payments, counter.paid)
-  }
+  if (overage > 0) openPeriod(counter).overage += overage
 
   if (isLong) counter.period!.used += amount
   else if (!counts) counter.period!.used += amount - credits
@@ -117,6 +134,7 @@ export function charge(counter: Counter, amount: number): void {
     if (amount > credits) algorithm.add(state.plan, rule, now, at, amount - credits)
   }
   journal(counter, at, split, isCurrent)
+  announceLevels(counter)
   counter.save()
 }
 

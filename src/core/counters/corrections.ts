@@ -5,13 +5,17 @@ import { DAY, floorTo } from '../windows/duration.js'
 import { amountSince } from './algorithms.js'
 import { NOTHING, charge, journal, learnTerms } from './charges.js'
 import type { Counter } from './counter.js'
-import { addCredits, sumCredits, takePayments } from './credits.js'
+import { addCredits, addPayments, sumCredits, takePayments } from './credits.js'
 import { findPeriod } from './periods.js'
-import type { Period, Tally } from './state.js'
+import { returnDrawn } from './pools.js'
+import { returnRolled } from './rollover.js'
+import { emptyTally, type Period, type Tally } from './state.js'
 
-function returnCredits(counter: Counter, freed: Credits[]): number {
-  if (freed.length === 0) return 0
-  counter.editBalance((balance) => freed.forEach((credits) => addCredits(balance, credits)))
+function returnCredits(counter: Counter, period: Period | undefined, freed: Credits[]): number {
+  for (const credits of freed) {
+    if (returnDrawn(counter, period, credits)) continue
+    counter.editBalance((balance) => addCredits(balance, credits))
+  }
   return sumCredits(freed)
 }
 
@@ -29,7 +33,8 @@ function unbill(
     const payments = cleared ? period.clearedPayments : period.payments
     freed = takePayments(payments, Math.min(amount - overage, mostCredits), own)
   }
-  const credits = returnCredits(counter, freed)
+  const credits =
+    returnCredits(counter, period, freed) + (period ? returnRolled(period, cleared) : 0)
   return { included: amount - overage - credits, credits, overage }
 }
 
@@ -103,6 +108,38 @@ export function refund(counter: Counter, amount: number, { used, generation, pai
   }
   journalDecrease(counter, at, split)
   if (counts || period) counter.save()
+}
+
+/** Charges a pool what has been drawn on it, or refunds it. */
+export function settlePool(pool: Counter, origin?: Origin): void {
+  const { due, state } = pool
+  pool.due = undefined
+  if (!due) return
+  if (due.amount > 0) charge(pool, due.amount, due)
+  if (due.amount < 0)
+    refund(pool, -due.amount, origin ?? { used: 0, generation: state.generation, paid: [] })
+  pool.moved = due.amount
+}
+
+/** Has a new grant pay for the running period's overage. Returns how much that takes. */
+export function coverOverage(
+  counter: Counter,
+  [id, amount, expiresAt, grantedAt]: Credits
+): number {
+  const { state, rule, algorithm, period, now } = counter
+  learnTerms(counter)
+  const covered = Math.min(amount, period?.overage ?? 0)
+  if (!period || covered === 0) return 0
+  period.overage -= covered
+  addPayments(period.payments, [[id, covered, expiresAt, grantedAt]])
+  const moved = rule.kind === 'period' ? 0 : Math.min(covered, counter.planUsage)
+  if (moved > 0) {
+    algorithm.lowerBy!(state.plan, rule, now, moved)
+    algorithm.add((state.paid ??= emptyTally()), rule, now, now, moved)
+  }
+  journal(counter, now, { included: 0, credits: covered, overage: -covered }, true)
+  counter.save()
+  return covered
 }
 
 /** Lowers a level, or raises it again if `amount` is negative. The ledger records no usage. */

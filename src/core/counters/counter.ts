@@ -10,10 +10,19 @@ import {
 } from '../operations.js'
 import { DAY, HOUR, floorTo } from '../windows/duration.js'
 import { ALGORITHMS, amountSince, type Algorithm } from './algorithms.js'
-import { SETTLING_TIME, addPayments, dropDeadGrants, openCredits, sumCredits } from './credits.js'
+import {
+  SETTLING_TIME,
+  addPayments,
+  dropDeadGrants,
+  isOpen,
+  openCredits,
+  sumCredits,
+} from './credits.js'
 import { dropLapsedHolds } from './holds.js'
-import { findPeriod, keptUntil, livePeriods } from './periods.js'
+import { findPeriod, keptUntil, livePeriods, newPeriod } from './periods.js'
+import type { Due } from './pools.js'
 import { fitsAt } from './retry_time.js'
+import { rollOnFrom, rolledGrants, rolledLeft } from './rollover.js'
 import {
   emptyBalance,
   emptyCounter,
@@ -52,6 +61,17 @@ export class Counter {
   /** The time at which the tallies are read. */
   readonly clock: number
 
+  /** The entry's, except where the store works them out: for a distinct subject, and with a pool. */
+  amount: number
+  held: number
+  isCounted = false
+  /** Its pool, the units that it needs from that, and what it has to have room for besides. */
+  pool: Counter | undefined = undefined
+  drawn = 0
+  priced = 0
+  due: Due | undefined = undefined
+
+  low = 0
   retryAt = 0
   moved = 0
   paid = NOTHING_PAID
@@ -71,6 +91,8 @@ export class Counter {
     this.rule = rule
     this.algorithm = ALGORITHMS[rule.kind]
     this.state = state
+    this.amount = entry.amount
+    this.held = entry.held
 
     this.now = this.clock = now
     this.at = Math.min(now, timing.at ?? now)
@@ -118,8 +140,36 @@ export class Counter {
 
   /** The usage that credits paid for. */
   get paidUsage(): number {
-    if (this.rule.kind === 'period') return this.period ? sumCredits(this.period.payments) : 0
+    const { period } = this
+    if (this.rule.kind === 'period')
+      return period ? sumCredits(period.payments) + period.rolledUsed : 0
     return this.state.paid ? this.algorithm.usage(this.state.paid, this.rule, this.clock) : 0
+  }
+
+  /** The period, or how it would start. Rolled-over allowance is there before its first charge. */
+  get #periodOrNew(): Period | undefined {
+    const { period, rule, state, at } = this
+    return period ?? (rule.rollover && newPeriod(state, rule, at, at))
+  }
+
+  get rolledLeft(): number {
+    const period = this.#periodOrNew
+    return period?.rolled.length ? rolledLeft(period) : 0
+  }
+
+  get credits(): number {
+    return openCredits(this.balance, this.now) + this.rolledLeft
+  }
+
+  get openGrants(): Credits[] {
+    const period = this.#periodOrNew
+    const grants = this.balance.grants.filter((grant) => isOpen(grant, this.now))
+    return [...(period ? rolledGrants(period, this.rule) : []), ...structuredClone(grants)]
+  }
+
+  /** What a limit and the credits leave, after the holds. */
+  room(limit: number): number {
+    return Math.max(0, Math.max(0, limit - this.planUsage) - this.balance.held + this.credits)
   }
 
   /** How much of the period's overage fits under the rule's limit. */
@@ -149,17 +199,15 @@ export class Counter {
 
   fits(amount: number): boolean {
     if (this.#blockedUntil > this.now) return false
-    const room = Math.max(0, this.rule.ceiling - this.planUsage)
-    const { balance } = this
-    return amount === 0 || amount <= room - balance.held + openCredits(balance, this.now)
+    return amount <= this.room(this.rule.ceiling)
   }
 
   overflows(amount: number): boolean {
     return amount > Number.MAX_SAFE_INTEGER - this.planUsage - this.paidUsage - this.balance.held
   }
 
-  /** Sets `retryAt`, and starts a block if the rule has one. */
-  refuse(amount: number, writes: boolean): void {
+  /** Sets `retryAt`, and starts a block if the rule has one. From `sparedAt`, no room is needed. */
+  refuse(amount: number, writes: boolean, sparedAt: number): void {
     let blockedUntil = this.#blockedUntil
     if (this.rule.blockFor > 0 && blockedUntil <= this.now) {
       blockedUntil = this.now + this.rule.blockFor
@@ -169,7 +217,8 @@ export class Counter {
         this.save()
       }
     }
-    this.retryAt = Math.max(blockedUntil, amount > 0 ? fitsAt(this, amount) : 0, this.now + 1)
+    const time = amount > 0 ? Math.min(sparedAt, fitsAt(this, amount)) : 0
+    this.retryAt = Math.max(blockedUntil, time, this.now + 1)
   }
 
   /** If the rule's window is a guess, the end of the stored period that it was matched with. */
@@ -198,7 +247,8 @@ export class Counter {
     for (const period of periods) {
       addPayments(period.clearedPayments, period.payments)
       period.cleared += period.used
-      period.used = period.overage = 0
+      period.rolledCleared += period.rolledUsed
+      period.used = period.overage = period.rolledUsed = 0
       period.payments = []
       period.lastResetAt = at
       period.generation = this.state.generation
@@ -216,6 +266,9 @@ export class Counter {
     if (state.periods) {
       for (const period of state.periods) expiresAt = Math.max(expiresAt, keptUntil(period, rule))
     }
+    if (rule.rollover && this.period) rollOnFrom(this.period, state.periods!, rule)
+    // Idle periods roll over too, however long it is until the next charge.
+    if (rule.rollover) expiresAt = NEVER
     state.expiresAt = Math.min(NEVER, Math.max(expiresAt, state.blockedUntil))
     if (state.expiresAt > now) this.#counters.set(entry.name, state)
     else this.#counters.delete(entry.name)
@@ -241,11 +294,11 @@ export class Counter {
   reading(): Reading {
     const { state, balance } = this
     const covered = this.paidUsage
-    return {
+    const reading: Reading = {
       used: this.planUsage + covered,
       covered,
       held: balance.held,
-      credits: openCredits(balance, this.now),
+      credits: this.credits,
       overage: (this.period?.overage ?? 0) - this.forgivable,
       generation: state.generation,
       resets: state.resets,
@@ -254,5 +307,8 @@ export class Counter {
       moved: this.moved,
       paid: this.paid,
     }
+    if (this.low > 0) reading.low = this.low
+    if (this.pool) reading.pool = this.pool.reading()
+    return reading
   }
 }

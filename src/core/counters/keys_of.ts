@@ -1,3 +1,4 @@
+import { withPools } from '../entries.js'
 import type { Operation } from '../operations.js'
 
 function markerKeys(operation: Operation): (string | undefined)[] {
@@ -21,7 +22,10 @@ function markerKeys(operation: Operation): (string | undefined)[] {
 export function keysOf(operation: Operation): string[] {
   const keys = markerKeys(operation).filter((key) => key !== undefined)
   if (operation.slot) keys.push(operation.slot.key)
-  for (const { namespace, name, balanceNamespace, group } of operation.entries) {
+  for (const { namespace, name, balanceNamespace, group, distinct } of withPools(
+    operation.entries
+  )) {
+    if (distinct) keys.push(distinct)
     keys.push(namespace + name, balanceNamespace + name)
     if (group !== undefined) keys.push(namespace + group)
   }

@@ -2,6 +2,7 @@
 import { NEVER, type Rule } from '../operations.js'
 import { DAY, HOUR, MINUTE, SECOND, floorTo } from '../windows/duration.js'
 import { SETTLING_TIME } from './credits.js'
+import { rolledFrom } from './rollover.js'
 import type { CounterState, Period } from './state.js'
 
 /** These limit a counter's size if the app returns a new period with every call. */
@@ -24,7 +25,8 @@ export function livePeriods(periods: Period[], rule: Rule, now: number): Period[
   if (periods.every(isLive)) return periods
   if (rule.kind !== 'period') return periods.filter(isLive)
   const oldest = periods.findIndex(isLive)
-  return oldest < 0 ? [] : periods.slice(oldest)
+  if (oldest >= 0) return periods.slice(oldest)
+  return rule.rollover ? periods.slice(-1) : []
 }
 
 function isKnownBy(period: Period, start: number): boolean {
@@ -81,6 +83,10 @@ export function emptyPeriod(start: number, end: number, limit: number, changedAt
     generation: 0,
     cleared: 0,
     clearedPayments: [],
+    rolled: [],
+    rolledUsed: 0,
+    rolledCleared: 0,
+    prepaid: 0,
   }
 }
 
@@ -90,12 +96,19 @@ export function periodAround(rule: Rule, at: number): [start: number, end: numbe
   return rule.kind === 'period' ? [rule.start, rule.end] : [day, day + DAY]
 }
 
-export function addPeriod(state: CounterState, rule: Rule, at: number, limitsAt: number): Period {
+export function newPeriod(state: CounterState, rule: Rule, at: number, limitsAt: number): Period {
   const period = emptyPeriod(...periodAround(rule, at), Math.min(rule.limit, NEVER), limitsAt)
   if (state.lastResetAt >= period.start && state.lastResetAt < period.end) {
     period.lastResetAt = state.lastResetAt
     period.generation = state.generation
   }
+  const previous = state.periods?.findLast(({ start }) => start <= at)
+  period.rolled = rolledFrom(previous, period.start, rule)
+  return period
+}
+
+export function addPeriod(state: CounterState, rule: Rule, at: number, limitsAt: number): Period {
+  const period = newPeriod(state, rule, at, limitsAt)
   const periods = (state.periods ??= [])
   if (periods.length >= MOST_PERIODS) periods.shift()
   periods.splice(periods.findLastIndex(({ start }) => start <= at) + 1, 0, period)

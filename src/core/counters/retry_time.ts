@@ -7,13 +7,13 @@ const MOST_HOLDS_WALKED = 100
 
 /**
  * When the amount will fit. Tries each stretch of time between holds lapsing and grants expiring.
- * Its twin is in `lua/counter.lua`.
+ * `lua/retry_time.lua` is the twin of this file.
  */
-export function fitsAt(counter: Counter, amount: number): number {
+function fitsAsItIs(counter: Counter, amount: number): number {
   const { rule, now, balance } = counter
   const { holds } = balance
   const grants = balance.grants.filter((grant) => grant[2] > now)
-  const used = counter.planUsage
+  const used = counter.planUsage - counter.rolledLeft
   let { held } = balance
   let credits = openCredits(balance, now)
   let from = now
@@ -34,4 +34,13 @@ export function fitsAt(counter: Counter, amount: number): number {
     if (until === lapse) held = last ? 0 : held - holds[hold++][2]
     else credits -= Math.max(0, grants[grant++][1])
   }
+}
+
+/** An amount above the limit may fit once more has rolled over. */
+export function fitsAt(counter: Counter, amount: number): number {
+  const { rule, balance, now } = counter
+  const time = fitsAsItIs(counter, amount)
+  if (time < NEVER || !rule.rollover) return time
+  const rolled = Math.min(rule.rollover.max, rule.rollover.periods * rule.limit)
+  return amount <= rule.ceiling + rolled + openCredits(balance, now) ? rule.end : NEVER
 }

@@ -40,6 +40,15 @@ export type Period = {
   generation: number
   cleared: number
   clearedPayments: Credits[]
+  /**
+   * The allowance that rolled into it from each earlier period, oldest first, and how much of that
+   * has paid for `used` and for `cleared`.
+   */
+  rolled: number[]
+  rolledUsed: number
+  rolledCleared: number
+  /** What the pool has been paid in advance by rounding up, in units times cost. */
+  prepaid: number
 }
 
 /** One counter type of one quota, for a tenant or a subject. */
@@ -59,6 +68,8 @@ export type CounterState = {
   /** A block applies only while the limit plus grace is no higher than when the block started. */
   blockedUntil: number
   blockedCeiling: number
+  /** How many of its low-balance levels have been announced. */
+  low: number
 }
 
 export type Hold = [lapsesAt: number, lease: string, amount: number]
@@ -73,7 +84,7 @@ export type Balance = {
   grants: Credits[]
 }
 
-/** What is stored for an idempotency key, a lease, a refund, a grant or a plain record. */
+/** What is stored for an idempotency key, a lease, a refund, a grant, a distinct subject or a plain record. */
 export type Marker = {
   expiresAt: number
   /** When a lease lapses (0 if it is settled), or when an idempotent call was first answered. */
@@ -130,6 +141,7 @@ export function emptyCounter(): CounterState {
     seen: 0,
     blockedUntil: 0,
     blockedCeiling: 0,
+    low: 0,
   }
 }
 

@@ -26,8 +26,9 @@ type PackedCounter = [
 
 function packPeriod(period: Period): PackedPeriod {
   const { id, start, end, used, limit, firstAt, changedAt, overage, generation } = period
-  const isPlain = id === start && period.aliases.length + period.payments.length === 0
-  if (!isPlain || overage || generation) return period
+  const isPlain =
+    id === start && period.aliases.length + period.payments.length + period.rolled.length === 0
+  if (!isPlain || overage || generation || period.rolledUsed || period.prepaid) return period
   return [start, end - start, used, limit, firstAt - start, changedAt - start]
 }
 
@@ -47,10 +48,19 @@ function packCounter(state: CounterState): PackedCounter {
   )
   const refill: Refill | 0 = at || spare || emptyAt ? [at, spare, emptyAt] : 0
   const periods = state.periods?.length ? state.periods.map(packPeriod) : 0
-  const { expiresAt, generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling, paid } =
-    state
-  if (generation || blockedUntil || paid) {
-    const more = { generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling, paid }
+  const {
+    expiresAt,
+    generation,
+    resets,
+    lastResetAt,
+    seen,
+    blockedUntil,
+    blockedCeiling,
+    low,
+    paid,
+  } = state
+  if (generation || blockedUntil || low || paid) {
+    const more = { generation, resets, lastResetAt, seen, blockedUntil, blockedCeiling, low, paid }
     return [expiresAt, used, gaps, refill, periods, more]
   }
   return refill || periods ? [expiresAt, used, gaps, refill, periods] : [expiresAt, used, gaps]

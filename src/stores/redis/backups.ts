@@ -9,7 +9,7 @@ export const NOT_BACKED_UP = 0
 export const BACKED_UP = 1
 const BALANCE = 2
 
-const KEY = /^\{..\}(?:(a.)|([irogw])|(?:cr|cp|lv|c[fwl]([\dA-Z]+))s?):([^:]*)(::)?/
+const KEY = /^\{..\}(?:(a.)|([irogdw])|(?:cr|cp|lv|c[fwl]([\dA-Z]+))s?):([^:]*)(::)?/
 
 /** Balances, markers, stamps, and counters of a day or more unless they are for a tenantless subject. */
 export function backupKind(key: string): number {

@@ -1,3 +1,4 @@
+import { SHARD_TAGS } from '../../core/keys.js'
 import { BACKED_UP, NOT_BACKED_UP, backupKind } from './backups.js'
 
 /** A namespace's keys are all of one kind, unless they belong to no tenant. */
@@ -8,6 +9,10 @@ function kindOf(namespace: string, name: string): number {
   let kind = namespaceKinds.get(namespace)
   if (kind === undefined) namespaceKinds.set(namespace, (kind = backupKind(namespace)))
   return kind
+}
+
+export function stampKey(partition: number, producer: string): string {
+  return `${SHARD_TAGS[partition]}w:${producer}`
 }
 
 type Known = { namespace: string; index: number; next: Known | undefined }

@@ -1,5 +1,5 @@
 // Which of a batch's operations have to be applied again if Redis loses it, and in what form.
-import { ruleAt } from '../../core/entries.js'
+import { entryWith } from '../../core/entries.js'
 import { firstCall } from '../../core/first_call.js'
 import { markerKey } from '../../core/keys.js'
 import {
@@ -37,7 +37,10 @@ export function toRedo(operation: Operation, outcome: Outcome): Operation | Stan
   return {
     ...first,
     at,
-    entries: first.entries.map((entry) => ({ ...entry, rule: ruleAt(entry.rule, at) })),
+    entries: first.entries.map((entry) => ({
+      ...entry,
+      ...entryWith(entry, entry.amount, entry.held, at),
+    })),
     idempotency: { ...first.idempotency!, freeReplays: NEVER },
     once: { key: markerKey(first.shard, 'once', owner), until: at + ttl },
   }

@@ -24,9 +24,19 @@ class ReplyReader extends ByteReader {
       if (this.integer(4) === 0) entries = 0
     }
     const readings = new Array<Reading>(entries)
-    for (let index = 0; index < entries; index++)
-      readings[index] = this.#reading(this.integer(1) === 1)
+    for (let index = 0; index < entries; index++) readings[index] = this.#flaggedReading()
     return { verdict: VERDICTS[verdict % BARE], at, readings, text }
+  }
+
+  #flaggedReading(): Reading {
+    const flag = this.integer(1)
+    const reading = this.#reading(flag > 0)
+    if (flag === 0) return reading
+    const low = this.integer(2)
+    if (low > 0) reading.low = low
+    reading.paid = this.#payments()
+    if (flag === 2) reading.pool = this.#flaggedReading()
+    return reading
   }
 
   #reading(full: boolean): Reading {
@@ -43,7 +53,7 @@ class ReplyReader extends ByteReader {
       resetAt,
       retryAt: full ? this.number() : 0,
       moved: full ? this.number() : 0,
-      paid: full ? this.#payments() : NOTHING_PAID,
+      paid: NOTHING_PAID,
     }
   }
 

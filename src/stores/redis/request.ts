@@ -1,21 +1,11 @@
-import { SHARD_TAGS } from '../../core/keys.js'
-import {
-  NEVER,
-  type ChargeOperation,
-  type CreditOperation,
-  type Entry,
-  type ExtendOperation,
-  type Lease,
-  type Operation,
-  type RecordOperation,
-  type Rule,
-  type SettleOperation,
-  type Timing,
-} from '../../core/operations.js'
+import { isDraw } from '../../core/counters/pools.js'
+import { withPools } from '../../core/entries.js'
+import { NEVER, type Entry, type Operation, type Origin, type Rule } from '../../core/operations.js'
 import type { Batch } from '../contract.js'
 import type { BalanceList } from './balance_list.js'
 import { ByteWriter } from './byte_writer.js'
 import { KeyList } from './key_list.js'
+import { rareFields, type Fields } from './rare_fields.js'
 
 // The request gives each of these by its position in the list.
 const PURPOSES = ['apply', 'cancel', 'redo'] as const
@@ -26,20 +16,8 @@ const ACTIONS = 'enforce force check settle set reset refresh extend grant revok
 const KEYED = 16
 const DESCRIBED = 32
 
-/** Any operation's fields. */
-type Fields = Partial<
-  Timing &
-    Pick<ChargeOperation, 'idempotency' | 'audit' | 'slot'> &
-    Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled' | 'sharedUntil' | 'undoes'> &
-    Pick<ExtendOperation, 'revive'> &
-    Pick<CreditOperation, 'key' | 'id' | 'expiresAt'> &
-    Pick<RecordOperation, 'write'> & { lease: Lease | string }
->
-
-/** Other operations can only spend credits, whose quota is on the balance list already. */
-function movesCredits({ id, origins }: Fields): boolean {
-  return id !== undefined || !!origins?.some(({ paid }) => paid.length > 0)
-}
+/** A rule's flags, ceiling, rate and block time, and the length of its rare fields. */
+const RULE_REST_SIZE = 29
 
 /** What the store remembers between batches. */
 export type KeyContext = {
@@ -48,10 +26,6 @@ export type KeyContext = {
   balances: BalanceList
   /** Quotas known to have holds. Their sets of holds are sent even without a lease. */
   holding: Set<string>
-}
-
-export function stampKey(partition: number, producer: string): string {
-  return `${SHARD_TAGS[partition]}w:${producer}`
 }
 
 export function previousOf(request: Buffer): number {
@@ -119,19 +93,24 @@ export class ScriptRequest {
   }
 
   #writeRule(rule: Rule, namespaceLength: number): void {
-    const { limit, ceiling, start, end, step, life, rate, blockFor, keep } = rule
+    const { limit, ceiling, start, end, step, life, rate, blockFor, keep, rollover, lowBalance } =
+      rule
     // The highest usage that the shortcut may reach.
-    const most = Math.min(rule.billed ? limit : ceiling, NEVER)
+    const untilLow = lowBalance ? limit - lowBalance[0] - 1 : NEVER
+    const most = Math.min(rule.billed ? limit : ceiling, untilLow, NEVER)
+    const rare = rollover || lowBalance ? JSON.stringify({ rollover, lowBalance }) : ''
     this.#out.byte(KINDS.indexOf(rule.kind) + 1).index(namespaceLength)
     for (const value of [most, limit, start, end, step, life, keep]) this.#out.number(value)
-    this.#out.text(rule.ledger).byte(Number(rule.billed) + 2 * Number(rule.guessed))
-    this.#out.number(ceiling).number(rate).number(blockFor)
+    this.#out.text(rule.ledger).index(RULE_REST_SIZE + rare.length)
+    this.#out.byte(Number(rule.billed) + 2 * Number(rule.guessed))
+    this.#out.number(ceiling).number(rate).number(blockFor).text(rare)
   }
 
   #writeOperation(operation: Operation): void {
     const { at, limitsAt, reservedAt, lease, sharedUntil, idempotency, audit, slot }: Fields =
       operation
-    const { type, entries } = operation
+    const { type } = operation
+    const entries = withPools(operation.entries)
     const described =
       type !== 'charge' ||
       at !== undefined ||
@@ -139,15 +118,14 @@ export class ScriptRequest {
       !!lease ||
       !!audit ||
       !!slot ||
-      entries.some(({ held }) => held > 0)
+      !!operation.listsGrants ||
+      entries.some(({ held, draw, distinct }) => held > 0 || draw || distinct)
     const action = ACTIONS.indexOf(type === 'charge' ? operation.enforcement : type) + 1
     this.#out
       .byte(action + (idempotency ? KEYED : 0) + (described ? DESCRIBED : 0))
       .index(entries.length)
+    if (described) this.#listBalances(operation)
     for (const entry of entries) {
-      if (entry.held > 0 || (described && movesCredits(operation))) {
-        this.#context.balances.add(entry.rule.quota)
-      }
       if (entry.dimensions && entry.rule.ledger)
         this.#dimensions.push([this.#out.length + 1, entry.dimensions])
       this.#writeEntry(entry)
@@ -168,15 +146,27 @@ export class ScriptRequest {
       .number(reservedAt ?? -1)
       .index(this.#keys.indexOf(typeof lease === 'string' ? lease : lease?.key))
       .number(typeof lease === 'object' ? lease.duration : (sharedUntil ?? 0))
-      .text(this.#rareFields(operation))
+      .text(rareFields(operation, entries, this.#keys, this.#partition))
     for (const { held, guaranteed = 0, unchecked = 0 } of entries) {
       this.#out.number(held).number(guaranteed).number(unchecked)
     }
   }
 
-  #writeEntry({ namespace, name, balanceNamespace, group, rule, amount, held }: Entry): void {
+  /** Other operations can only spend credits, whose quota is on the balance list already. */
+  #listBalances(operation: Operation): void {
+    const { id, origins }: Fields = operation
     const { balances, holding } = this.#context
-    if (held > 0) holding.add(rule.quota)
+    const list = ({ rule, draw }: Entry, isHeld: boolean, origin?: Origin): void => {
+      const isPaid = origin?.paid.some(([grant]) => !isDraw(grant))
+      if (isHeld || isPaid || id !== undefined) balances.add(rule.quota)
+      if (isHeld) holding.add(rule.quota)
+      if (draw) list(draw.pool, isHeld, origin?.pool)
+    }
+    operation.entries.forEach((entry, index) => list(entry, entry.held > 0, origins?.[index]))
+  }
+
+  #writeEntry({ namespace, name, balanceNamespace, group, rule, amount }: Entry): void {
+    const { balances, holding } = this.#context
     const balance = balances.has(rule.quota) ? this.#keys.indexOf(name, balanceNamespace) : 0
     if (balance > 0 && balances.mayBeLong(rule.quota)) this.#longBalances.add(balance)
     let ruleIndex = this.#rules.get(rule)
@@ -189,25 +179,5 @@ export class ScriptRequest {
       .index(this.#keys.indexOf(group, namespace))
       .index(balance)
       .index(balance > 0 && holding.has(rule.quota) ? this.#keys.holdsOf(balance) : 0)
-  }
-
-  /** As JSON, with indexes in place of keys. */
-  #rareFields(fields: Fields): string {
-    const { key, once, frees, origins, audit, revive, slot } = fields
-    if (!(key || once || frees || origins || audit || revive || slot)) {
-      return fields.unsettled ? '{"unsettled":true}' : ''
-    }
-    const { id, expiresAt, write, unsettled, undoes } = fields
-    return JSON.stringify({
-      key: this.#keys.indexOf(key),
-      once: once && { ...once, key: this.#keys.indexOf(once.key) },
-      frees: frees && { ...frees, key: this.#keys.indexOf(frees.key) },
-      slot: slot && { ...slot, key: this.#keys.indexOf(slot.key) },
-      undoes: undoes && {
-        key: this.#keys.indexOf(stampKey(this.#partition, undoes.producer)),
-        sequence: undoes.sequence,
-      },
-      ...{ id, expiresAt, write, origins, audit, revive, unsettled },
-    })
   }
 }

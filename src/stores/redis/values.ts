@@ -132,6 +132,7 @@ function writePeriod(period: Period): Buffer {
     ...[id, end - id, used, limit, firstAt < NEVER && firstAt - id, changedAt - id],
     ...[overage, payments.length > 0, start - id, aliases],
     ...[period.lastResetAt, period.generation, period.cleared, period.clearedPayments.length > 0],
+    ...[period.prepaid, period.rolled, period.rolledUsed, period.rolledCleared],
   ]
   const lists = [payments, period.clearedPayments].map((list) => writeCredits(list.toReversed()))
   return Buffer.concat([encode(fields), ...lists])
@@ -154,7 +155,10 @@ function writeCounter(state: CounterState, kind: Rule['kind']): Buffer {
   ]) {
     extra.number(value)
   }
-  const parts: Parts = { expiresAt, extra: extra.integer(paid.length, 3).raw(paid).bytes }
+  const parts: Parts = {
+    expiresAt,
+    extra: extra.byte(state.low).integer(paid.length, 3).raw(paid).bytes,
+  }
 
   const last = periods.at(-1)
   if (last) {
@@ -177,14 +181,19 @@ function writeBalance({ held, expiresAt, holds, grants }: Balance): Buffer {
 
 function writeReading(out: ByteWriter, reading: Reading): void {
   const { used, resetAt, covered, held, credits, overage, generation, resets } = reading
-  out.byte(1)
+  out.byte(reading.pool ? 2 : 1)
   for (const value of [used, resetAt, covered, held, credits, overage, generation, resets]) {
     out.number(value)
   }
-  out.number(reading.retryAt).number(reading.moved).index(reading.paid.length)
+  out
+    .number(reading.retryAt)
+    .number(reading.moved)
+    .index(reading.low ?? 0)
+    .index(reading.paid.length)
   for (const [id, amount, expiresAt, grantedAt] of reading.paid) {
     out.byte(id.length).raw(Buffer.from(id)).number(amount).number(expiresAt).number(grantedAt)
   }
+  if (reading.pool) writeReading(out, reading.pool)
 }
 
 function writeMarker(marker: Marker): Buffer {

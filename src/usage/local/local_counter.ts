@@ -27,6 +27,9 @@ function entryFor(rule: Rule, amount: number, held: number = 0): Entry {
  * last reading allows, and goes on by the store's own rules, so the store never has more room.
  */
 export class LocalCounter {
+  /** The fraction of a unit that its pool has yet to be charged. */
+  unpaid = 0
+
   #last: LastReading
   #records = new CounterRecords()
   /** Its time never goes back, though calls that waited for the store bring older times. */
@@ -80,6 +83,10 @@ export class LocalCounter {
     const { rule, guaranteed } = entry
     if (guaranteed && this.#last.hadCredits) this.#addCredits(rule, guaranteed)
     this.count({ ...entry, rule: { ...rule, limit: Math.max(rule.limit, this.#rule.limit) } }, now)
+  }
+
+  addCredits(amount: number): void {
+    if (amount > 0) this.#addCredits(this.#rule, amount)
   }
 
   hold(held: number, lease: Lease, now: number): void {
@@ -159,6 +166,7 @@ export class LocalCounter {
 
   #localRule(rule: Rule, now: number): Rule {
     const local = { ...ruleAt(rule, now), billed: false, guessed: false, ledger: undefined }
+    local.rollover = local.lowBalance = undefined
     // Only the store knows whether a period with another start takes over the usage.
     if (local.kind === 'period') local.kind = 'fixed'
     // A block that started here could outlast the one that the store has.

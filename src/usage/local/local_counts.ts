@@ -2,7 +2,8 @@ import type { ChargeResult } from '../../client/charge_steps.js'
 import type { Charged } from '../../client/compensation.js'
 import type { Fallback } from '../../client/fallback.js'
 import { Unanswered, type Reply } from '../../client/unanswered.js'
-import { LATE_COMMIT } from '../../core/counters/apply_operation.js'
+import { LATE_COMMIT } from '../../core/counters/leases.js'
+import { withPools } from '../../core/entries.js'
 import { leaseKey } from '../../core/keys.js'
 import type { ChargeOperation, Entry, Operation, Reading, Timing } from '../../core/operations.js'
 import { MINUTE } from '../../core/windows/duration.js'
@@ -12,6 +13,7 @@ import type { Receipt } from '../receipts.js'
 import { AdmittedKeys } from './admitted_keys.js'
 import { KnownCounters } from './known_counters.js'
 import { LocalCounter } from './local_counter.js'
+import { countDraw, judgeDraw } from './local_draws.js'
 import { LocalLeases, type LocalHold } from './local_leases.js'
 import { Recent } from './recent.js'
 
@@ -69,6 +71,7 @@ export class LocalCounts implements Fallback {
       // A first step that fitted has been taken back since its reading.
       if (!reading || (wasFirst && !passed && reading.retryAt === 0)) continue
       this.#countersFor(entry).learn(entry, reading, wasFirst ? sharedAt : at, operation, wrote)
+      if (reading.pool) this.#learnPool(entry, reading.pool, at, operation)
     }
   }
 
@@ -76,13 +79,15 @@ export class LocalCounts implements Fallback {
   learn(entries: Entry[], { readings, at }: Charged): void {
     for (let index = 0; index < readings.length; index++) {
       this.#countersFor(entries[index]).learn(entries[index], readings[index], at)
+      if (readings[index].pool) this.#learnPool(entries[index], readings[index].pool!, at)
     }
   }
 
   /** Takes in the reply to a direct change. What it may have changed unseen is forgotten. */
   learnFromChange(entries: Entry[], reply: Reply): void {
     if (!(reply instanceof Unanswered)) this.learn(entries, reply)
-    else if (reply.doubt) for (const entry of entries) this.#countersFor(entry).delete(entry)
+    else if (reply.doubt)
+      for (const entry of withPools(entries)) this.#countersFor(entry).delete(entry)
     else return
 
     for (const entry of entries) {
@@ -97,8 +102,14 @@ export class LocalCounts implements Fallback {
     now: number
   ): (Reading | undefined)[] | undefined {
     if (enforcement === 'force' || (idempotency && this.#keys.isReplay(idempotency, now))) return
-    const readings = entries.map((entry) => this.#local(entry)?.judge(entry, enforcement, now))
-    return readings.some((reading) => reading?.retryAt) ? readings : undefined
+    const readings = entries.map((entry) => {
+      const local = this.#local(entry)
+      if (!local || !entry.draw) return local?.judge(entry, enforcement, now)
+      return judgeDraw(local, this.#local(entry.draw.pool), entry, enforcement, now)
+    })
+    return readings.some((reading) => reading?.retryAt || reading?.pool?.retryAt)
+      ? readings
+      : undefined
   }
 
   admit(operation: ChargeOperation, entries: Entry[], now: number): void {
@@ -110,7 +121,7 @@ export class LocalCounts implements Fallback {
       this.#keys.admittedInOutage(idempotency, now)
       if (isReplay) return
     }
-    for (const entry of entries) if (entry.amount > 0) this.#local(entry)?.count(entry, now)
+    for (const entry of entries) if (entry.amount > 0) this.#count(entry, now, 'count')
     if (!lease) return
 
     const held = entries.flatMap((entry): LocalHold[] => {
@@ -142,7 +153,7 @@ export class LocalCounts implements Fallback {
       const { reservedAt = now } = operation as Timing
       if (!this.#isFirst(operation) || now >= reservedAt + LATE_COMMIT) continue
       for (const entry of operation.entries) {
-        if (entry.amount > 0) this.#local(entry)?.commit(entry, now)
+        if (entry.amount > 0) this.#count(entry, now, 'commit')
       }
     }
   }
@@ -153,7 +164,19 @@ export class LocalCounts implements Fallback {
     for (const item of items) {
       const known = item.entry.amount > 0 && this.#countersFor(item.entry).get(item.entry)
       if (known) (known.local ??= new LocalCounter(known)).refund(item.entry, item, item.at, now)
+      const { draw, amount } = item.entry
+      if (draw) this.#local(draw.pool)?.addCredits(Math.ceil((amount * draw.cost) / draw.per))
     }
+  }
+
+  #learnPool({ draw }: Entry, reading: Reading, at: number, charge?: ChargeOperation): void {
+    if (draw) this.#ofTenants.learn({ ...draw.pool, amount: reading.moved }, reading, at, charge)
+  }
+
+  #count(entry: Entry, now: number, how: 'count' | 'commit'): void {
+    const local = this.#local(entry)
+    if (local && entry.draw) countDraw(local, this.#local(entry.draw.pool), entry, now)
+    else local?.[how](entry, now)
   }
 
   /** False for a repeat, which the store would skip. */
@@ -170,10 +193,14 @@ export class LocalCounts implements Fallback {
     return subject === undefined ? this.#ofTenants : this.#ofSubjects
   }
 
-  /** Nothing for a counter that is not known and could have credits: those may pay for any amount. */
+  /**
+   * Nothing for a counter that is not known and could have credits: those may pay for any amount.
+   * Nor is it known which subjects are counted already, or what has rolled into a new period.
+   */
   #local(entry: Entry): LocalCounter | undefined {
     const counters = this.#countersFor(entry)
     let known = counters.get(entry)
+    if (entry.distinct || (entry.rule.rollover && known?.rule.start !== entry.rule.start)) return
     if (!known && takesCredits(this.#plans.quota(entry.rule.quota))) return
     known ??= counters.add(entry)
     return (known.local ??= new LocalCounter(known))

@@ -1,3 +1,4 @@
+import { withPools } from '../../core/entries.js'
 import type { ChargeOperation } from '../../core/operations.js'
 import type { AdmissionResult } from '../admission_result.js'
 
@@ -7,7 +8,7 @@ export type Trial = 'charge' | 'replay'
 /** Keeps a trial from starting a block. True if the operation had to be changed. */
 export function prepareTrial(operation: ChargeOperation, trial: Trial): boolean {
   if (trial === 'replay') operation.enforcement = 'check'
-  const blocking = operation.entries.filter(({ rule }) => rule.blockFor > 0)
+  const blocking = withPools(operation.entries).filter(({ rule }) => rule.blockFor > 0)
   for (const entry of blocking) entry.rule = { ...entry.rule, blockFor: 0 }
   return trial === 'replay' || blocking.length > 0
 }

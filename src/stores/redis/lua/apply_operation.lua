@@ -4,55 +4,52 @@
 -- as a byte and each entry's reading. A `bare` outcome has 128 added to the byte, and goes on with a time, a
 -- text and any stored readings, the last two with their lengths.
 --
--- Takes: names (pack, unpack_struct, sub, NEVER, DAY), request (now, values), storage (write_marker),
---   stamp (read_stamp), records (marker_time, read_marker, add_replays, delete_marker), holds (add_hold, drop_hold),
---   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits),
---   counter (op, edit_balance, result_of, fits, overflows, refuse, reading),
---   charges (journal, learn_terms, charge, refresh), corrections (refund, lower, set_usage, reset)
--- Gives: APPLIED, REFUSED, REPLAYED, OVERFLOW, AGAIN, DAMAGED, entries, operations, bare, run_once
+-- Takes: names (pack, unpack_struct, sub, max, NEVER), request (now, values), storage (write_marker), stamp
+--   (read_stamp), records (marker_time, read_marker, add_replays, delete_marker, write_text), credits (MOST_GRANTS,
+--   SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits), counter (op, entries, list_grants,
+--   edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
+--   corrections (refund, lower, set_usage, reset, settle_pool, cover_overage), pools (pools), distinct (distinct),
+--   low_balance (low_balance), leases (start_lease, drop_holds)
+-- Gives: APPLIED, REFUSED, REPLAYED, OVERFLOW, AGAIN, DAMAGED, operations, bare, run_once
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8
-local LATE_COMMIT = DAY
 
 -- The time in a refund's marker if a compensation wrote it. A replay that Redis has lost may yet need the charge.
 local COMPENSATED = 1
 
-local entries, operations = {}, {}
+local operations = {}
 
 local function bare(verdict, at, text, readings)
   text, readings = text or '', readings or ''
   return verdict, pack('<dBdI4c0I4c0', -1, 128 + verdict, at or now, #text, text, #readings, readings)
 end
 
-local function start_lease(count, lease, lapses_at)
-  write_marker(lease, lapses_at + LATE_COMMIT, lapses_at)
-  for i = 1, count do
-    if entries[i].held > 0 then
-      edit_balance(entries[i])
-      add_hold(entries[i], lease, lapses_at)
-    end
-  end
-end
-
-local function drop_holds(count, lease, lapses_at)
-  for i = 1, count do
-    if drop_hold(entries[i], lease, lapses_at) then edit_balance(entries[i]) end
-  end
-end
-
 local function judge(count, enforcement)
   local verdict = APPLIED
-  for i = 1, count do
+  for i = 1, op.rare.draws and count or 0 do
+    if entries[i].pool then pools.plan_draw(entries[i], entries[i].pool) end
+  end
+  for i = 1, op.total do
     local entry = entries[i]
-    local amount = entry.amount + entry.held
-    if enforcement ~= 'force' and not fits(entry, amount) then
-      refuse(entry, amount, enforcement == 'enforce')
+    local amount = entry.amount + entry.held + entry.priced
+    local is_spared = entry.is_counted or amount == 0 and i > count
+    if enforcement ~= 'force' and not is_spared and not fits(entry, amount) then
+      refuse(entry, amount, enforcement == 'enforce', pools.spared_at(entry, entries, count))
       verdict = REFUSED
-    elseif verdict == APPLIED and overflows(entry, amount) then
+    elseif verdict == APPLIED and overflows(entry, max(amount, entry.amount)) then
       verdict = OVERFLOW
     end
   end
   return verdict
+end
+
+-- What follows from the changes to the entries' own counters.
+local function finish(count, origins)
+  for i = 1, (op.rare.draws or op.rare.distinct) and count or 0 do
+    local entry = entries[i]
+    if entry.distinct then distinct.count_calls(entry) end
+    if entry.pool then settle_pool(entry.pool, origins and origins[i].pool) end
+  end
 end
 
 -- For a replay that is redone in its first call's place: whether that call is still missing, and not over.
@@ -75,19 +72,21 @@ function operations.charge(count)
   end
 
   local verdict = judge(count, enforcement)
+  for i = 1, op.rare.listsGrants and count or 0 do result_of(entries[i]).paid = list_grants(entries[i]) end
   if enforcement == 'check' then return verdict end
   if verdict ~= APPLIED then
-    for i = 1, count do learn_terms(entries[i]) end
+    for i = 1, op.total do learn_terms(entries[i]) end
     return verdict
   end
 
-  for i = 1, count do
+  for i = 1, op.total do
     local entry = entries[i]
     if entry.amount > 0 then charge(entry, entry.amount)
     elseif entry.amount < 0 then lower(entry, -entry.amount)
     else learn_terms(entry) end
     if entry.held > 0 and entry.rule.billed and entry.rule.kind ~= 'period' then journal(entry, now, 0, 0, 0, true) end
   end
+  finish(count)
   if op.lease and not marker_time(op.lease) then start_lease(count, op.lease, now + op.duration) end
 
   if keyed and not first then
@@ -117,8 +116,8 @@ function operations.settle(count)
   if op.lease then
     local lapses_at, is_shared = marker_time(op.lease), now < op.shared_until
     if (lapses_at == 0 or not (lapses_at or is_shared)) and not op.rare.unsettled then return bare(SKIPPED) end
-    if is_shared then write_marker(op.lease, op.shared_until, 0) else delete_marker(op.lease) end
     if lapses_at and lapses_at > 0 then drop_holds(count, op.lease, lapses_at) end
+    if is_shared then write_marker(op.lease, op.shared_until, 0) else delete_marker(op.lease) end
   end
   if once then
     local done, mark = marker_time(once.key), frees and frees.unlessReplayed and COMPENSATED or 0
@@ -132,6 +131,7 @@ function operations.settle(count)
     elseif entry.amount > 0 then charge(entry, entry.amount)
     elseif entry.amount < 0 then refund(entry, -entry.amount, op.rare.origins[i]) end
   end
+  finish(count, op.rare.origins)
   if owned then delete_marker(frees.key) end
   return APPLIED
 end
@@ -140,6 +140,7 @@ local ADJUSTMENTS = { set = set_usage, reset = reset, refresh = refresh }
 
 function operations.set(count)
   for i = 1, count do ADJUSTMENTS[op.type](entries[i], entries[i].amount) end
+  finish(count)
   return APPLIED
 end
 
@@ -150,7 +151,7 @@ function operations.extend(count)
   if not lapses_at or lapses_at == 0 or (lapses_at <= now and not op.rare.revive) then return bare(SKIPPED) end
   local verdict = lapses_at <= now and judge(count, 'enforce') or APPLIED
   if verdict ~= APPLIED then return verdict end
-  drop_holds(count, op.lease, lapses_at)
+  if lapses_at > now then drop_holds(count, op.lease, lapses_at) end
   start_lease(count, op.lease, now + op.duration)
   return APPLIED
 end
@@ -167,19 +168,17 @@ function operations.grant()
     local credits, open = open_credits(entry.balance, true)
     if open >= MOST_GRANTS then return bare(FULL) end
     if entry.amount > NEVER - credits then return bare(OVERFLOW) end
-    write_marker(op.rare.key, NEVER, 0)
-    add_credits(edit_balance(entry), id, entry.amount, op.rare.expiresAt, op.at)
+    write_text(op.rare.key, NEVER, '', op.rare.memo or '')
+    local left = entry.amount - (op.rare.coversOverage and cover_overage(entry, id, op.rare.expiresAt) or 0)
+    if left > 0 then add_credits(edit_balance(entry), id, left, op.rare.expiresAt, op.at) end
     result_of(entry).moved = entry.amount
   end
   learn_terms(entry)
+  if entry.rule.low_balance then low_balance.rearm(entry) end
   return APPLIED
 end
 
 operations.revoke = operations.grant
-
-local function write_text(index, expires_at, tag, text)
-  write_marker(index, expires_at, 0, pack('<I4c0I4I4c0', #tag, tag, 0, #text, text))
-end
 
 function operations.record()
   local current, change = read_marker(op.rare.key), op.rare.write

@@ -3,7 +3,7 @@
 -- Takes: names (KEYS, max, min, format, sub, NEVER), request (now), journal (new_line, labels, journal_plain),
 --   records (new_tally, extra_of), credits (sum_credits, spend_credits, add_payments), periods (RENEWAL_GAP,
 --   period_around, add_period, move_window), counter (NO_EXTRA, op, save, edit_balance, result_of, plan_usage,
---   included_room, forgivable)
+--   included_room, forgivable, rolled_left, room_of), pools (pools), low_balance (low_balance)
 -- Gives: journal, learn_terms, charge, refresh
 
 local function journal(entry, at, included, credits, overage, current)
@@ -50,25 +50,36 @@ local function is_before_reset(entry, at)
   return at < last_reset_at and (period or last_reset_at < select(2, period_around(entry.rule, at)))
 end
 
--- Returns the units that credits pay for, and the overage.
-local function split_charge(entry, amount, limit, counts)
+-- Returns the units that credits pay for, and the overage. `terms` has the guaranteed and the unchecked units.
+local function split_charge(entry, amount, terms, limit, counts)
   local used = counts and plan_usage(entry) or entry.period.used
-  if amount <= limit - used then return 0, 0 end
-  local rule, allowed, credits = entry.rule, max(0, limit - used), 0
+  local own = entry.pool and entry.balance.held > 0 and op.at == now and min(amount, room_of(entry, limit)) or amount
+  local rolled = min(own, rolled_left(entry))
+  if rolled > 0 then entry.period.rolled_used = entry.period.rolled_used + rolled end
+  local rule, allowed, paid = entry.rule, rolled + min(own - rolled, max(0, limit - used)), {}
+  if allowed == amount then return rolled, 0 end
 
   if entry.balance.grants.count > 0 then
-    local balance = edit_balance(entry)
-    local paid = spend_credits(balance, amount - allowed, op.at, op.reserved_at, entry.guaranteed - allowed)
-    result_of(entry).paid, credits = paid, sum_credits(paid)
+    paid = spend_credits(edit_balance(entry), own - allowed, op.at, op.reserved_at, terms.guaranteed - allowed)
+  end
+  local credits = sum_credits(paid)
+  if entry.pool and allowed + credits < amount then
+    paid[#paid + 1] = pools.draw(entry, open_period(entry), amount - allowed - credits, amount, terms)
+    credits = amount - allowed
+  end
+  if paid[1] then
+    local period, all = open_period(entry), result_of(entry).paid
+    period.payments = add_payments(period.payments, paid)
+    for i = 1, #paid do all[#all + 1] = paid[i] end
   end
   local grace = max(0, rule.ceiling - rule.limit - max(0, used - limit))
-  local past_ceiling = max(0, entry.unchecked - allowed - credits - grace)
+  local past_ceiling = max(0, terms.unchecked - allowed - credits - grace)
   local room = counts and rule.billed and rule.kind ~= 'period' and included_room(entry, limit) or 0
   local excess = max(0, amount - max(allowed, room) - credits - past_ceiling)
-  return credits, rule.billed and min(excess, amount - entry.guaranteed) or 0
+  return rolled + credits, rule.billed and min(excess, amount - terms.guaranteed) or 0
 end
 
-local function charge(entry, amount)
+local function charge(entry, amount, terms)
   local counter, rule, algorithm, at = entry.counter, entry.rule, entry.algorithm, op.at
   local is_long, is_current = rule.kind == 'period', op.limits_at == at
   if is_long then
@@ -86,12 +97,9 @@ local function charge(entry, amount)
   end
 
   if not counts then open_period(entry) end
-  local credits, overage = split_charge(entry, amount, learn_terms(entry), counts)
-  if credits + overage > 0 then
-    local period = open_period(entry)
-    period.overage = period.overage + overage
-    if credits > 0 then period.payments = add_payments(period.payments, entry.result.paid) end
-  end
+  if rule.low_balance then low_balance.rearm(entry) end
+  local credits, overage = split_charge(entry, amount, terms or entry, learn_terms(entry), counts)
+  if overage > 0 then open_period(entry).overage = open_period(entry).overage + overage end
 
   if is_long then
     entry.period.used = entry.period.used + amount
@@ -106,6 +114,7 @@ local function charge(entry, amount)
     if amount > credits then algorithm.add(counter, at, amount - credits) end
   end
   journal(entry, at, amount - credits - overage, credits, overage, is_current)
+  if rule.low_balance then low_balance.announce(entry) end
   save(entry)
 end
 

@@ -1,27 +1,31 @@
 -- Refunds, corrections and resets. The twin of core/counters/corrections.ts.
 --
 -- Takes: names (floor, max, min, unpack, DAY), request (now), algorithms (amount_since), credits (sum_credits,
---   drop_dead_grants, add_credits, take_payments), periods (find_period), counter (NO_EXTRA, op, save, edit_balance,
---   result_of, clear, reset_counter, paid_usage, plan_usage), charges (journal, learn_terms, charge)
--- Gives: refund, lower, set_usage, reset
+--   drop_dead_grants, add_credits, add_payments, take_payments), records (new_tally, extra_of), rollover (rollover),
+--   pools (pools), periods (find_period), counter (NO_EXTRA, op, save, edit_balance, result_of, clear, reset_counter,
+--   paid_usage, plan_usage), charges (journal, learn_terms, charge)
+-- Gives: refund, lower, set_usage, reset, settle_pool, cover_overage
 
 -- Reverses the billing of `amount` units. Returns the credits given back and the overage removed.
 local function unbill(entry, period, amount, most_credits, own, cleared)
   local overage, freed = 0, own or {}
-  -- A batch that is redone has no balance keys if it first ran before the quota's first grant.
-  if entry.balance_index == 0 then most_credits = 0 end
   if period then
     overage = cleared and 0 or min(amount, period.overage)
     period.overage = period.overage - overage
     local payments = cleared and period.cleared_payments or period.payments
-    freed = take_payments(payments, min(amount - overage, most_credits), freed)
+    -- A batch that is redone has no balance keys if it first ran before the quota's first grant.
+    local draws_only = entry.balance_index == 0
+    freed = take_payments(payments, min(amount - overage, most_credits), freed, draws_only)
   end
-  if freed[1] then
-    local balance = edit_balance(entry)
-    for _, credits in ipairs(freed) do add_credits(balance, unpack(credits)) end
-    drop_dead_grants(balance)
+  local balance
+  for _, credits in ipairs(freed) do
+    if not pools.return_drawn(entry, period, credits) then
+      balance = edit_balance(entry)
+      add_credits(balance, unpack(credits))
+    end
   end
-  return sum_credits(freed), overage
+  if balance then drop_dead_grants(balance) end
+  return sum_credits(freed) + (period and rollover.give_back(period, cleared) or 0), overage
 end
 
 local function take(entry, tally, amount)
@@ -71,6 +75,38 @@ local function refund(entry, amount, origin)
   end
   journal(entry, at, -included, -credits, -overage, false)
   if counts or period then save(entry) end
+end
+
+local function settle_pool(pool, origin)
+  local due = pool.due
+  pool.due = false
+  if not due then return end
+  if due.amount > 0 then charge(pool, due.amount, due) end
+  if due.amount < 0 then
+    local generation = (pool.counter.extra or NO_EXTRA).generation
+    refund(pool, -due.amount, origin or { used = 0, generation = generation, paid = {} })
+  end
+  result_of(pool).moved = due.amount
+end
+
+-- Has a new grant pay for the running period's overage. Returns how much that takes.
+local function cover_overage(entry, id, expires_at)
+  learn_terms(entry)
+  local counter, period = entry.counter, entry.period
+  local covered = period and min(entry.amount, period.overage) or 0
+  if covered == 0 then return 0 end
+  period.overage = period.overage - covered
+  period.payments = add_payments(period.payments, { { id, covered, expires_at, op.at } })
+  local moved = entry.rule.kind == 'period' and 0 or min(covered, plan_usage(entry))
+  if moved > 0 then
+    local x = extra_of(counter)
+    x.paid = x.paid or new_tally()
+    entry.algorithm.lower_by(counter, moved)
+    entry.algorithm.add(x.paid, now, moved)
+  end
+  journal(entry, now, 0, covered, -covered, true)
+  save(entry)
+  return covered
 end
 
 local function lower(entry, amount)

@@ -7,19 +7,20 @@
 -- Takes: journal (new_line), names (KEYS, format, sub, pack, max, min, unpack, NEVER, HOUR, DAY, PLAIN_READING),
 --   request (now, values), backups (is_journaled), storage (decoded, lasts, timed, write), algorithms (work, pages,
 --   amount_since, clear_tally), records (extra_of, decode_counter, encode_counter, balance_from, write_balance), holds
---   (HOLD_MARGIN, drop_lapsed_holds), credits (SETTLING_TIME, open_credits, drop_dead_grants, add_payments,
---   all_payments), periods (all_periods, periods_of, find_period, pack_periods), retry_time (fits_at)
--- Gives: NO_EXTRA, op, counter_at, save_counter, save, edit_balance, result_of, clear, reset_counter, must_wait,
---   open_balance, open_counter, paid_usage, plan_usage, included_room, forgivable, fits, overflows, refuse, reading,
---   write_changed
+--   (HOLD_MARGIN, drop_lapsed_holds), credits (SETTLING_TIME, open_credits, open_grants, drop_dead_grants,
+--   add_payments, all_payments), periods (all_periods, periods_of, find_period, new_period, pack_periods), rollover
+--   (rollover), retry_time (fits_at)
+-- Gives: NO_EXTRA, op, entries, rolled_left, credits_of, list_grants, room_of, time_to_fit, counter_at, save_counter,
+--   save, edit_balance, result_of, clear, reset_counter, must_wait, open_balance, open_counter, paid_usage, plan_usage,
+--   included_room, forgivable, fits, overflows, refuse, reading, write_changed
 
 --#include retry_time
 
 local NO_EXTRA, NO_BALANCE = extra_of({}), balance_from()
-local NO_RESULT = { retry_at = 0, moved = 0, paid = {} }
+local NO_RESULT = { retry_at = 0, moved = 0, low = 0, paid = {} }
 
--- The current operation. dispatch.lua refills this table for each one.
-local op = {}
+-- The current operation and its entries. dispatch.lua refills these tables for each one.
+local op, entries = {}, {}
 local changed, changed_rules, changed_balances = {}, {}, {}
 
 local function counter_at(index)
@@ -42,6 +43,7 @@ local function save(entry)
     local name = sub(KEYS[entry.index], rule.name_at)
     new_line('l\t' .. rule.ledger .. format('\t%d\t%d\t', now, entry.counter.last) .. name)
   end
+  if rule.rollover and entry.period then rollover.roll_on(entry.period, entry.counter.periods, rule) end
   save_counter(entry.index, rule)
 end
 
@@ -60,7 +62,7 @@ local function edit_balance(entry)
 end
 
 local function result_of(entry)
-  entry.result = entry.result or { retry_at = 0, moved = 0, paid = {} }
+  entry.result = entry.result or { retry_at = 0, moved = 0, low = 0, paid = {} }
   return entry.result
 end
 
@@ -78,6 +80,7 @@ local function reset_counter(counter, at, periods)
     period.cleared_payments = add_payments(period.cleared_payments, all_payments(period.payments))
     period.cleared, period.used, period.overage, period.payments = period.cleared + period.used, 0, 0, pages.EMPTY
     period.last_reset_at, period.generation = at, x.generation
+    period.rolled_cleared, period.rolled_used = period.rolled_cleared + period.rolled_used, 0
   end
 end
 
@@ -127,7 +130,9 @@ local function open_counter(entry, group)
 end
 
 local function paid_usage(entry)
-  if entry.rule.kind == 'period' then return entry.period and entry.period.payments.sum or 0 end
+  if entry.rule.kind == 'period' then
+    return entry.period and entry.period.payments.sum + entry.period.rolled_used or 0
+  end
   local x = entry.counter.extra
   return x and x.paid and entry.algorithm.usage(x.paid, entry.clock) or 0
 end
@@ -135,6 +140,31 @@ end
 local function plan_usage(entry)
   if entry.rule.kind == 'period' then return entry.period and entry.period.used - paid_usage(entry) or 0 end
   return (entry.algorithm.usage(entry.counter, entry.clock))
+end
+
+-- Rolled-over allowance is there before a period's first charge.
+local function period_or_new(entry)
+  return entry.period or entry.rule.rollover and new_period(entry.counter, entry.rule, op.at, op.at)
+end
+
+local function rolled_left(entry)
+  local period = period_or_new(entry)
+  return period and period.rolled[1] and rollover.left(period) or 0
+end
+
+local function credits_of(entry)
+  return open_credits(entry.balance) + rolled_left(entry)
+end
+
+local function list_grants(entry)
+  local period = period_or_new(entry)
+  local list = period and rollover.grants(period, entry.rule) or {}
+  for grant in open_grants(entry.balance) do list[#list + 1] = grant end
+  return list
+end
+
+local function room_of(entry, limit)
+  return max(0, max(0, limit - plan_usage(entry)) - entry.balance.held + credits_of(entry))
 end
 
 local function included_room(entry, limit)
@@ -162,14 +192,23 @@ end
 local function fits(entry, amount)
   if entry.counter.extra and block_of(entry) > now then return false end
   local room = max(0, entry.rule.ceiling - plan_usage(entry)) - entry.balance.held
-  return amount == 0 or amount <= room or amount <= room + open_credits(entry.balance)
+  return amount == 0 or amount <= room or amount <= room + credits_of(entry)
 end
 
 local function overflows(entry, amount)
   return amount > NEVER - plan_usage(entry) - paid_usage(entry) - entry.balance.held
 end
 
-local function refuse(entry, amount, writes)
+-- An amount above the limit may fit once more has rolled over.
+local function time_to_fit(entry, amount)
+  local rule = entry.rule
+  local time, terms = fits_at(entry, amount, plan_usage(entry) - rolled_left(entry), joined_end(entry)), rule.rollover
+  if time < NEVER or not terms then return time end
+  local most = rule.ceiling + min(terms.max, terms.periods * rule.limit) + open_credits(entry.balance)
+  return amount <= most and rule.finish or NEVER
+end
+
+local function refuse(entry, amount, writes, spared_at)
   local blocked_until = block_of(entry)
   if entry.rule.block_for > 0 and blocked_until <= now then
     blocked_until = now + entry.rule.block_for
@@ -179,26 +218,28 @@ local function refuse(entry, amount, writes)
       save(entry)
     end
   end
-  local time = amount > 0 and fits_at(entry, amount, plan_usage(entry), joined_end(entry)) or 0
+  local time = amount > 0 and min(spared_at, time_to_fit(entry, amount)) or 0
   result_of(entry).retry_at = max(blocked_until, time, now + 1)
 end
 
--- A flag byte, the usage and the reset time. The other fields of a reading follow if the flag is 1.
+-- A flag byte, the usage and the reset time. The other fields of a reading follow if the flag is 1, and then
+-- its pool's reading if it is 2.
 local function reading(entry)
   local counter, balance, covered = entry.counter, entry.balance, paid_usage(entry)
   local used, reset_at = plan_usage(entry) + covered, joined_end(entry) or entry.algorithm.reset_at(counter)
   local overage = entry.period and entry.period.overage - forgivable(entry) or 0
-  if covered + overage + balance.held + balance.grants.count == 0 and not (counter.extra or entry.result) then
+  local credits = credits_of(entry)
+  if covered + overage + balance.held + credits == 0 and not (counter.extra or entry.result or entry.pool) then
     return pack(PLAIN_READING, used, reset_at)
   end
 
   local x, result = counter.extra or NO_EXTRA, entry.result or NO_RESULT
-  local credits = open_credits(balance)
-  local text = pack('<BddddddddddH', 1, used, reset_at, covered, balance.held, credits, overage,
-    x.generation, x.resets, result.retry_at, result.moved, #result.paid)
-  if not result.paid[1] then return text end
+  local text = pack('<BddddddddddHH', entry.pool and 2 or 1, used, reset_at, covered, balance.held, credits, overage,
+    x.generation, x.resets, result.retry_at, result.moved, result.low, #result.paid)
+  if not (result.paid[1] or entry.pool) then return text end
   local out = { text }
   for i, payment in ipairs(result.paid) do out[i + 1] = pack('<Bc0ddd', #payment[1], unpack(payment)) end
+  out[#out + 1] = entry.pool and reading(entry.pool) or nil
   return table.concat(out)
 end
 
@@ -211,7 +252,7 @@ local function write_changed()
     if rule.kind ~= 'level' or (x and x.generation > 0) then expires_at = expires_at + rule.keep end
     if counter.packed then expires_at = max(expires_at, counter.packed.kept_until) end
     if x then expires_at = max(expires_at, x.blocked_until) end
-    if expires_at > NEVER then expires_at = NEVER end
+    if expires_at > NEVER or rule.rollover then expires_at = NEVER end
     write(index, encode_counter(counter, expires_at, needs_full_rules), expires_at)
   end
   for _, index in ipairs(changed_balances) do

@@ -154,11 +154,11 @@ local function all_payments(payments)
   return all
 end
 
-local function take_payments(payments, amount, own)
+local function take_payments(payments, amount, own, draws_only)
   local taken = {}
   local function take_from(most, payment, page)
     local part = payment and min(amount, most, payment[2]) or 0
-    if part <= 0 then return end
+    if part <= 0 or draws_only and payment[1]:sub(1, 1) ~= '*' then return end
     payment[2], amount = payment[2] - part, amount - part
     taken[#taken + 1] = { payment[1], part, payment[3], payment[4] }
     credit_list.changed(payments, page)

@@ -1,7 +1,7 @@
 -- Finds the key that made an operation fail, so that the rest of the batch can go on.
 --
 -- Takes: names (KEYS), request (values, value_count), records (decode_counter, decode_periods, decode_balance,
---   read_marker), counter (op), apply_operation (entries)
+--   read_marker), counter (op, entries)
 -- Gives: damaged_key
 
 local function read_counter(index)
@@ -23,6 +23,7 @@ local function damaged_key(count, failure)
     local entry = entries[i]
     local found = fails(read_counter, entry.index) or fails(decode_balance, entry.balance_index)
       or code and entry.holds > 0 and KEYS[value_count + entry.holds]
+      or fails(read_marker, entry.distinct)
     if found then return found end
   end
   return KEYS[entries[1].index]

@@ -2,17 +2,21 @@
 --
 -- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED), request
 --   (request, rules, now, position, values, all_dimensions), reply (parts, size, pack_numbers), storage (decoded),
---   journal (new_line), algorithms (work, algorithms), counter (op, counter_at, save_counter, result_of, must_wait,
---   open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation (APPLIED, REFUSED, OVERFLOW, AGAIN,
---   REPLAYED, DAMAGED, entries, operations, bare, run_once), damage (damaged_key), stamp (read_stamp), records
---   (read_marker)
+--   journal (new_line), algorithms (work, algorithms), distinct (distinct), counter (op, entries, counter_at,
+--   save_counter, result_of, must_wait, open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation
+--   (APPLIED, REFUSED, OVERFLOW, AGAIN, REPLAYED, DAMAGED, operations, bare, run_once), damage (damaged_key), stamp
+--   (read_stamp), records (read_marker)
 -- Gives: run, redo, plain_counter, add
 
--- Reads the rest of a rule: its flags, ceiling, rate and block time.
+-- Reads the rest of a rule: its flags, ceiling, rate, block time, and rarely used fields as JSON.
 local function open_rule(rule)
   if rule.algorithm then return rule end
-  local flags
-  flags, rule.ceiling, rule.rate, rule.block_for = unpack_struct('<Bddd', request, rule.rest)
+  local flags, rare
+  flags, rule.ceiling, rule.rate, rule.block_for, rare = unpack_struct('<BdddI4c0', request, rule.rest)
+  if rare ~= '' then
+    rare = cjson.decode(rare)
+    rule.rollover, rule.low_balance = rare.rollover, rare.lowBalance
+  end
   rule.billed, rule.guessed = flags % 2 == 1, flags >= 2
   rule.algorithm = algorithms[rule.kind](rule)
   return rule
@@ -55,6 +59,21 @@ local function read_operation(action, count)
   return offset, fields
 end
 
+-- Gives entries their distinct subjects and their pools. Returns how many are the operation's own.
+local function link_entries(count)
+  local rare = op.rare
+  op.total = count
+  if not (rare.draws or rare.distinct) then return count end
+  for i = 1, count do
+    local entry, index, draw = entries[i], rare.distinct and rare.distinct[i] or 0, rare.draws and rare.draws[i] or 0
+    entry.is_linked, entry.asked, entry.drawn = true, entry.amount + entry.held, 0
+    entry.is_worked_out = entry.held > 0 and (index > 0 or draw ~= 0)
+    if index > 0 then distinct.open(entry, index) end
+    if draw ~= 0 then entry.pool, entry.cost, entry.per = entries[draw[1]], draw[2], draw[3] end
+  end
+  return rare.draws and #rare.draws or count
+end
+
 -- Returns the reason, which may be empty, if the operation has to be sent again.
 local function open_entries(count, offset, fields)
   local missing, group, rule
@@ -64,7 +83,11 @@ local function open_entries(count, offset, fields)
     entry.dimensions = all_dimensions and all_dimensions[offset]
     entry.index, rule, entry.amount, group, entry.balance_index, entry.holds, offset =
       unpack_struct(ENTRY, request, offset)
-    entry.held, entry.guaranteed, entry.unchecked = 0, 0, 0
+    entry.held, entry.guaranteed, entry.unchecked, entry.priced = 0, 0, 0, 0
+    if entry.is_linked then
+      entry.pool, entry.due, entry.distinct = false, false, false
+      entry.is_counted, entry.is_worked_out, entry.is_linked = false, false, false
+    end
     if fields then
       entry.held, entry.guaranteed, entry.unchecked, fields = unpack_struct(ENTRY_FIELDS, request, fields)
     end
@@ -110,7 +133,7 @@ end
 
 local function decide(count, offset, fields)
   local missing = must_wait() and has_large_value(count, offset) and 'busy' or open_entries(count, offset, fields)
-  return missing and select(2, bare(AGAIN, now, missing)) or apply(count)
+  return missing and select(2, bare(AGAIN, now, missing)) or apply(link_entries(count))
 end
 
 local function run(action, count)
@@ -126,6 +149,7 @@ local function lacks_charge(count)
   if undoes then return read_stamp(values[undoes.key]) < undoes.sequence end
   for i = 1, op.rare.once and op.rare.origins and count or 0 do
     local entry = entries[i]
+    if entry.distinct and not entry.is_counted then return true end
     if entry.rule.billed and plan_usage(entry) + paid_usage(entry) < -entry.amount then return true end
   end
 end
@@ -135,6 +159,7 @@ local function apply_late(at, may_wait, count, offset, fields)
   op.at, op.is_late, op.is_present = min(op.at, at), true, false
   op.limits_at, op.reserved_at = min(op.limits_at, at), min(op.reserved_at, at)
   open_entries(count, offset, fields)
+  count = link_entries(count)
   if op.enforcement == 'enforce' then
     op.enforcement = 'force'
     for i = 1, count do entries[i].unchecked = entries[i].amount end

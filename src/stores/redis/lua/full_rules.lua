@@ -13,13 +13,23 @@ local function load_full_rules()
   --#include records
   --#include holds
   --#include credits
+  --#include rollover
   --#include periods
   --#include counter
+  --#include pools
+  --#include distinct
+  --#include low_balance
+  --#include leases
   --#include charges
   --#include corrections
   --#include apply_operation
-  --#include damage
-  --#include dispatch
-  full = { run = run, redo = redo, plain_counter = plain_counter, add = add, write_changed = write_changed }
+
+  -- A function can have only 200 locals.
+  local function load_dispatch()
+    --#include damage
+    --#include dispatch
+    return { run = run, redo = redo, plain_counter = plain_counter, add = add, write_changed = write_changed }
+  end
+  full = load_dispatch()
   return full
 end

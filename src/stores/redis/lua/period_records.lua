@@ -8,7 +8,7 @@
 
 local period_records = {}
 
-local PERIODS_HEAD, PERIOD_MICROS = '<dB', 5
+local PERIODS_HEAD, PERIOD_MICROS, NONE_ROLLED = '<dB', 5, {}
 
 function period_records.read(source, offset, size)
   local kept_until, is_long, from = unpack_struct(PERIODS_HEAD, source, offset)
@@ -28,6 +28,8 @@ function period_records.decode_next(periods)
     changed_at = id + p[6], overage = (p[7] or 0) + 0, payments = payments, start = id + (p[9] or 0),
     aliases = p[10] and { unpack(p[10]) } or {}, last_reset_at = p[11] or 0, generation = (p[12] or 0) + 0,
     cleared = p[13] or 0, cleared_payments = cleared_payments,
+    prepaid = (p[15] or 0) + 0, rolled = p[16] and { unpack(p[16]) } or NONE_ROLLED, rolled_used = (p[17] or 0) + 0,
+    rolled_cleared = (p[18] or 0) + 0,
   })
   periods.unread = offset < periods.stop and offset
   if periods[2] then work.add(PERIOD_MICROS) end
@@ -39,11 +41,15 @@ function period_records.put(out, periods)
     local p = periods[i]
     local id, has_paid, has_cleared = p.id, p.payments.count > 0, p.cleared_payments.count > 0
     local fields = { id, p.finish - id, p.used, p.limit, p.first_at < NEVER and p.first_at - id, p.changed_at - id }
-    local is_rare = p.start ~= id or p.aliases[1] or p.generation > 0
+    local is_priced = p.prepaid + p.rolled_used + p.rolled_cleared > 0 or p.rolled[1]
+    local is_rare = p.start ~= id or p.aliases[1] or p.generation > 0 or is_priced
     if is_rare or p.overage > 0 or has_paid then fields[7], fields[8] = p.overage, has_paid end
     if is_rare then
       fields[9], fields[10], fields[11], fields[12] = p.start - id, p.aliases, p.last_reset_at, p.generation
       fields[13], fields[14] = p.cleared, has_cleared
+    end
+    if is_priced then
+      fields[15], fields[16], fields[17], fields[18] = p.prepaid, p.rolled, p.rolled_used, p.rolled_cleared
     end
     out[#out + 1] = cmsgpack.pack(fields)
     if has_paid then pages.put(out, p.payments, 0) end

@@ -1,8 +1,9 @@
 -- Finds the period that an operation belongs to. The twin of core/counters/periods.ts.
 --
 -- Takes: names (max, min, NEVER, HOUR, DAY), request (now), algorithms (pages, clear_tally),
---   records (decode_period), credits (SETTLING_TIME)
--- Gives: RENEWAL_GAP, all_periods, periods_of, find_period, period_around, add_period, move_window, pack_periods
+--   records (decode_period), credits (SETTLING_TIME), rollover (rollover)
+-- Gives: RENEWAL_GAP, all_periods, periods_of, find_period, period_around, new_period, add_period, move_window,
+--   pack_periods
 
 local MOST_PERIODS, MOST_ALIASES, RENEWAL_GAP = 100, 8, 1000
 
@@ -17,7 +18,7 @@ local function all_periods(periods, rule)
   while periods.unread do decode_period(periods) end
   local i = 1
   while periods[i] do
-    if kept_until(periods[i], rule) <= now then table.remove(periods, i)
+    if kept_until(periods[i], rule) <= now and (periods[i + 1] or not rule.rollover) then table.remove(periods, i)
     elseif rule.kind == 'period' then break
     else i = i + 1 end
   end
@@ -85,17 +86,24 @@ local function period_around(rule, at)
   return at - at % DAY, at - at % DAY + DAY
 end
 
-local function add_period(counter, rule, at, limits_at)
+-- Returns the period as it would start, and the counter's periods.
+local function new_period(counter, rule, at, limits_at)
   local start, finish = period_around(rule, at)
+  local x, periods = counter.extra, all_periods(periods_of(counter, rule), rule)
   local period = {
     id = start, start = start, finish = finish, aliases = {}, first_at = NEVER, limit = min(rule.limit, NEVER),
     changed_at = limits_at, used = 0, overage = 0, payments = pages.EMPTY, last_reset_at = 0, generation = 0,
-    cleared = 0, cleared_payments = pages.EMPTY,
+    cleared = 0, cleared_payments = pages.EMPTY, prepaid = 0, rolled_used = 0, rolled_cleared = 0,
+    rolled = rollover.from(periods[started_by(periods, at)], start, rule),
   }
-  local x, periods = counter.extra, all_periods(periods_of(counter, rule), rule)
   if x and x.last_reset_at >= start and x.last_reset_at < finish then
     period.last_reset_at, period.generation = x.last_reset_at, x.generation
   end
+  return period, periods
+end
+
+local function add_period(counter, rule, at, limits_at)
+  local period, periods = new_period(counter, rule, at, limits_at)
   if #periods >= MOST_PERIODS then table.remove(periods, 1) end
   table.insert(periods, started_by(periods, at) + 1, period)
   return period
@@ -129,5 +137,6 @@ local function pack_periods(counter, rule)
   periods.kept_until, periods.is_long = till, is_long
   if not is_long then return last.finish > now end
   counter.last, counter.at, counter.first, counter.sum = last.used, last.start, last.finish, last.limit
-  return last.overage > 0 or last.payments.count > 0 or last.id ~= last.start or last.first_at > now
+  return last.rolled[1] or last.rolled_used > 0 or last.overage > 0 or last.payments.count > 0
+    or last.id ~= last.start or last.first_at > now
 end

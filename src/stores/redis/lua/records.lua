@@ -6,10 +6,10 @@
 -- plus an optional `extra` and its periods, which stay `packed` until they are needed.
 --
 -- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT),
---   request (now, values, cut_keys, prefix_length), storage (fronts, write),
+--   request (now, values, cut_keys, prefix_length), storage (fronts, write, write_marker),
 --   algorithms (work, pages), credit_lists (credit_pages), period_records (period_records)
 -- Gives: credit_list, new_tally, extra_of, decode_counter, decode_period, decode_periods, encode_counter, balance_from,
---   decode_balance, write_balance, marker_time, read_marker, add_replays, delete_marker
+--   decode_balance, write_balance, marker_time, read_marker, add_replays, delete_marker, write_text
 
 local credit_list, decode_period, put_periods, find_periods
 do
@@ -19,7 +19,7 @@ do
   find_periods, put_periods = period_records.read, period_records.put
 end
 
-local LONG, EXTRA, LARGE_VALUE = FRONT .. 'c0I3HB', '<ddddddI3c0', work.LARGE_VALUE
+local LONG, EXTRA, LARGE_VALUE = FRONT .. 'c0I3HB', '<ddddddBI3c0', work.LARGE_VALUE
 
 local function new_tally(value)
   local last, at, first, sum, extra, size, count, is_paged, offset = 0, 0, 0, 0, '', 0, 0, 0, 0
@@ -62,15 +62,15 @@ local function encode_tally(t, expires_at, extra)
   return pages.join(out)
 end
 
-local function new_extra(generation, resets, last_reset_at, seen, blocked_until, blocked_ceiling, paid)
+local function new_extra(generation, resets, last_reset_at, seen, blocked_until, blocked_ceiling, low, paid)
   return {
     generation = generation, resets = resets, last_reset_at = last_reset_at, seen = seen,
-    blocked_until = blocked_until, blocked_ceiling = blocked_ceiling, paid = paid ~= '' and new_tally(paid),
+    blocked_until = blocked_until, blocked_ceiling = blocked_ceiling, low = low, paid = paid ~= '' and new_tally(paid),
   }
 end
 
 local function extra_of(counter)
-  counter.extra = counter.extra or new_extra(0, 0, 0, 0, 0, 0, '')
+  counter.extra = counter.extra or new_extra(0, 0, 0, 0, 0, 0, 0, '')
   return counter.extra
 end
 
@@ -97,10 +97,10 @@ end
 -- The shortcut skips counters that have an `extra`, so `needs_full_rules` writes one even if it is blank.
 local function encode_counter(counter, expires_at, needs_full_rules)
   local x, extra = needs_full_rules and extra_of(counter) or counter.extra, ''
-  if needs_full_rules or x and (x.paid or x.generation > 0 or x.blocked_until > now) then
+  if needs_full_rules or x and (x.paid or x.generation + x.low > 0 or x.blocked_until > now) then
     local paid = x.paid and encode_tally(x.paid, 0, '') or ''
-    extra =
-      pack(EXTRA, x.generation, x.resets, x.last_reset_at, x.seen, x.blocked_until, x.blocked_ceiling, #paid, paid)
+    extra = pack(EXTRA, x.generation, x.resets, x.last_reset_at, x.seen, x.blocked_until, x.blocked_ceiling, x.low,
+      #paid, paid)
   end
   return encode_tally(counter, expires_at, extra)
 end
@@ -156,6 +156,10 @@ end
 local function add_replays(index, marker, count)
   local head = pack('<ddd', marker.expiry, marker.time, marker.replays + count)
   write(index, head .. sub(values[index], #head + 1), marker.expiry)
+end
+
+local function write_text(index, expires_at, tag, text)
+  write_marker(index, expires_at, 0, pack('<I4c0I4I4c0', #tag, tag, 0, #text, text))
 end
 
 local function delete_marker(index)

@@ -26,7 +26,7 @@
 -- Gives: request, rules, sequence, now, previous, purpose, position, value_count, values, cut_keys, prefix_length,
 --   has_own_clock, sent_balances, backup_kinds, all_dimensions
 
-local HEADER, RULE, RULE_REST_SIZE = '<dddHH', '<BHdddddddI4c0', 25
+local HEADER, RULE = '<dddHH', '<BHdddddddI4c0H'
 
 local request, rules = ARGV[1], {}
 local sequence, now, previous, purpose, prefix_length, position = unpack_struct(HEADER, request)
@@ -64,9 +64,9 @@ end
 
 local KINDS = { 'period', 'fixed', 'trailing', 'weighted', 'bucket', 'level' }
 while offset < rules_end do
-  local kind, namespace_length, most, limit, start, finish, step, life, keep, ledger, rest =
+  local kind, namespace_length, most, limit, start, finish, step, life, keep, ledger, rest_size, rest =
     unpack_struct(RULE, request, offset)
-  offset = rest + RULE_REST_SIZE
+  offset = rest + rest_size
   -- A 17th field would double the table's size, so dispatch.lua reads the `rest` only when it is needed.
   rules[#rules + 1] = {
     kind = KINDS[kind], most = most, limit = limit, start = start, finish = finish, step = step, life = life,

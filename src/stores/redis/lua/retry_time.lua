@@ -23,7 +23,7 @@ end
 
 local function fits_at(entry, amount, used, stored_end)
   local ceiling, held, credits, from = entry.rule.ceiling, entry.balance.held, open_credits(entry.balance), now
-  if amount - credits > ceiling then return NEVER end
+  if amount - credits > ceiling - min(0, used) then return NEVER end
   local next_hold, next_grant = held > 0 and soonest_holds(entry), credits > 0 and open_grants(entry.balance)
   local lapse, freed, grant, falls = NEVER, 0, next_grant and next_grant(), 0
   if next_hold then lapse, freed = next_hold(held) end

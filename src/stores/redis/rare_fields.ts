@@ -1,0 +1,66 @@
+// The fields that few operations have. The script gets them as JSON, with indexes in place of keys.
+import { counterKey } from '../../core/entries.js'
+import type {
+  ChargeOperation,
+  CreditOperation,
+  Entry,
+  ExtendOperation,
+  Lease,
+  Operation,
+  RecordOperation,
+  SettleOperation,
+  Timing,
+} from '../../core/operations.js'
+import { stampKey, type KeyList } from './key_list.js'
+
+/** Any operation's fields. */
+export type Fields = Partial<
+  Timing &
+    Pick<ChargeOperation, 'idempotency' | 'audit' | 'slot' | 'listsGrants'> &
+    Pick<SettleOperation, 'once' | 'frees' | 'origins' | 'unsettled' | 'sharedUntil' | 'undoes'> &
+    Pick<ExtendOperation, 'revive'> &
+    Pick<CreditOperation, 'key' | 'id' | 'expiresAt' | 'memo' | 'coversOverage'> &
+    Pick<RecordOperation, 'write'> & { lease: Lease | string }
+>
+
+/** For each entry, 0 or else its pool's position among `all`, the cost and the units that it buys. */
+function drawsOf(entries: Entry[], all: Entry[]): unknown[] | undefined {
+  if (!entries.some(({ draw }) => draw)) return
+  return entries.map(({ draw }) =>
+    draw
+      ? [all.findIndex((one) => counterKey(one) === counterKey(draw.pool)) + 1, draw.cost, draw.per]
+      : 0
+  )
+}
+
+/** `all` has the operation's entries and their pools. */
+export function rareFields(
+  operation: Operation,
+  all: Entry[],
+  keys: KeyList,
+  partition: number
+): string {
+  const { entries } = operation
+  const { key, once, frees, origins, audit, revive, slot, listsGrants, unsettled }: Fields =
+    operation
+  const draws = drawsOf(entries, all)
+  const distinct = entries.some((entry) => entry.distinct)
+    ? entries.map((entry) => keys.indexOf(entry.distinct))
+    : undefined
+  if (!(key || once || frees || origins || audit || revive || slot || listsGrants)) {
+    return draws || distinct || unsettled ? JSON.stringify({ draws, distinct, unsettled }) : ''
+  }
+  const { id, expiresAt, memo, coversOverage, write, undoes }: Fields = operation
+  return JSON.stringify({
+    key: keys.indexOf(key),
+    once: once && { ...once, key: keys.indexOf(once.key) },
+    frees: frees && { ...frees, key: keys.indexOf(frees.key) },
+    slot: slot && { ...slot, key: keys.indexOf(slot.key) },
+    undoes: undoes && {
+      key: keys.indexOf(stampKey(partition, undoes.producer)),
+      sequence: undoes.sequence,
+    },
+    ...{ id, expiresAt, memo, coversOverage, write, origins, audit, revive, unsettled },
+    ...{ listsGrants, draws, distinct },
+  })
+}
