@@ -3,12 +3,15 @@ import { afterAll, beforeAll, describe } from 'vitest'
 import { migrate } from '../helpers/migrate.js'
 import * as servers from '../helpers/servers.js'
 import { configChanges } from './config_changes.js'
+import { distinct } from './distinct.js'
 import { ids } from './ids.js'
 import { limits } from './limits.js'
 import { outages } from './outages.js'
 import { payers } from './payers.js'
 import { periods } from './periods.js'
-import { startScene, type Site, type Start } from './scene.js'
+import { pools } from './pools.js'
+import { rollover } from './rollover.js'
+import { canBeCutOff, startScene, type Site, type Start } from './scene.js'
 import { sequences } from './sequences.js'
 import { steadyUsage } from './steady.js'
 
@@ -59,7 +62,10 @@ for (const [store, ledger] of PAIRS) {
     describe('changes of config', () => configChanges(start, site))
     describe('changes of limit', () => limits(start))
     describe('ids and credits', () => ids(start, site))
+    describe('pools', () => pools(start, site))
+    describe('rollover and balances', () => rollover(start))
+    describe('distinct counts', () => distinct(start, site))
     describe('random sequences', () => sequences(start))
-    if (['redis', 'postgres', 'mysql'].includes(store)) describe('outages', () => outages(start))
+    if (canBeCutOff(site)) describe('outages', () => outages(start))
   })
 }

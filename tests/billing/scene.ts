@@ -97,6 +97,7 @@ export async function startScene(site: Site, calls: object, options: Deploy = {}
         clock: { now },
         resilience: { timeout },
         ledger: { flushEvery: '1 day' },
+        subjects: { user: () => null },
         tenants: finds ? { find: () => tenant } : undefined,
         plans: {
           defaultPlan: 'only',
@@ -170,6 +171,8 @@ export async function startScene(site: Site, calls: object, options: Deploy = {}
     },
   }
 }
+
+export const canBeCutOff = ({ name }: Site) => ['redis', 'postgres', 'mysql'].includes(name)
 
 export type Scene = Awaited<ReturnType<typeof startScene>>
 export type Start = (calls: object, options?: Deploy) => Promise<Scene>
