@@ -66,12 +66,15 @@ export function distinct(start: Start, site: Site) {
     expect(await used()).toBe(1)
   })
 
-  test.runIf(canBeCutOff(site))('an outage locks no subject out, and counts each once', async () => {
-    const { visit, ...scene } = await startUsers()
-    await Promise.all([visit('a'), visit('b')])
-    const away = await scene.cutOff()
-    for (const user of ['a', 'c', 'c', 'b']) expect((await visit(user, away)).allowed).toBe(true)
-    await away.heal()
-    expect(await scene.bill()).toEqual([[JANUARY, 3, 3, 0, 0]])
-  })
+  test.runIf(canBeCutOff(site))(
+    'an outage locks no subject out, and counts each once',
+    async () => {
+      const { visit, ...scene } = await startUsers()
+      await Promise.all([visit('a'), visit('b')])
+      const away = await scene.cutOff()
+      for (const user of ['a', 'c', 'c', 'b']) expect((await visit(user, away)).allowed).toBe(true)
+      await away.heal()
+      expect(await scene.bill()).toEqual([[JANUARY, 3, 3, 0, 0]])
+    }
+  )
 }

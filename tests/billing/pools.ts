@@ -24,7 +24,10 @@ export function pools(start: Start, site: Site) {
         (await scene.quotas.snapshot(tenant)).statuses.find(({ quota }) => quota === 'pool')!,
       async bills() {
         scene.at('06-01')
-        return [billOf(await scene.rows({ quota: 'calls' })), billOf(await scene.rows({ quota: 'pool' }))].flat()
+        return [
+          billOf(await scene.rows({ quota: 'calls' })),
+          billOf(await scene.rows({ quota: 'pool' })),
+        ].flat()
       },
     }
   }
@@ -51,13 +54,18 @@ export function pools(start: Start, site: Site) {
     expect((await quotas.snapshot(tenant)).usage).toEqual({ calls: 0, images: 0, pool: 0 })
     await expect(scene.use(31)).rejects.toMatchObject({ quota: 'pool', attempted: 105 })
 
-    expect(await quotas.attempt(tenant, { calls: 12, images: 2, pool: 10 })).toMatchObject({ allowed: true })
+    expect(await quotas.attempt(tenant, { calls: 12, images: 2, pool: 10 })).toMatchObject({
+      allowed: true,
+    })
     expect(await scene.pool()).toMatchObject({ used: 100 })
     expect(await scene.admits(1)).toBe(false)
   })
 
   test('an own allowance needs no pool, and its return is the time to retry', async () => {
-    const scene = await startPool({ mode: 'fixed-window', window: 'day', limit: 10, ...each(5) }, { limit: 0 })
+    const scene = await startPool(
+      { mode: 'fixed-window', window: 'day', limit: 10, ...each(5) },
+      { limit: 0 }
+    )
     await scene.use(10)
     expect(await scene.attempt(1)).toMatchObject({ violated: ['pool'], retryAfter: 12 * 3600 })
   })
@@ -88,7 +96,10 @@ export function pools(start: Start, site: Site) {
 
   test('a refund returns the price that was paid, to the grant that paid it', async () => {
     let cost = 40
-    const { quotas, tenant, ...scene } = await startPool({ draws: { from: 'pool', cost: () => cost } }, { limit: 0 })
+    const { quotas, tenant, ...scene } = await startPool(
+      { draws: { from: 'pool', cost: () => cost } },
+      { limit: 0 }
+    )
     await quotas.grant(tenant, 'pool', 100, { id: 'pack' })
     const { id } = await scene.attempt(2)
     cost = 5
@@ -120,7 +131,11 @@ export function pools(start: Start, site: Site) {
   describe('a hold', () => {
     test('takes only what the allowance lacks from the pool', async () => {
       const scene = await startPool({ limit: 10, ...each(5) })
-      const [first, second, third] = [await scene.hold(6), await scene.hold(14), await scene.hold(4)]
+      const [first, second, third] = [
+        await scene.hold(6),
+        await scene.hold(14),
+        await scene.hold(4),
+      ]
       expect([await scene.status(), await scene.pool()]).toMatchObject([{ held: 10 }, { held: 70 }])
       expect(await scene.admits(7)).toBe(false)
       await scene.use(6)
@@ -152,8 +167,13 @@ export function pools(start: Start, site: Site) {
     test("is priced again by the commit's dimensions", async () => {
       const { quotas, tenant, ...scene } = await startPool(byModel)
       const reserve = () => quotas.reserve(tenant, { calls: 2000 }, model('large'))
-      const [first, second] = [await reserve(), await quotas.reserve(tenant, { calls: 1000 }, model('large'))]
-      await expect(first.commit({}, model('other'))).rejects.toMatchObject({ code: 'E_INVALID_PRICE' })
+      const [first, second] = [
+        await reserve(),
+        await quotas.reserve(tenant, { calls: 1000 }, model('large')),
+      ]
+      await expect(first.commit({}, model('other'))).rejects.toMatchObject({
+        code: 'E_INVALID_PRICE',
+      })
       await first.commit({}, model('small'))
       await quotas.commit(second.id)
       expect(await scene.pool()).toMatchObject({ used: 36, held: 0 })
@@ -173,24 +193,30 @@ export function pools(start: Start, site: Site) {
     [1000, 'half', /must return a whole number .* returned 0.5 for { model: 'half' }/],
     [1000, 'unknown', /returned undefined/],
     [2 ** 52, 'small', /times a cost of 3 is past/],
-  ] as const)('%s units of %s are an error that charges nothing', async ([amount, name, message]) => {
-    const { quotas, tenant } = await startPool(byModel)
-    await expect(quotas.track(tenant, 'calls', amount, model(name))).rejects.toThrow(message)
-    expect((await quotas.snapshot(tenant)).usage).toEqual({ calls: 0, images: 0, pool: 0 })
-  })
+  ] as const)(
+    '%s units of %s are an error that charges nothing',
+    async ([amount, name, message]) => {
+      const { quotas, tenant } = await startPool(byModel)
+      await expect(quotas.track(tenant, 'calls', amount, model(name))).rejects.toThrow(message)
+      expect((await quotas.snapshot(tenant)).usage).toEqual({ calls: 0, images: 0, pool: 0 })
+    }
+  )
 
-  test.runIf(canBeCutOff(site))('an outage counts on in the pool, and charges it later', async () => {
-    const scene = await startPool({ limit: 10, ...each(5, 2) })
-    const away = await scene.cutOff()
-    let admitted = 0
-    while (admitted < 100 && (await away.admits(1))) admitted++
-    expect(admitted).toBe(50)
-    expect(await away.attempt(1)).toMatchObject({ degraded: true, violated: ['pool'] })
-    await scene.quotas.consume(scene.tenant, 'images')
-    await away.heal()
-    expect(await scene.bills()).toEqual([
-      [JANUARY, 50, 10, 40, 0],
-      [JANUARY, 140, 140, 0, 0],
-    ])
-  })
+  test.runIf(canBeCutOff(site))(
+    'an outage counts on in the pool, and charges it later',
+    async () => {
+      const scene = await startPool({ limit: 10, ...each(5, 2) })
+      const away = await scene.cutOff()
+      let admitted = 0
+      while (admitted < 100 && (await away.admits(1))) admitted++
+      expect(admitted).toBe(50)
+      expect(await away.attempt(1)).toMatchObject({ degraded: true, violated: ['pool'] })
+      await scene.quotas.consume(scene.tenant, 'images')
+      await away.heal()
+      expect(await scene.bills()).toEqual([
+        [JANUARY, 50, 10, 40, 0],
+        [JANUARY, 140, 140, 0, 0],
+      ])
+    }
+  )
 }

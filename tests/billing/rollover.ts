@@ -47,9 +47,18 @@ export function rollover(start: Start) {
   test('grants are listed in the order of spending', async () => {
     const scene = await start({ ...BILLED, rollover: { periods: 2 } })
     const long = 'é'.repeat(200)
-    await play(scene, [use(60), grant(7, undefined, long), grant(30, '09-01', 'pack 1'), grant(5, '02-15'), MAR])
+    await play(scene, [
+      use(60),
+      grant(7, undefined, long),
+      grant(30, '09-01', 'pack 1'),
+      grant(5, '02-15'),
+      MAR,
+    ])
     const list = () => scene.quotas.grants(scene.tenant(), 'calls')
-    const rolled = (end: string) => ({ id: `rollover:${date(end).toISOString()}`, expiresAt: date(end) })
+    const rolled = (end: string) => ({
+      id: `rollover:${date(end).toISOString()}`,
+      expiresAt: date(end),
+    })
     const last = { id: long, amount: 7, remaining: 7, expiresAt: null }
     const pack = { id: 'pack 1', amount: 30, remaining: 30, expiresAt: date('09-01') }
     expect(await list()).toEqual([
@@ -93,17 +102,32 @@ export function rollover(start: Start) {
       const scene = await start(quota)
       const other = await scene.deploy(quota)
       await (await scene.hold(95)).release()
-      await Promise.all(Array.from({ length: 90 }, (_, index) => (index % 2 ? scene : other).use(1)))
+      await Promise.all(
+        Array.from({ length: 90 }, (_, index) => (index % 2 ? scene : other).use(1))
+      )
       expect(lows(scene, other)).toEqual(['calls 20 20'])
 
       scene.events.length = other.events.length = 0
-      await play(scene, [track(15), track(1), grant(10), use(1), grant(50, '01-20'), at('01-21'), use(1), FEB, use(108)])
+      await play(scene, [
+        track(15),
+        track(1),
+        grant(10),
+        use(1),
+        grant(50, '01-20'),
+        at('01-21'),
+        use(1),
+        FEB,
+        use(108),
+      ])
       expect(lows(scene)).toEqual(['calls 0 0', 'calls 20 8', 'calls 20 0', 'calls 0 0'])
     })
 
     test('is announced for a pool, from a commit too', async () => {
       const pool = { ...BILLED, lowBalance: [50] }
-      const scene = await start({ mode: BILLED.mode, draws: { from: 'pool', cost: 10 } }, { quotas: { pool } })
+      const scene = await start(
+        { mode: BILLED.mode, draws: { from: 'pool', cost: 10 } },
+        { quotas: { pool } }
+      )
       await (await scene.hold(9)).commit({ calls: 6 })
       await play(scene, [FEB, use(5)])
       expect(lows(scene)).toEqual(['pool 50 40', 'pool 50 50'])

@@ -6,6 +6,10 @@ const plans = (limits: object = { api: 1 }, more = {}) => ({
   definitions: { free: { limits }, ...more },
 })
 const quota = (api: object) => ({ plans: plans(), quotas: { api } })
+const drawing = (draws: object, pool = {}) => ({
+  plans: plans({ pool: 1 }),
+  quotas: { pool, api: { draws: { from: 'pool', ...draws } } },
+})
 
 test.each([
   [{}, '"plans": add it'],
@@ -32,6 +36,19 @@ test.each([
   [quota({ per: 'global' }), 'needs a limit of its own'],
   [quota({ per: 'ip', tenantless: true, limit: 5 }), 'only "quotas.api.limit" can set it'],
   [quota({ thresholds: [80] }), '"quotas.api.thresholds"'],
+  [quota({ draws: { from: 'pool', cost: 1 } }), '"quotas.api.draws.from": give one of "api"'],
+  [quota({ draws: { cost: 1 } }), '"quotas.api.draws.from": name the pool'],
+  [quota({ draws: { from: 'api', cost: 1 } }), '"api" has "draws" itself'],
+  [drawing({ cost: 0.5 }), '"quotas.api.draws.cost": give a whole number'],
+  [drawing({ cost: 1, per: 0 }), '"quotas.api.draws.per"'],
+  [drawing({ cost: 1 }, { mode: 'snapshot' }), '"quotas.api.draws.from": a pool must be'],
+  [quota({ mode: 'token-bucket', draws: {} }), '"quotas.api.draws": only'],
+  [quota({ rollover: { periods: 1 } }), '"quotas.api.rollover": only a billing-period'],
+  [quota({ mode: 'billing-period', rollover: { periods: 0 } }), '"quotas.api.rollover.periods"'],
+  [quota({ mode: 'billing-period', distinct: 'user' }), '"quotas.api.distinct"'],
+  [quota({ distinct: 'ip' }), '"quotas.api.distinct": only'],
+  [quota({ lowBalance: [0.5] }), '"quotas.api.lowBalance"'],
+  [quota({ dimensions: [...'abcdef'] }), '"quotas.api.dimensions": give at most 5'],
   [quota({ grace: -1 }), '"quotas.api.grace"'],
   [quota({ blockFor: 'soon' }), '"quotas.api.blockFor"'],
   [{ plans: plans(), resilience: { redis: { quota: 'open' } } }, '"resilience.redis.quota"'],
