@@ -49,7 +49,7 @@ export type QuotasConfig<
     /** `null` means the calendar month. */
     getBillingPeriod?: (tenant: NoInfer<T>) => MaybePromise<BillingPeriod | Nothing>
   }
-  quotas?: Quotas
+  quotas?: Quotas & Record<string, QuotaDefinition<NoInfer<T>>>
   /** What else a quota can count per, such as a user or an API key. */
   subjects?: Record<Subject, (ctx: HttpContext) => MaybePromise<TenantId | Nothing>>
   resilience?: {

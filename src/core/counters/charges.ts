@@ -60,9 +60,9 @@ function isBeforeReset({ period, state, rule, at, now }: Counter): boolean {
  * Without one it is overage, unless it was guaranteed or was admitted past the ceiling and the
  * credits during an outage.
  */
-function splitCharge(counter: Counter, charge: Due, limit: number, counts: boolean): Split {
+function splitCharge(counter: Counter, terms: Due, limit: number, counts: boolean): Split {
   const { rule, balance, period } = counter
-  const { amount, guaranteed, unchecked } = charge
+  const { amount, guaranteed, unchecked } = terms
   // Usage that is too old for the rolling day is compared only with other such usage of its day.
   const planUsage = counts ? counter.planUsage : period!.used
   // What others hold here, they do not hold in the pool.
@@ -80,7 +80,7 @@ function splitCharge(counter: Counter, charge: Due, limit: number, counts: boole
         )
       : []
   const unpaid = amount - allowed - sumCredits(paid)
-  if (counter.pool && unpaid > 0) paid.push(draw(counter, openPeriod(counter), unpaid, charge))
+  if (counter.pool && unpaid > 0) paid.push(draw(counter, openPeriod(counter), unpaid, terms))
   if (paid.length > 0) {
     addPayments(openPeriod(counter).payments, paid)
     counter.paid = [...counter.paid, ...paid]
