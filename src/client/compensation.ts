@@ -9,8 +9,9 @@ import { followedBy, type Cancellation, type PendingOperation } from './pending_
 export type Charged = Pick<Outcome, 'at' | 'readings'>
 
 /** Undoes a charge that was applied, with its lease and its idempotency key. */
-export function compensation(charge: ChargeOperation, { at, readings }: Charged): PendingOperation {
-  const { shard, entries, lease, idempotency } = charge
+export function compensation(charge: ChargeOperation, result: Charged): PendingOperation {
+  const { shard, entries, lease, idempotency, at = result.at } = charge
+  const { readings } = result
   const operation: SettleOperation = {
     type: 'settle',
     shard,
@@ -30,7 +31,7 @@ export function compensation(charge: ChargeOperation, { at, readings }: Charged)
     const { key, owner } = idempotency
     operation.frees = { key, owner, required: false, unlessReplayed: true }
     // A caller who got the charge as a replay may have refunded it since.
-    if (!lease) operation.once = { key: markerKey(shard, 'once', owner), until: at + DAY }
+    if (!lease) operation.once = { key: markerKey(shard, 'once', owner), until: result.at + DAY }
   }
   return { operation, isCompensation: true }
 }
@@ -45,10 +46,13 @@ function replayCompensation(charge: ChargeOperation, replay: Outcome): PendingOp
   const { at, readings } = idempotency ? replay : shared!
   const quotas = entries.map(({ rule }) => rule.quota)
   const firstOrder = firstEntries.map(([quota]) => quota).filter((quota) => quotas.includes(quota))
-  return compensation(firstCall(charge, replay), {
-    at,
-    readings: quotas.map((quota) => readings[firstOrder.indexOf(quota)]),
-  })
+  return compensation(
+    { ...firstCall(charge, replay), at },
+    {
+      at,
+      readings: quotas.map((quota) => readings[firstOrder.indexOf(quota)]),
+    }
+  )
 }
 
 /** What is left to undo after a charge had this outcome. `null` means that it never ran. */

@@ -159,7 +159,10 @@ export class Coordinator {
       return this.conclude(whole, [first], failsOpen, now)
 
     if (idempotency) {
-      const memo = [...JSON.parse(idempotency.memo), charged(first.reply, now)]
+      const memo = [
+        ...JSON.parse(idempotency.memo),
+        { ...charged(first.reply, now), ...(whole.at && { at: whole.at }) },
+      ]
       own.idempotency = { ...idempotency, memo: JSON.stringify(memo) }
     }
     let passes = first.reply.verdict === 'applied'

@@ -171,7 +171,7 @@ describe.skipIf(!has('redis-server')).concurrent('the breaker', () => {
     const redis = await stopping(t, startRedis())
     const proxy = await stopping(t, startProxy(redis.port))
     const { quotas } = await startService(t, proxy.config)
-    proxy.delay(70)
+    proxy.delay(100)
     expect(await quotas.consume(acme, 'login')).toBe(1)
   })
 })

@@ -51,6 +51,55 @@ describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () 
     }
   )
 
+  test('a 503 is not undone if Redis loses it just before that', async (t) => {
+    const folder = mkdtempSync(join(tmpdir(), 'quotas-'))
+    t.onTestFinished(() => rmSync(folder, { recursive: true }))
+    const redis = await stopping(t, startRedis())
+    const options = { policy: 'fail-closed', folder }
+    const owner = await behindProxy(t, redis.port, options)
+    const adopter = await behindProxy(t, redis.port, options)
+    await adopter.quotas.consume(acme, 'api', 50)
+    await redis.call('save')
+    await owner.quotas.consume(acme, 'api', 1)
+    // As if a third process had taken the owner's earlier batches from the spool.
+    owner.components.client.store.retention!(0).export = () => []
+    owner.proxy.stall('replies')
+    await expect(owner.quotas.consume(acme, 'api', 7)).rejects.toMatchObject(UNAVAILABLE)
+    owner.proxy.cut()
+
+    const { client, outageLog } = adopter.components
+    const send = client.send.bind(client)
+    client.send = async (operation, ...rest) => {
+      if (operation.type === 'settle') {
+        client.send = send
+        await redis.kill()
+        await redis.start()
+        await adopter.state(acme, 'api')
+      }
+      return send(operation, ...rest)
+    }
+    await owner.components.outageLog.save()
+    await outageLog.adoption.runAnew()
+    expect(client.send).toBe(send)
+
+    owner.proxy.heal()
+    await owner.settled()
+    expect(await adopter.state(acme, 'api')).toEqual([51, 0])
+  })
+
+  test('a 503 for past usage is undone in the period of that usage', async (t) => {
+    const redis = await stopping(t, startRedis())
+    const quotas = { api: { mode: 'fixed-window', window: 'day', limit: 100 } }
+    const app = await behindProxy(t, redis.port, { policy: 'fail-closed', quotas })
+    await app.quotas.consume(acme, 'api', 50)
+    app.proxy.stall('replies')
+    const at = new Date(Date.now() - 2 * 86_400_000)
+    await expect(app.quotas.track(acme, 'api', 7, { at })).rejects.toMatchObject(UNAVAILABLE)
+    app.proxy.heal()
+    await app.settled()
+    expect(await app.state(acme, 'api')).toEqual([50, 0])
+  })
+
   describe('a replay whose first call got a 503', () => {
     const keyed = { idempotencyKey: 'job' }
 

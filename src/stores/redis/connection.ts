@@ -149,12 +149,17 @@ export class Connection {
     prefix: string
   ): Promise<unknown> {
     if (!this.#isReady) await this.#ready()
-    const command = evalsha(script.sha, prefix, keys, args)
+    const sendSource = (): Promise<unknown> => {
+      const named = keys.map((key) => prefix + key)
+      return this.#client.callBuffer('eval', script.source, keys.length, ...named, ...args)
+    }
     try {
+      // It is shorter than its digest, and a new server would cost it a second round trip.
+      if (script === EMPTY_SCRIPT) return await sendSource()
+      const command = evalsha(script.sha, prefix, keys, args)
       return await (this.#client.sendCommand(command) as Promise<unknown>).catch((error: Error) => {
         if (!error.message.startsWith('NOSCRIPT')) throw error
-        const named = keys.map((key) => prefix + key)
-        return this.#client.callBuffer('eval', script.source, keys.length, ...named, ...args)
+        return sendSource()
       })
     } catch (error) {
       throw this.#classified(error as Error)

@@ -131,18 +131,6 @@ local function has_large_value(count, offset)
   end
 end
 
-local function decide(count, offset, fields)
-  local missing = must_wait() and has_large_value(count, offset) and 'busy' or open_entries(count, offset, fields)
-  return missing and select(2, bare(AGAIN, now, missing)) or apply(link_entries(count))
-end
-
-local function run(action, count)
-  local is_done, outcome = pcall(decide, count, read_operation(action, count))
-  if not is_done then outcome = select(2, bare(DAMAGED, now, damaged_key(count, outcome))) end
-  if size > 0 then pack_numbers() end
-  parts[#parts + 1] = outcome
-end
-
 -- Whether it takes back a charge that another process may have yet to redo or cancel.
 local function lacks_charge(count)
   local undoes = op.rare.undoes
@@ -152,6 +140,20 @@ local function lacks_charge(count)
     if entry.distinct and not entry.is_counted then return true end
     if entry.rule.billed and plan_usage(entry) + paid_usage(entry) < -entry.amount then return true end
   end
+end
+
+local function decide(count, offset, fields)
+  local missing = must_wait() and has_large_value(count, offset) and 'busy' or open_entries(count, offset, fields)
+  -- Redis has lost the charge since its sender asked about it, so the sender has to ask again.
+  missing = missing or op.rare.undoes and lacks_charge(count) and ''
+  return missing and select(2, bare(AGAIN, now, missing)) or apply(link_entries(count))
+end
+
+local function run(action, count)
+  local is_done, outcome = pcall(decide, count, read_operation(action, count))
+  if not is_done then outcome = select(2, bare(DAMAGED, now, damaged_key(count, outcome))) end
+  if size > 0 then pack_numbers() end
+  parts[#parts + 1] = outcome
 end
 
 -- Its caller went ahead at `at`, so the operation is now late usage, which nothing refuses.
