@@ -14,13 +14,15 @@ import {
   type Computed,
   type Middleware,
   type RouteAmount,
+  type RouteDimensions,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
+import type { Quota } from '../src/plans/quota.js'
 import type { AdmissionResult } from '../src/usage/admission_result.js'
 import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
 import { RequestedAmount } from '../src/usage/quota_request.js'
 
-export type EnforceOptions = {
+export type EnforceOptions = RouteDimensions & {
   /** 1 unless set. */
   amount?: RouteAmount
   /** `false` counts and never rejects, not even in an outage. */
@@ -36,7 +38,16 @@ export type EnforceOptions = {
   lease?: Duration
 }
 
-const OPTIONS = ['amount', 'enforce', 'skip', 'refundOn', 'idempotencyKey', 'freeReplays', 'lease']
+const OPTIONS = [
+  'amount',
+  'enforce',
+  'skip',
+  'refundOn',
+  'idempotencyKey',
+  'freeReplays',
+  'lease',
+  'dimensions',
+]
 
 function readFreeReplays(options: Options): number {
   const expected = (value: unknown): string => expectedNumber(value, `${WHOLE_NUMBER} or Infinity`)
@@ -53,18 +64,20 @@ function isSlot({ quota }: RequestedAmount): boolean {
 }
 
 /**
- * An earlier middleware may have charged a quota without enforcing it, or without an idempotency
- * key. If this one needs either, that charge is refunded so that it can be made again.
+ * An earlier middleware may have charged a quota without enforcing it, without an idempotency key,
+ * or under other dimensions. Then that charge is refunded so that it can be made again.
  */
 async function undoWeakerCharges(
   requestQuotas: RequestQuotas,
   amounts: RequestedAmount[],
   enforces: boolean,
-  key?: string
+  key: string | undefined,
+  redescribed: Quota[] | undefined
 ): Promise<void> {
   for (const requested of amounts) {
     const { upFront, enforced, keyed } = requestQuotas.usage(requested.quota)
-    const stays = (enforced || !enforces) && (keyed || !key)
+    const stays =
+      (enforced || !enforces) && (keyed || (!key && !redescribed?.includes(requested.quota)))
     if (stays || upFront === 0 || isSlot(requested)) continue
     requested.amount = Math.max(requested.amount, upFront)
     await requestQuotas.giveBack((quota) => quota === requested.quota)
@@ -80,7 +93,7 @@ async function undoWeakerCharges(
  */
 export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}): Middleware {
   const freeReplays = readFreeReplays(functionOptions('enforceQuota', options, OPTIONS))
-  const list = new QuotaList(quotas, options.amount)
+  const list = new QuotaList(quotas, options)
   const lease = parseLease(options.lease ?? DEFAULT_LEASE)
   const { skip, refundOn, idempotencyKey, enforce = true } = options
 
@@ -172,8 +185,10 @@ export function enforceQuota(quotas: RouteQuotas, options: EnforceOptions = {}):
     if (amounts.length === 0 || (skip && (await skip(ctx)))) return
     await requestQuotas.identify(amounts)
     if (list.isComputed) await list.compute(amounts, ctx)
+    const redescribed = options.dimensions && (await list.describe(requestQuotas, amounts))
     const key = (idempotencyKey && (await idempotencyKey(ctx))) || undefined
-    if (requestQuotas.hasCharged) await undoWeakerCharges(requestQuotas, amounts, enforce, key)
+    if (requestQuotas.hasCharged)
+      await undoWeakerCharges(requestQuotas, amounts, enforce, key, redescribed)
     if (key && amounts.some(isSlot)) return admitSlotsFirst(requestQuotas, amounts, key)
 
     const result = await admit(requestQuotas, amounts, key)

@@ -8,12 +8,14 @@ import {
   type Computed,
   type Middleware,
   type RouteAmount,
+  type RouteDimensions,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
+import { hasDimensions } from '../src/usage/dimensions.js'
 import { RequestedAmount } from '../src/usage/quota_request.js'
 import { subjectFor } from '../src/usage/subjects.js'
 
-export type MeterOptions = {
+export type MeterOptions = RouteDimensions & {
   /** Left out: what the handler reports, or else 1. */
   amount?: RouteAmount<[body: any]>
   /** Refuses the request beforehand if the tenant has nothing left. */
@@ -31,8 +33,8 @@ export function meterUsage(
   quotas: RouteQuotas<[body: any]>,
   options: MeterOptions = {}
 ): Middleware {
-  functionOptions('meterUsage', options, ['amount', 'gate', 'skip'])
-  const list = new QuotaList(quotas, options.amount)
+  functionOptions('meterUsage', options, ['amount', 'gate', 'skip', 'dimensions'])
+  const list = new QuotaList(quotas, options)
   const byName = typeof quotas === 'object' && !Array.isArray(quotas)
   const hasAmounts = byName || options.amount !== undefined
 
@@ -65,9 +67,14 @@ export function meterUsage(
     const amounts = list.amountsFor(requestQuotas, middleware)
     if (amounts.length === 0 || (await options.skip?.(requestQuotas.ctx))) return
 
-    // A missing tenant or subject must fail the request now, before the handler has done its work.
+    // A missing tenant or subject, or a bad dimension, must fail before the handler does its work.
     await requestQuotas.identify(amounts)
-    for (const { quota } of amounts) subjectFor(quota, requestQuotas.subjects)
+    for (const { quota } of amounts) {
+      subjectFor(quota, requestQuotas.subjects)
+      if (quota.distinct) subjectFor({ ...quota, subject: quota.distinct }, requestQuotas.subjects)
+    }
+    if (options.dimensions || amounts.some(({ quota }) => hasDimensions(quota)))
+      await list.describe(requestQuotas, amounts)
 
     if (options.gate) {
       const { admission, observer } = requestQuotas.parts

@@ -10,6 +10,7 @@ import {
   type Computed,
   type Middleware,
   type RouteAmount,
+  type RouteDimensions,
   type RouteQuotas,
 } from '../src/http/route_quotas.js'
 import type { Quota } from '../src/plans/quota.js'
@@ -17,7 +18,7 @@ import { DEFAULT_LEASE, parseLease } from '../src/usage/leases.js'
 import { RequestedAmount, requestedAmount, requestedAmounts } from '../src/usage/quota_request.js'
 import type { Receipt } from '../src/usage/receipts.js'
 
-export type ReserveQuotaOptions = {
+export type ReserveQuotaOptions = RouteDimensions & {
   /** The most that the request is expected to cost. 1 unless set. */
   amount?: RouteAmount
   /** The real cost: one amount for all of the quotas, or amounts by name. If unknown: the hold. */
@@ -34,8 +35,8 @@ export type ReserveQuotaOptions = {
  * router.post('/chat', chat).use(reserveQuota('tokens', { amount: 4000 }))
  */
 export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions = {}): Middleware {
-  functionOptions('reserveQuota', options, ['amount', 'actual', 'skip', 'lease'])
-  const list = new QuotaList(quotas, options.amount)
+  functionOptions('reserveQuota', options, ['amount', 'actual', 'skip', 'lease', 'dimensions'])
+  const list = new QuotaList(quotas, options)
   const lease = parseLease(options.lease ?? DEFAULT_LEASE)
 
   /** Returns an empty list if `actual` throws. */
@@ -79,14 +80,23 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
       const unreported = free || guesses ? 0 : (computed(quota) ?? held)
       return new RequestedAmount(quota, requestQuotas.usage(quota).commit(unreported))
     })
+    // A commit has one set of dimensions. What was reported under others is recorded after it.
+    const [first, ...others] = requestQuotas.divide(costs)
+    for (const cost of costs)
+      cost.amount = first.amounts.find(({ quota }) => quota === cost.quota)?.amount ?? 0
     if (guesses) {
       for (const { quota, amount: held } of amounts)
         requestQuotas.guess(quota, Math.max(held, computed(quota) ?? 0))
     }
-    await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {
-      tenant: requestQuotas.tenant,
-      unsettled: true,
-    })
+    try {
+      await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {
+        tenant: requestQuotas.tenant,
+        unsettled: true,
+        dimensions: first.dimensions,
+      })
+    } finally {
+      await Promise.all(others.map((call) => requestQuotas.recordCall('report', call)))
+    }
   }
 
   const middleware: Middleware = gate(async (requestQuotas) => {
@@ -94,6 +104,7 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
     if (amounts.length === 0 || (await options.skip?.(requestQuotas.ctx))) return
     await requestQuotas.identify(amounts)
     if (list.isComputed) await list.compute(amounts, requestQuotas.ctx)
+    if (options.dimensions) await list.describe(requestQuotas, amounts)
 
     const due = amounts.map(
       ({ quota, amount }) => new RequestedAmount(quota, requestQuotas.usage(quota).hold(amount))

@@ -1,11 +1,14 @@
 import type { HttpContext } from '@adonisjs/core/http'
-import type { Charges } from '../core/types.js'
+import { functionOptions } from '../core/options.js'
+import type { Charges, CommitOptions, Dimensions } from '../core/types.js'
 import type { Quota } from '../plans/quota.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
+import { checkDimensions, hasDimensions } from '../usage/dimensions.js'
 import type { QuotaEntry } from '../usage/quota_entry.js'
 import { QuotaRequest, RequestedAmount, requestedAmounts } from '../usage/quota_request.js'
 import { removeHeaders, writeHeaders } from '../usage/rate_limit_headers.js'
 import type { ReceiptItem } from '../usage/receipts.js'
+import { RequestDimensions, ownValues, toCalls, type Call } from './request_dimensions.js'
 import { RequestUsage } from './request_usage.js'
 import { TenantResolver } from './tenant_resolver.js'
 
@@ -15,12 +18,12 @@ export interface RequestQuota {
    * Adds to the request's real cost. What is reported is always charged.
    *
    * @example
-   * ctx.quota.report({ tokens: 120 })
+   * ctx.quota.report({ tokens: 120 }, { dimensions: { model } })
    */
-  report(charges: Charges): void
+  report(charges: Charges, options?: CommitOptions): void
 }
 
-type Guess = { quota: Quota; charged: Promise<AdmissionResult | undefined> }
+type Guess = { quota: Quota; charged: Promise<AdmissionResult[]> }
 
 const REQUEST_QUOTAS = Symbol('request quotas')
 
@@ -49,17 +52,42 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
 
   usage(quota: Quota): RequestUsage {
     let usage = this.#usages.get(quota)
-    if (!usage) this.#usages.set(quota, (usage = new RequestUsage()))
+    if (usage) return usage
+    this.#usages.set(quota, (usage = new RequestUsage()))
+    if (hasDimensions(quota)) usage.dimensions = new RequestDimensions(quota)
     return usage
+  }
+
+  /** Takes a middleware's dimensions, and returns the quotas whose values they have changed. */
+  describe(amounts: RequestedAmount[], given: Dimensions): Quota[] {
+    return amounts.flatMap(({ quota }) => {
+      const { dimensions } = this.usage(quota)
+      if (!dimensions) return []
+      const values = (): string => JSON.stringify(dimensions.portion(0, this.subjects).dimensions)
+      const before = values()
+      Object.assign(dimensions.route, ownValues(quota, given))
+      return values() === before ? [] : quota
+    })
+  }
+
+  /** The calls that record these costs, each part under the dimensions it was reported with. */
+  divide(costs: RequestedAmount[]): Call[] {
+    return toCalls(
+      costs.flatMap(
+        (cost) => this.usage(cost.quota).dimensions?.divide(cost.amount, this.subjects) ?? cost
+      )
+    )
   }
 
   request(
     method: string,
     enforcement: QuotaRequest['enforcement'],
-    amounts: RequestedAmount[]
+    amounts: RequestedAmount[],
+    dimensions: Dimensions | undefined = this.#routeDimensions(amounts)
   ): QuotaRequest {
     const { subjects, tenant, plan = this.parts.plans.defaultPlan } = this
     const request = new QuotaRequest(method, enforcement, tenant, amounts, subjects && { subjects })
+    if (dimensions) request.options = { subjects, dimensions }
     request.plan = plan
     return request
   }
@@ -96,11 +124,15 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
   }
 
   /** Records usage after the fact. An outage only delays it. */
-  async record(method: string, amounts: RequestedAmount[]): Promise<AdmissionResult | undefined> {
+  async record(method: string, amounts: RequestedAmount[]): Promise<AdmissionResult[]> {
     amounts = amounts.filter(({ quota, amount }) => amount > 0 && !quota.traits.countsLeases)
-    if (amounts.length === 0) return
+    if (amounts.length === 0) return []
+    return Promise.all(this.divide(amounts).map((call) => this.recordCall(method, call)))
+  }
+
+  async recordCall(method: string, { amounts, dimensions }: Call): Promise<AdmissionResult> {
     await this.identify(amounts)
-    const request = this.request(method, 'force', amounts)
+    const request = this.request(method, 'force', amounts, dimensions)
     request.policy = 'fail-open'
     const result = await this.parts.admission.decide(request)
     if (method !== 'meterUsage' || this.ctx.response.headersSent) return result
@@ -117,17 +149,24 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     void this.parts.background.run('Usage could not be settled after a request', () => charged)
   }
 
-  report(charges: Charges): void {
+  report(charges: Charges, options?: CommitOptions): void {
     if (!this.parts) {
       this.open()
-        .then(() => this.report(charges))
+        .then(() => this.report(charges, options))
         .catch((err) => this.ctx.logger.error({ err }, 'Reported usage could not be recorded'))
       return
     }
 
     const due = requestedAmounts(this.parts.plans, charges)
-    for (const requested of due)
-      requested.amount = this.usage(requested.quota).report(requested.amount)
+    if (options !== undefined) functionOptions('report', options, ['dimensions'])
+    checkDimensions(options?.dimensions, due)
+    // All are checked before any is counted.
+    const values = due.map(({ quota }) => ownValues(quota, options?.dimensions ?? {}))
+    for (const [index, requested] of due.entries()) {
+      const usage = this.usage(requested.quota)
+      usage.dimensions?.report(requested.amount, values[index])
+      requested.amount = usage.report(requested.amount)
+    }
     void this.parts.background.run('Reported usage could not be recorded', () =>
       this.#guesses?.length ? this.#replaceGuesses(due) : this.record('report', due)
     )
@@ -139,12 +178,21 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     this.#guesses = this.#guesses!.filter((guess) => !isReplaced(guess))
     try {
       for (const { charged } of replaced) {
-        const result = await charged
-        if (result) await this.parts.refunds.refund(result.receipt, 'exclusive')
+        for (const { receipt } of await charged)
+          await this.parts.refunds.refund(receipt, 'exclusive')
       }
     } finally {
       await this.record('report', reported)
     }
+  }
+
+  #routeDimensions(amounts: RequestedAmount[]): Dimensions | undefined {
+    let values: Dimensions | undefined
+    for (const { quota } of amounts) {
+      const { dimensions } = this.usage(quota)
+      if (dimensions) values = { ...values, ...dimensions.route }
+    }
+    return values
   }
 
   #finalise(entries: QuotaEntry[]): void {

@@ -1,3 +1,5 @@
+import type { RequestDimensions } from './request_dimensions.js'
+
 /**
  * One request's usage of one quota, across all of its middleware. Each method returns only the
  * additional units, so that the request pays the largest amount asked for, not the sum.
@@ -11,6 +13,8 @@ export class RequestUsage {
   replayed = false
   /** What the handler has reported, if anything. */
   reported: number | undefined
+  /** Only for a quota that has some. */
+  dimensions: RequestDimensions | undefined
 
   #held = 0
   #reservations = 0

@@ -3,7 +3,9 @@ import type { NextFn } from '@adonisjs/core/types/http'
 import { invalidArgument, show } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
 import { parseAmount } from '../core/input.js'
-import type { Amount, QuotaName } from '../core/types.js'
+import type { Amount, Dimensions, Nothing, QuotaName } from '../core/types.js'
+import type { Quota } from '../plans/quota.js'
+import { checkDimensions } from '../usage/dimensions.js'
 import { RequestedAmount } from '../usage/quota_request.js'
 import type { RequestQuotas } from './request_quotas.js'
 
@@ -15,6 +17,11 @@ export type Computed<T, Args extends unknown[] = []> = (
 ) => T | Promise<T>
 
 export type RouteAmount<Args extends unknown[] = []> = Amount | Computed<Amount, Args>
+
+export type RouteDimensions = {
+  /** What the ledger records the usage under. It is called before the handler. */
+  dimensions?: Computed<Dimensions | Nothing>
+}
 
 /** A name, a list of names, or amounts by name. */
 export type RouteQuotas<Args extends unknown[] = []> =
@@ -37,8 +44,15 @@ export class QuotaList {
   readonly isComputed: boolean
   #amounts = new Map<string, number | Computed<Amount, [body: unknown]>>()
   #byRoute = new WeakMap<object, string[]>()
+  #dimensions: RouteDimensions['dimensions']
 
-  constructor(quotas: unknown, amount: unknown) {
+  constructor(quotas: unknown, { amount, dimensions }: { amount?: unknown } & RouteDimensions) {
+    if (dimensions !== undefined && typeof dimensions !== 'function') {
+      throw invalidArgument(
+        `"dimensions" must be a function of the context, not ${show(dimensions)}`
+      )
+    }
+    this.#dimensions = dimensions
     const listed = typeof quotas === 'string' ? [quotas] : quotas
     if (typeof listed !== 'object' || listed === null || Object.keys(listed).length === 0) {
       throw invalidArgument(
@@ -79,6 +93,18 @@ export class QuotaList {
         throw new InvalidInputException((error as Error).message, 'E_INVALID_AMOUNT')
       }
     }
+  }
+
+  /** Gives the request this middleware's dimensions. Returns the quotas whose values changed. */
+  async describe(requestQuotas: RequestQuotas, amounts: RequestedAmount[]): Promise<Quota[]> {
+    const { ctx, parts } = requestQuotas
+    const given = await this.#dimensions?.(ctx)
+    // Against all of its quotas, since a name may be that of one that this route skips.
+    checkDimensions(
+      given,
+      this.names.map((name) => ({ quota: parts.plans.quota(name) }))
+    )
+    return requestQuotas.describe(amounts, given ?? {})
   }
 
   #namesOn(route: HttpContext['route'], middleware: Middleware): string[] {

@@ -5,6 +5,7 @@ import type { AnyTenant, Subjects } from '../core/types.js'
 import type { Plan } from '../plans/plans.js'
 import type { RequestedAmount } from '../usage/quota_request.js'
 import { HttpBinding, type HttpParts } from './http_binding.js'
+import { neededSubjects } from './needed_subjects.js'
 
 /** A route belongs to one app, so its binding is taken from the container only once. */
 const bindings = new WeakMap<object, HttpBinding>()
@@ -53,7 +54,9 @@ export class TenantResolver {
   identify(amounts: RequestedAmount[]): Promise<unknown> | undefined {
     const needsPlan = !this.plan && amounts.some(({ quota }) => !quota.shared)
     const planned = needsPlan ? this.requirePlan() : undefined
-    return amounts.some(({ quota }) => quota.subject)
+    return amounts.some(
+      ({ quota }) => neededSubjects(quota, this.parts.settings.subjects).length > 0
+    )
       ? this.#findSubjects(amounts, planned)
       : planned
   }
@@ -74,9 +77,10 @@ export class TenantResolver {
     planned: Promise<Plan> | undefined
   ): Promise<void> {
     await planned
-    for (const { quota } of amounts) {
-      const name = quota.subject
-      if (!name || (this.subjects?.[name] ?? null) !== null) continue
+    for (const name of amounts.flatMap(({ quota }) =>
+      neededSubjects(quota, this.parts.settings.subjects)
+    )) {
+      if ((this.subjects?.[name] ?? null) !== null) continue
       const find = this.parts.settings.subjects.get(name)
       this.subjects ??= {}
       this.subjects[name] = find ? await find(this.ctx) : this.ctx.request.ip()

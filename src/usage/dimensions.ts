@@ -26,6 +26,10 @@ export function dimensionNames({ dimensions, draws }: Quota): string[] {
   return draws ? [...new Set([...dimensions, ...draws.pool.dimensions])] : dimensions
 }
 
+export function hasDimensions({ dimensions, draws }: Quota): boolean {
+  return dimensions.length > 0 || !!draws?.pool.dimensions.length
+}
+
 function declares({ dimensions, draws }: Quota, name: string): boolean {
   return dimensions.includes(name) || !!draws?.pool.dimensions.includes(name)
 }
