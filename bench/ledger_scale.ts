@@ -12,10 +12,12 @@ const [FROM, TO] = [new Date('2030-01-01'), new Date('2031-01-01')]
 const HOURS = 8760
 const TENANTS = Math.ceil(10_000_000 / HOURS)
 const TENANTS_READ = 51
+const MODELS = 5
 
 /**
  * Every tenant has usage in every hour of a year, and a period for each day. The rows go in hour by
- * hour, as flushes would write them, so one tenant's rows are spread over the whole table.
+ * hour, as flushes would write them, so one tenant's rows are spread over the whole table. Each
+ * hour has one of five models, and each day all five.
  */
 function fill(config: object) {
   const grid = (steps: number) =>
@@ -29,6 +31,15 @@ function fill(config: object) {
         last_at, ends_at, latest_end, included, overage, plan_limit, changed)
       select tenant, 'plain', 'cr', 0, ${Array(4).fill(at(DAY))}, ${Array(2).fill(`${at(DAY)} + ${DAY}`)},
         100, 20, 100, 1 ${grid(365)}`)
+    const byModel = (hours: number, model: string, amount: string) =>
+      `insert into quota_usage_dimensions (tenant, quota, hours, starts_at, combination, dimensions, amount)
+       select tenant, 'plain', ${hours}, ${at(hours * HOUR)}, left(md5((${model})::text), 27),
+         '{"apiKey":"key-' || tenant || '","model":"model-' || ${model} || '"}', ${amount}`
+    await db.raw(`${byModel(1, `step % 24 % ${MODELS}`, '5')} ${grid(HOURS)}`)
+    const eachModel = grid(365).replace(' order', `, generate_series(0, ${MODELS - 1}) model order`)
+    await db.raw(
+      `${byModel(24, 'model', `5 * ((23 - model) / ${MODELS} + 1)`)} ${eachModel}, model`
+    )
     await db.raw('vacuum analyze')
   })
 }
@@ -36,7 +47,12 @@ function fill(config: object) {
 type App = Awaited<ReturnType<typeof open>>
 
 /** Each read is of a tenant that has not been read before. */
-async function timeHistory({ quotas }: App, step: 'hour' | 'day', firstTenant: number) {
+async function timeHistory(
+  { quotas }: App,
+  step: 'hour' | 'day',
+  firstTenant: number,
+  groupBy?: string[]
+) {
   const times = []
   for (let index = 0; index < TENANTS_READ; index++) {
     const startedAt = performance.now()
@@ -44,10 +60,12 @@ async function timeHistory({ quotas }: App, step: 'hour' | 'day', firstTenant: n
       from: FROM,
       to: TO,
       step,
+      groupBy,
     })
     times.push(performance.now() - startedAt)
     if (points.reduce((sum, { amount }) => sum + amount, 0) !== 5 * HOURS)
       throw new Error('Wrong history')
+    if (points.some(({ dimensions }) => dimensions?.model === null)) throw new Error('Wrong parts')
   }
   times.sort((a, b) => a - b)
   return { medianMs: times[TENANTS_READ >> 1], slowestMs: times.at(-1)! }
@@ -83,12 +101,17 @@ export async function ledgerScale() {
   const server = await startPostgres()
   try {
     await fill(server.config)
-    const app = await open({ sql: server.config })
+    const app = await open({
+      sql: server.config,
+      quotas: { plain: { dimensions: ['model', 'apiKey'] } },
+    })
     await app.ledger.check()
     const figures = {
       usageRows: TENANTS * HOURS,
       historyByDay: await timeHistory(app, 'day', 1),
       historyByHour: await timeHistory(app, 'hour', 11),
+      groupedByDay: await timeHistory(app, 'day', 6, ['model']),
+      groupedByHour: await timeHistory(app, 'hour', 16, ['model']),
       export: await measureExport(app),
     }
     await app.components.close()

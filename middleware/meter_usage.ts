@@ -13,7 +13,7 @@ import {
 } from '../src/http/route_quotas.js'
 import { hasDimensions } from '../src/usage/dimensions.js'
 import { RequestedAmount } from '../src/usage/quota_request.js'
-import { subjectFor } from '../src/usage/subjects.js'
+import { namedSubject, subjectFor } from '../src/usage/subjects.js'
 
 export type MeterOptions = RouteDimensions & {
   /** Left out: what the handler reports, or else 1. */
@@ -71,7 +71,7 @@ export function meterUsage(
     await requestQuotas.identify(amounts)
     for (const { quota } of amounts) {
       subjectFor(quota, requestQuotas.subjects)
-      if (quota.distinct) subjectFor({ ...quota, subject: quota.distinct }, requestQuotas.subjects)
+      if (quota.distinct) namedSubject(quota, quota.distinct, requestQuotas.subjects)
     }
     if (options.dimensions || amounts.some(({ quota }) => hasDimensions(quota)))
       await list.describe(requestQuotas, amounts)

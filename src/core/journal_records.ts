@@ -53,7 +53,13 @@ export type Audit = {
 export type ChangeRecord = { type: 'change'; audit: string; at: number; amount: number }
 
 /** One tenant's usage, with the times of its first and last record. */
-export type Sum = Split & { tenant: string; firstAt: number; lastAt: number }
+export type Sum = Split & {
+  tenant: string
+  firstAt: number
+  lastAt: number
+  /** How much of it had each combination of dimensions, by the combination's JSON. */
+  dimensions?: Map<string, number>
+}
 
 /** What compaction leaves of the usage records of one hour that have the same label and terms. */
 export type SumsRecord = Pick<UsageRecord, 'label' | 'terms'> & {
@@ -93,10 +99,11 @@ export function changeLine(audit: string, at: number, amount: number): string {
 }
 
 export function sumsLine({ label, terms, hour, sums }: Omit<SumsRecord, 'type'>): string {
-  const fields = sums.map(
-    ({ tenant, included, credits, overage, firstAt, lastAt }) =>
-      `${tenant},${included},${credits || ''},${overage || ''},${firstAt - hour},${lastAt - firstAt || ''}`
-  )
+  const fields = sums.map(({ tenant, included, credits, overage, firstAt, lastAt, dimensions }) => {
+    let text = `${tenant},${included},${credits || ''},${overage || ''},${firstAt - hour},${lastAt - firstAt || ''}`
+    for (const [values, amount] of dimensions ?? []) text += `\t${values}${amount}`
+    return text
+  })
   return `s\t${label}\t${hour}\t${termsField(terms)}\t${fields.join('\t')}`
 }
 
@@ -113,6 +120,17 @@ function readSum(field: string, hour: number): Sum {
   }
 }
 
+/** A field that starts with JSON is the share of the sum before it that had those dimensions. */
+function readSums(fields: string[], hour: number): Sum[] {
+  const sums: Sum[] = []
+  for (const field of fields) {
+    const end = field.lastIndexOf('}') + 1
+    if (end === 0) sums.push(readSum(field, hour))
+    else (sums.at(-1)!.dimensions ??= new Map()).set(field.slice(0, end), Number(field.slice(end)))
+  }
+  return sums
+}
+
 function readTerms(field: string): UsageRecord['terms'] {
   if (field === '' || field === OUTDATED) return field === ''
   const [id, start, end, limit] = field.split(',').map(Number)
@@ -124,7 +142,7 @@ export function readRecord(line: string): JournalRecord {
   const [type, text, at, amount] = fields
   if (type === 's') {
     const hour = Number(at)
-    const sums = fields.slice(4).map((field) => readSum(field, hour))
+    const sums = readSums(fields.slice(4), hour)
     return { type: 'sums', label: text, terms: readTerms(fields[3]), hour, sums }
   }
   if (type === 'c') return { type: 'change', audit: text, at: Number(at), amount: Number(amount) }

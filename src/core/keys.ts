@@ -20,14 +20,16 @@ export function digest(text: string): string {
   return hash('sha256', JSON.stringify(text), 'base64url').slice(0, 27)
 }
 
+/** `keyPart` for a text of any length, which `decodeKeyPart` can always read back. */
+export function escapeKeyPart(text: string): string {
+  return text.replace(/[^\w.@-]/g, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`)
+}
+
 /** Encodes any text as ASCII with no separators. Different texts never get the same result. */
 export function keyPart(text: string): string {
   if (text.length <= LONGEST_PART && !NOT_PLAIN.test(text)) return text
   if (text.length <= LONGEST_PART) {
-    const escaped = text.replace(
-      /[^\w.@-]/g,
-      (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`
-    )
+    const escaped = escapeKeyPart(text)
     if (escaped.length <= LONGEST_PART) return escaped
   }
   if (text !== lastHashed.text) lastHashed = { text, part: `#${digest(text)}` }

@@ -230,12 +230,13 @@ export type HistoryOptions = {
   /** Counts only the usage with these values. */
   where?: Dimensions
 }
-export type HistoryPoint = {
-  start: Date
-  amount: number
-  /** With `groupBy`. */
-  dimensions?: Record<DimensionName, string | null>
+export type DimensionGroup = {
+  dimensions: Record<DimensionName, string | null>
+  /** Marks the sum of the combinations past a period's first 1,000, whose values are `(other)`. */
+  other?: true
 }
+/** It has `dimensions` if `groupBy` was given. */
+export type HistoryPoint = { start: Date; amount: number } & Partial<DimensionGroup>
 
 /** The message on the `adonisjs-tenant-quotas:decision` diagnostics channel. */
 export type DecisionMessage = {

@@ -3,6 +3,7 @@ import {
   readRecord,
   termsField,
   type ChangeRecord,
+  type LevelRecord,
   type Split,
   type Sum,
   type UsageRecord,
@@ -17,6 +18,9 @@ export type Group = Pick<UsageRecord, 'label' | 'terms'> & { hour: number; isNeg
 
 export type Total = Sum & { group: Group }
 
+/** A level's changes in one hour: the highest, and the last at `at`. */
+export type Levels = Omit<LevelRecord, 'type'> & { peak: number }
+
 /** Copies a substring, because V8 would otherwise keep the whole page of text in memory. */
 function detach(text: string): string {
   return Buffer.from(text).toString()
@@ -25,7 +29,9 @@ function detach(text: string): string {
 /** Journal records, with the usage summed by tenant, label, period and hour. */
 export class Aggregator {
   readonly changes: ChangeRecord[] = []
-  /** How many totals it has, and the latest hour of any. */
+  /** By counter and hour, in the order of their last records. */
+  readonly levels = new Map<string, Levels>()
+  /** How many totals, combinations and levels it has, and the latest hour of any. */
   size = 0
   lastHour = 0
 
@@ -46,15 +52,22 @@ export class Aggregator {
       if (!line) continue
       const record = readRecord(line)
       if (record.type === 'change') this.changes.push(record)
+      else if (record.type === 'level') this.#addLevel(record)
       else if (record.type === 'sums') {
-        for (const sum of record.sums)
-          this.#add(this.#group(record, record.hour, sum), sum.tenant, sum, sum.firstAt, sum.lastAt)
-      } else if (record.type === 'usage') {
+        for (const sum of record.sums) {
+          const group = this.#group(record, record.hour, sum)
+          const total = this.#add(group, sum.tenant, sum, sum.firstAt, sum.lastAt)
+          for (const [values, amount] of sum.dimensions ?? []) this.#addShare(total, values, amount)
+        }
+      } else {
         const { at, names } = record
+        const amount = record.included + record.credits + record.overage
         const group = this.#group(record, floorTo(at, HOUR), record)
         for (const name of names) {
           const end = name.search(/[:{]/)
-          this.#add(group, end < 0 ? name : name.slice(0, end), record, at, at)
+          const total = this.#add(group, end < 0 ? name : name.slice(0, end), record, at, at)
+          const values = end < 0 ? end : name.indexOf('{', end)
+          if (values >= 0 && amount !== 0) this.#addShare(total, name.slice(values), amount)
         }
       }
     }
@@ -66,7 +79,8 @@ export class Aggregator {
     let [slice, size]: [Total[][], number] = [[], 0]
     for (const totals of this.#tenants.values()) {
       slice.push(totals)
-      if ((size += totals.length) < TOTALS_PER_SLICE) continue
+      for (const { dimensions } of totals) size += 1 + (dimensions?.size ?? 0)
+      if (size < TOTALS_PER_SLICE) continue
       yield slice
       ;[slice, size] = [[], 0]
     }
@@ -85,7 +99,7 @@ export class Aggregator {
     return group
   }
 
-  #add(group: Group, tenant: string, split: Split, firstAt: number, lastAt: number): void {
+  #add(group: Group, tenant: string, split: Split, firstAt: number, lastAt: number): Total {
     const totals = this.#tenants.get(tenant)
     let total = totals?.[totals.length - 1]
     if (total?.group !== group) {
@@ -104,5 +118,23 @@ export class Aggregator {
     total.overage += split.overage
     total.firstAt = Math.min(total.firstAt, firstAt)
     total.lastAt = Math.max(total.lastAt, lastAt)
+    return total
+  }
+
+  #addShare(total: Total, values: string, amount: number): void {
+    const known = (total.dimensions ??= new Map()).get(values)
+    if (known === undefined) this.size++
+    total.dimensions.set(known === undefined ? detach(values) : values, (known ?? 0) + amount)
+  }
+
+  #addLevel({ label, at, level, name }: LevelRecord): void {
+    // A subject's level is not the tenant's.
+    if (name.includes(':')) return
+    const hour = floorTo(at, HOUR)
+    const key = detach(`${hour} ${name} ${label}`)
+    const known = this.levels.get(key) ?? { label: detach(label), name: detach(name), peak: 0 }
+    if (!this.levels.delete(key)) this.size++
+    this.levels.set(key, { ...known, at, level, peak: Math.max(known.peak, level) })
+    this.lastHour = Math.max(this.lastHour, hour)
   }
 }

@@ -4,10 +4,11 @@ import { requireId } from '../core/input.js'
 import { decodeKeyPart, digest, keyPart } from '../core/keys.js'
 import { functionOptions } from '../core/options.js'
 import { isBareDate, requireTime } from '../core/parsers/date.js'
-import type { Moment, QuotaName, TenantId } from '../core/types.js'
+import type { DimensionName, Moment, QuotaName, TenantId } from '../core/types.js'
 import { DAY } from '../core/windows/duration.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Row } from '../stores/sql/session.js'
+import { readBreakdowns, type Breakdown } from './breakdowns.js'
 
 export type ExportOptions = {
   /** Periods that start in `[from, to)`. A bare date is a day in the period's own time zone. */
@@ -17,6 +18,8 @@ export type ExportOptions = {
   since?: Moment
   tenantId?: TenantId
   quota?: QuotaName
+  /** Gives each row a `breakdown` by these dimensions. */
+  groupBy?: readonly DimensionName[]
 }
 
 export type BillingRow = {
@@ -36,9 +39,15 @@ export type BillingRow = {
   /** With `overage`, these add up to `usage`: what the plan included, and what credits paid for. */
   included: number
   credits: number
+  /** A snapshot's highest level in the period. In a correction it is the new peak, not a difference. */
+  peak?: number
+  /** With `groupBy`. It adds up to `usage`. */
+  breakdown?: Breakdown
 }
 
 const PAGE = 1000
+/** Each of these rows can have a thousand parts. */
+const GROUPED_PAGE = 100
 
 /** For a bare date, `time` is its midnight in UTC. */
 type Bound = { time: number; isDate: boolean }
@@ -50,7 +59,7 @@ function parseBound(value: unknown, name: string): Bound | undefined {
 }
 
 export function parseFilter(options: ExportOptions): Filter {
-  functionOptions('exportUsage', options, ['from', 'to', 'since', 'tenantId', 'quota'])
+  functionOptions('exportUsage', options, ['from', 'to', 'since', 'tenantId', 'quota', 'groupBy'])
   const { since, tenantId, quota } = options
   const [from, to] = [parseBound(options.from, '"from"'), parseBound(options.to, '"to"')]
   if (from && to && to.time < from.time) throw invalidArgument('"to" must not be before "from"')
@@ -101,6 +110,7 @@ export function toBillingRow(row: Row): BillingRow {
     closedAt: new Date(Number(row.closed_at)),
     included: usage - credits - overage,
     credits,
+    ...(row.peak !== null && { peak: Number(row.peak) }),
   }
 }
 
@@ -108,17 +118,21 @@ export function toBillingRow(row: Row): BillingRow {
 export async function* readStatements(
   database: Database,
   filter: Filter,
-  defaultZone: (quota: string) => string
+  defaultZone: (quota: string) => string,
+  groupBy: string[] | undefined
 ): AsyncGenerator<BillingRow> {
-  const sql = `select * from quota_statements where id > ?${filter.sql} order by id limit ${PAGE}`
+  const page = groupBy ? GROUPED_PAGE : PAGE
+  const sql = `select * from quota_statements where id > ?${filter.sql} order by id limit ${page}`
   for (let after = '0'; ;) {
     const rows = await database.query(sql, after, ...filter.bindings)
-    for (const row of rows) {
+    const breakdowns = groupBy && (await readBreakdowns(database, rows, groupBy))
+    for (const [index, row] of rows.entries()) {
       const billed = toBillingRow(row)
+      if (breakdowns) billed.breakdown = breakdowns[index]
       if (startsWithin(filter, Number(row.starts_at), row.time_zone ?? defaultZone(billed.quota)))
         yield billed
     }
-    if (rows.length < PAGE) return
-    after = rows[PAGE - 1].id
+    if (rows.length < page) return
+    after = rows[page - 1].id
   }
 }

@@ -2,7 +2,9 @@
 import { MODES } from '../plans/modes.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Row, Session } from '../stores/sql/session.js'
+import { afterCut, carryLevels, highestLevel } from './levels.js'
 import { LEDGER_LOCK } from './repository.js'
+import { Shares } from './shares.js'
 import {
   billable,
   isOver,
@@ -18,8 +20,11 @@ const TEXT_COLUMNS = ['tenant', 'quota', 'counter_type', 'time_zone', 'full_name
 
 const SAVED_COLUMNS = [
   ...['included', 'credits', 'overage', 'stated_included', 'stated_credits', 'stated_overage'],
-  ...['row_start', 'row_end', 'cut_at', 'revision', 'changed'],
+  ...['row_start', 'row_end', 'cut_at', 'revision', 'changed', 'first_level', 'stated_peak'],
 ]
+
+/** `snapshots` has the key parts of the quotas that get a row for each day with a level. */
+export type Closing = { now: number; snapshots: Set<string> }
 
 /** Drivers return large numbers as strings. */
 export function storedTotal(row: Row): StoredTotal {
@@ -51,7 +56,11 @@ async function loadTimelines(session: Session, tenants: string[]): Promise<Store
 }
 
 /** Marks the interval's totals as stated. Returns a statement of what changed, if anything did. */
-function makeStatement({ start, end, totals, cutBy }: Interval, now: number): Row | undefined {
+function makeStatement(
+  { start, end, totals, cutBy }: Interval,
+  shares: Shares,
+  now: number
+): Row | undefined {
   const change = { included: 0, credits: 0, overage: 0 }
   for (const total of totals) {
     const billed = billable(total)
@@ -62,12 +71,16 @@ function makeStatement({ start, end, totals, cutBy }: Interval, now: number): Ro
   }
 
   const { included, credits, overage } = change
-  const isEmpty = !included && !credits && !overage
+  const combinations = shares.state(totals)
+  const peak = highestLevel(totals)
+  const hasNewPeak = (peak ?? 0) !== Math.max(...totals.map((total) => total.stated_peak ?? 0))
+  const isEmpty = !included && !credits && !overage && !hasNewPeak && combinations.length === 0
   const revision = Math.max(...totals.map((total) => total.revision))
   const stated = {
     row_start: start,
     row_end: end,
     revision: isEmpty ? revision : revision + 1,
+    stated_peak: peak,
     changed: 0,
   }
   for (const total of totals) Object.assign(total, stated)
@@ -79,7 +92,7 @@ function makeStatement({ start, end, totals, cutBy }: Interval, now: number): Ro
   if (primary.counter_type === MODES['billing-period'].code && end >= primary.ends_at)
     primary.cut_at ??= end
   if (isEmpty) return
-  return {
+  const statement = {
     tenant: primary.tenant,
     quota: primary.quota,
     starts_at: start,
@@ -91,34 +104,49 @@ function makeStatement({ start, end, totals, cutBy }: Interval, now: number): Ro
     amount: included + credits + overage,
     credits,
     overage,
+    peak,
     closed_at: now,
   }
+  shares.attach(statement, combinations)
+  return statement
+}
+
+/** It only carries a level on, and no time has passed in it. */
+function isUnstarted({ start, totals }: Interval, now: number): boolean {
+  return start >= now && totals.every((total) => total.first_level && total.last_level === null)
 }
 
 /** Writes and returns statements for the periods that are over or, with `endsRunning`, for all. */
 async function closeTenants(
   session: Session,
   tenants: string[],
-  now: number,
+  { now, snapshots }: Closing,
   endsRunning: boolean
 ): Promise<Row[]> {
   const statements: Row[] = []
   const saved: StoredTotal[] = []
-  for (const totals of await loadTimelines(session, tenants)) {
-    spreadCorrections(totals)
+  const closeTimeline = (totals: StoredTotal[], shares: Shares): void => {
+    const isSnapshot = snapshots.has(totals[0].quota)
+    if (isSnapshot) carryLevels(totals, now)
+    for (const loan of spreadCorrections(totals)) shares.follow(loan)
     for (const interval of layOut(totals)) {
       if (!interval.totals.some(({ changed }) => changed)) continue
       for (const total of interval.totals) saved.push(total)
       const isRunning = !isOver(interval, now)
-      if (isRunning && !endsRunning) continue
+      if (isRunning && (!endsRunning || isUnstarted(interval, now))) continue
 
       if (isRunning) {
         interval.end = Math.min(interval.end, Math.max(now, interval.start + 1))
         for (const total of interval.totals) total.cut_at = now
+        if (isSnapshot) saved.push(...afterCut(interval.totals))
       }
-      const statement = makeStatement(interval, now)
+      const statement = makeStatement(interval, shares, now)
       if (statement) statements.push(statement)
     }
+  }
+  for await (const [page, shares] of Shares.pages(session, await loadTimelines(session, tenants))) {
+    for (const totals of page) closeTimeline(totals, shares)
+    await shares.save(session)
   }
   await session.insert('quota_statements', statements)
   await session.upsert('quota_totals', TOTAL_KEY, saved, SAVED_COLUMNS)
@@ -126,7 +154,7 @@ async function closeTenants(
 }
 
 /** Writes a statement for each period that is over and has changed since its last one. */
-export async function closePeriods(database: Database, now: number): Promise<void> {
+export async function closePeriods(database: Database, closing: Closing): Promise<void> {
   // Skips running periods that overlap no other. They are the majority, and have nothing to close.
   const due = `select distinct tenant from quota_totals p
     where changed = 1 and tenant > ? and (ends_at <= ? or row_start is not null or included < 0 or exists (
@@ -135,9 +163,11 @@ export async function closePeriods(database: Database, now: number): Promise<voi
         and (n.period <> p.period or n.counter_type <> p.counter_type or n.part <> p.part)))
     order by tenant limit ${TENANTS_PER_PAGE}`
   for (let after = ''; ;) {
-    const tenants = (await database.query(due, after, now)).map(({ tenant }) => tenant)
+    const tenants = (await database.query(due, after, closing.now)).map(({ tenant }) => tenant)
     if (tenants.length === 0) return
-    await database.transaction(LEDGER_LOCK, (session) => closeTenants(session, tenants, now, false))
+    await database.transaction(LEDGER_LOCK, (session) =>
+      closeTenants(session, tenants, closing, false)
+    )
     after = tenants.at(-1)!
   }
 }
@@ -146,7 +176,9 @@ export async function closePeriods(database: Database, now: number): Promise<voi
 export function closeRunningPeriods(
   database: Database,
   tenant: string,
-  now: number
+  closing: Closing
 ): Promise<Row[]> {
-  return database.transaction(LEDGER_LOCK, (session) => closeTenants(session, [tenant], now, true))
+  return database.transaction(LEDGER_LOCK, (session) =>
+    closeTenants(session, [tenant], closing, true)
+  )
 }

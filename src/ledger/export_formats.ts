@@ -1,5 +1,6 @@
 import { Readable, pipeline } from 'node:stream'
 import { stringify } from 'csv-stringify'
+import { escapeControls, escapeUnit } from '../core/escapes.js'
 import type { BillingRow } from './billing_export.js'
 
 export const EXPORT_FORMATS = ['csv', 'jsonl'] as const
@@ -18,21 +19,38 @@ const COLUMNS: (keyof BillingRow)[] = [
   'closedAt',
   'included',
   'credits',
+  'peak',
 ]
 
-async function* jsonLines(rows: AsyncIterable<BillingRow>): AsyncIterable<string> {
-  for await (const row of rows) yield `${JSON.stringify(row)}\n`
+/** A spreadsheet that splits at semicolons ignores the quotes, and would start a cell after one. */
+const CELL_BREAKS = /;|,(?=[\s=+@-])/g
+
+/** Has nothing that a terminal would act on, and still parses to the same value. */
+function toJson(value: unknown): string {
+  return escapeControls(JSON.stringify(value))
 }
 
-/** Rows as a stream of text. In CSV, an id that a spreadsheet would run as a formula gets a `'`. */
-export function formatExport(rows: AsyncIterable<BillingRow>, format: ExportFormat): Readable {
+async function* jsonLines(rows: AsyncIterable<BillingRow>): AsyncIterable<string> {
+  for await (const row of rows) yield `${toJson(row)}\n`
+}
+
+/**
+ * Rows as a stream of text. In CSV, an id that a spreadsheet would run as a formula gets a `'`. A
+ * breakdown is one cell of JSON, which starts with `[`, so no value in it can start a formula.
+ */
+export function formatExport(
+  rows: AsyncIterable<BillingRow>,
+  format: ExportFormat,
+  isGrouped: boolean = false
+): Readable {
   if (format === 'jsonl') return Readable.from(jsonLines(rows), { objectMode: false })
   const csv = stringify({
     header: true,
-    columns: COLUMNS,
+    columns: isGrouped ? [...COLUMNS, 'breakdown'] : COLUMNS,
     escape_formulas: true,
     cast: {
       date: (date) => date.toISOString(),
+      object: (breakdown) => toJson(breakdown).replace(CELL_BREAKS, escapeUnit),
       // A negative number must not be escaped as a formula.
       number: (value) => ({ value: String(value), escape_formulas: false }),
     },

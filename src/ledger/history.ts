@@ -1,14 +1,11 @@
-import { invalidArgument, show } from '../core/errors.js'
-import { matchName } from '../core/input.js'
 import type { Audit } from '../core/journal_records.js'
 import { decodeKeyPart, keyPart } from '../core/keys.js'
-import { checkOptions } from '../core/method_options.js'
-import { requireTime } from '../core/parsers/date.js'
 import { TenantKey } from '../core/tenant_key.js'
 import type { HistoryOptions, HistoryPoint } from '../core/types.js'
-import { calendarWindow } from '../core/windows/calendar.js'
-import { DAY, HOUR, floorTo } from '../core/windows/duration.js'
+import type { Quota } from '../plans/quota.js'
 import type { Database } from '../stores/sql/database.js'
+import { readGroupedHistory } from './grouped_history.js'
+import { parseRange, stepStart, usageSql } from './history_range.js'
 
 /** A refund, or something that an operator did. */
 export type Change = {
@@ -23,40 +20,24 @@ export type Change = {
   expiresAt?: Date
 }
 
-/** Leaves out steps with no usage. An hour counts if any of it is in `[from, to)`. */
+/** Leaves out steps with no usage. */
 export async function readHistory(
   database: Database,
   tenant: unknown,
-  quota: string,
+  quota: Quota,
   options: HistoryOptions
 ): Promise<HistoryPoint[]> {
-  checkOptions('history', options)
-  const from = requireTime(options?.from, '"from"')
-  const to = requireTime(options.to, '"to"')
-  const step = matchName(options.step, ['hour', 'day', 'month'])
-  if (!step)
-    throw invalidArgument(`"step" must be "hour", "day" or "month", not ${show(options.step)}`)
-  if (to < from) throw invalidArgument('"to" must not be before "from"')
+  const range = parseRange(tenant, quota.name, options)
+  if (options.groupBy !== undefined || options.where !== undefined)
+    return readGroupedHistory(database, range, quota, options)
 
-  const rows = await database.query(
-    `select starts_at - starts_at % ${step === 'hour' ? HOUR : DAY} as at, sum(amount) as amount
-     from quota_usage where tenant = ? and quota = ? and starts_at >= ? and starts_at < ?
-     group by 1 order by 1`,
-    TenantKey.of(tenant).part,
-    keyPart(quota),
-    floorTo(from, HOUR),
-    to
-  )
-
+  const sql = `${usageSql(range, 'quota_usage')} group by 1 order by 1`
+  const rows = await database.query(sql, range.tenant, range.quota, range.from, range.to)
   const points: HistoryPoint[] = []
-  let end = 0
+  const startOf = stepStart(range.step)
   for (const row of rows) {
-    const at = Number(row.at)
-    if (at >= end) {
-      const month = step === 'month' && calendarWindow({ count: 1, unit: 'month' }, undefined, at)
-      points.push({ start: new Date(month ? month.start : at), amount: 0 })
-      end = month ? month.end : at
-    }
+    const start = startOf(Number(row.at))
+    if (points.at(-1)?.start.getTime() !== start) points.push({ start: new Date(start), amount: 0 })
     points.at(-1)!.amount += Number(row.amount)
   }
   return points.filter(({ amount }) => amount !== 0)

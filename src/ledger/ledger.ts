@@ -1,6 +1,7 @@
 import type { Adoption } from '../client/adoption.js'
 import type { StoreClient } from '../client/store_client.js'
 import { QuotaError, StoreFault, invalidArgument, invalidConfig } from '../core/errors.js'
+import { keyPart } from '../core/keys.js'
 import type { Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
@@ -18,9 +19,10 @@ import {
   type BillingRow,
   type ExportOptions,
 } from './billing_export.js'
-import { closePeriods, closeRunningPeriods } from './closing.js'
+import { closePeriods, closeRunningPeriods, type Closing } from './closing.js'
 import { compact } from './compaction.js'
 import { Flusher } from './flusher.js'
+import { parseGroupBy } from './grouping.js'
 import { readChanges, readHistory, type Change } from './history.js'
 import { LedgerRepository } from './repository.js'
 
@@ -61,6 +63,7 @@ export class Ledger {
   #parts: LedgerParts
   #database: Database
   #repository: LedgerRepository
+  #snapshots: Set<string>
   #flushers = new Map<number, Flusher>()
   #timer: NodeJS.Timeout
   #ticking: Promise<void> | undefined
@@ -74,9 +77,10 @@ export class Ledger {
 
     this.#parts = parts
     this.#database = database
-    this.#repository = journal.backupSource = new LedgerRepository(database, () =>
-      client.clock.now()
-    )
+    const gauges = [...parts.plans.quotas.values()].filter(({ traits }) => traits.isGauge)
+    this.#snapshots = new Set(gauges.map(({ name }) => keyPart(name)))
+    const now = (): number => client.clock.now()
+    this.#repository = journal.backupSource = new LedgerRepository(database, now, this.#snapshots)
     this.#timer = setInterval(() => {
       if (isInUse()) this.flushSoon()
     }, settings.flushEvery).unref()
@@ -123,7 +127,7 @@ export class Ledger {
   history(tenant: unknown, name: unknown, options: HistoryOptions): Promise<HistoryPoint[]> {
     const quota = this.#parts.plans.quota(name)
     return this.#failClosed('history', TenantKey.of(tenant), () =>
-      this.#withDeadline(readHistory(this.#database, tenant, quota.name, options))
+      this.#withDeadline(readHistory(this.#database, tenant, quota, options))
     )
   }
 
@@ -140,14 +144,18 @@ export class Ledger {
     // A mistyped name must throw, rather than look like a month with no usage.
     const quota = options.quota === undefined ? undefined : this.#parts.plans.quota(options.quota)
     const filter = parseFilter({ ...options, quota: quota?.name })
+    const groupBy = parseGroupBy(
+      options.groupBy,
+      quota ? [quota] : [...this.#parts.plans.quotas.values()]
+    )
     await this.#failClosed('export', TenantKey.NONE, async () => {
       await this.#parts.adoption.runAnew()
       await this.flush()
-      await closePeriods(this.#database, this.#parts.client.clock.now())
+      await closePeriods(this.#database, this.#closing())
     })
     const defaultZone = (name: string): string =>
       this.#parts.plans.quotas.get(name)?.timeZone ?? 'utc'
-    return readStatements(this.#database, filter, defaultZone)
+    return readStatements(this.#database, filter, defaultZone, groupBy)
   }
 
   async closePeriod(tenant: unknown): Promise<BillingRow[]> {
@@ -160,7 +168,7 @@ export class Ledger {
       await this.#parts.adoption.runAnew()
       if (client.store.mayDivide) await preparation.prepareLedger(0)
       await this.#flushPartition(client.partitionOf(tenantKey.shard))
-      return closeRunningPeriods(this.#database, tenantKey.part, client.clock.now())
+      return closeRunningPeriods(this.#database, tenantKey.part, this.#closing())
     })
     return statements.map(toBillingRow)
   }
@@ -183,6 +191,10 @@ export class Ledger {
     } catch (error) {
       return !(error instanceof StoreFault)
     }
+  }
+
+  #closing(): Closing {
+    return { now: this.#parts.client.clock.now(), snapshots: this.#snapshots }
   }
 
   async #flushPartition(partition: number): Promise<void> {

@@ -1,11 +1,13 @@
 import { SHARD_TAGS, keyPart } from '../core/keys.js'
-import { DAY, HOUR } from '../core/windows/duration.js'
+import { DAY, HOUR, floorTo } from '../core/windows/duration.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
 import type { Backup, BackupSource, Position } from '../stores/contract.js'
 import type { Database, Lock } from '../stores/sql/database.js'
 import type { Row, Session } from '../stores/sql/session.js'
 import type { Aggregator } from './aggregator.js'
-import { changeRows, toRows } from './rows.js'
+import { addCombinations } from './combinations.js'
+import { addLevels } from './levels.js'
+import { changeRows, levelAdditions, toRows } from './rows.js'
 import { addToTotals } from './totals.js'
 
 /** How many segment ids are remembered for each source. */
@@ -68,8 +70,11 @@ function toBackup(row: Record<string, string>): Backup {
 export class LedgerRepository implements BackupSource {
   readonly now: () => number
   #database: Database
+  #snapshots: Set<string>
 
-  constructor(database: Database, now: () => number) {
+  /** `snapshots` has the key parts of the quotas whose levels are recorded. */
+  constructor(database: Database, now: () => number, snapshots: Set<string>) {
+    this.#snapshots = snapshots
     this.now = now
     this.#database = database
   }
@@ -126,7 +131,9 @@ export class LedgerRepository implements BackupSource {
         const rows = toRows(slice)
         await session.upsert('quota_usage', USAGE_KEY, rows.usage, ADD_TO_USAGE)
         await addToTotals(session, rows.additions)
+        await addCombinations(session, rows.additions)
       }
+      await addLevels(session, levelAdditions(usage.levels.values(), this.#snapshots))
       await session.insert('quota_changes', changeRows(usage.changes))
       await saveBackups(session, backups)
       return true
@@ -149,15 +156,20 @@ export class LedgerRepository implements BackupSource {
     await prune('quota_backups', `expires_at < ${now - HOUR}`)
     if (!keepFor) return
     const cutoff = now - keepFor
-    await prune('quota_usage', `starts_at < ${cutoff}`)
+    // Whole days, and the parts before their totals, so that no part is left without its total.
+    for (const table of ['quota_usage_dimensions', 'quota_usage'])
+      await prune(table, `starts_at < ${floorTo(cutoff, DAY)}`)
     await prune('quota_changes', `made_at < ${cutoff}`)
     await prune('quota_statements', `closed_at < ${cutoff}`)
+    await prune('quota_statement_dimensions', `closed_at < ${cutoff}`)
+    const settled = cutoff - REFUNDABLE_FOR - DAY
+    await prune('quota_total_dimensions', `amount = stated and ends_at < ${settled}`)
     // A total holds its statements' revision number, so it must outlive them and any refund.
     const samePeriod =
       's.tenant = quota_totals.tenant and s.quota = quota_totals.quota and s.starts_at = quota_totals.row_start'
     await prune(
       'quota_totals',
-      `changed = 0 and latest_end < ${cutoff - REFUNDABLE_FOR - DAY}
+      `changed = 0 and latest_end < ${settled}
        and not exists (select 1 from quota_statements s where ${samePeriod})`
     )
   }

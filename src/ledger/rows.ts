@@ -1,9 +1,11 @@
+import { NOTHING } from '../core/counters/charges.js'
 import type { Audit, ChangeRecord, Label } from '../core/journal_records.js'
 import { isHashed, keyPart } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
-import { DAY, floorTo } from '../core/windows/duration.js'
+import { DAY, HOUR, floorTo } from '../core/windows/duration.js'
 import type { Row } from '../stores/sql/session.js'
-import type { Group, Total } from './aggregator.js'
+import type { Group, Levels, Total } from './aggregator.js'
+import { SNAPSHOT } from './levels.js'
 import type { Addition, TotalRow } from './totals.js'
 
 type UsageRow = { tenant: string; quota: string; starts_at: number; amount: number }
@@ -60,16 +62,45 @@ function columnsOf(group: Group): GroupColumns {
   return columns
 }
 
+function totalRow({ group, tenant, included, credits, overage, firstAt, lastAt }: Total): TotalRow {
+  const columns = columnsOf(group)
+  return {
+    tenant,
+    part: 0,
+    latest_end: columns.ends_at,
+    first_at: firstAt,
+    last_at: group.terms ? lastAt : 0,
+    included,
+    credits,
+    overage,
+    changed: 1,
+    ...columns,
+  }
+}
+
+/** Leaves out all but the `snapshots`, which are key parts. Other counters can have a level too. */
+export function levelAdditions(levels: Iterable<Levels>, snapshots: Set<string>): Addition[] {
+  const additions: Addition[] = []
+  for (const { label, name: tenant, at, peak, level } of levels) {
+    const group = { label, terms: false, hour: floorTo(at, HOUR), isNegative: false }
+    const row = totalRow({ ...NOTHING, group, tenant, firstAt: at, lastAt: at })
+    if (row.counter_type !== SNAPSHOT || !snapshots.has(row.quota)) continue
+    additions.push({ row: { ...row, peak, last_level: level }, at, isNegative: false })
+  }
+  return additions
+}
+
 /** What some tenants' totals add to the ledger's tables. */
 export function toRows(tenants: Total[][]): Rows {
   const usage = new Map<string, UsageRow>()
   const additions: Addition[] = []
 
-  for (const { group, tenant, included, credits, overage, firstAt, lastAt } of tenants.flat()) {
+  for (const total of tenants.flat()) {
+    const { group, tenant, included, credits, overage, lastAt, dimensions } = total
     const { hour, terms, isNegative } = group
     if (!terms && !included && !credits && !overage) continue
-    const columns = columnsOf(group)
-    const { quota } = columns
+    const row = totalRow(total)
+    const { quota } = row
 
     const amount = included + credits + overage
     const known = usage.get(`${tenant} ${quota} ${hour}`)
@@ -77,19 +108,7 @@ export function toRows(tenants: Total[][]): Rows {
     else if (amount !== 0)
       usage.set(`${tenant} ${quota} ${hour}`, { tenant, quota, starts_at: hour, amount })
 
-    const row: TotalRow = {
-      tenant,
-      part: 0,
-      latest_end: columns.ends_at,
-      first_at: firstAt,
-      last_at: terms ? lastAt : 0,
-      included,
-      credits,
-      overage,
-      changed: 1,
-      ...columns,
-    }
-    additions.push({ row, at: lastAt, isNegative })
+    additions.push({ row, at: lastAt, isNegative, dimensions })
   }
   return { usage: [...usage.values()], additions }
 }

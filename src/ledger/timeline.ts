@@ -9,7 +9,13 @@ export type StoredTotal = TotalRow & { [Name in keyof Split as `stated_${Name}`]
   row_end: number | null
   cut_at: number | null
   revision: number
+  /** The level that a snapshot started with, and the peak that the export has reported. */
+  first_level?: number | null
+  stated_peak?: number | null
 }
+
+/** A correction that was moved from one total to another, and lowered that one's usage. */
+export type Loan = { borrower: StoredTotal; lender: StoredTotal; amount: number }
 
 /** The stretch of time that one row of the export covers. */
 export type Interval = {
@@ -102,16 +108,23 @@ export function isOver(interval: Interval, now: number): boolean {
 }
 
 /** Brings a negative part of a total back towards zero by taking from `lenders`, in order. */
-function borrow(total: StoredTotal, part: keyof Split, lenders: StoredTotal[]): void {
+function borrow(
+  total: StoredTotal,
+  part: keyof Split,
+  lenders: StoredTotal[],
+  loans: Loan[]
+): void {
   for (const lender of lenders) {
     const amount = Math.min(-total[part], lender[part])
     if (amount <= 0) continue
     total[part] += amount
     lender[part] -= amount
     lender.changed = 1
-    if (part === 'included') continue
-    total.included -= amount
-    lender.included += amount
+    if (part === 'included') loans.push({ borrower: total, lender, amount })
+    else {
+      total.included -= amount
+      lender.included += amount
+    }
   }
 }
 
@@ -120,7 +133,8 @@ function borrow(total: StoredTotal, part: keyof Split, lenders: StoredTotal[]): 
  * higher limit can then make one part negative, so the difference is moved to the parts that were
  * billed for it. For a quota with no period of its own, it is moved to earlier days.
  */
-export function spreadCorrections(totals: StoredTotal[]): void {
+export function spreadCorrections(totals: StoredTotal[]): Loan[] {
+  const loans: Loan[] = []
   for (const part of ['overage', 'credits', 'included'] as const) {
     for (const total of totals.filter((one) => one[part] < 0)) {
       const reachesBack = part === 'included' && total.plan_limit === null
@@ -132,10 +146,12 @@ export function spreadCorrections(totals: StoredTotal[]): void {
       borrow(
         total,
         part,
-        lenders.sort((a, b) => b.period - a.period || b.part - a.part)
+        lenders.sort((a, b) => b.period - a.period || b.part - a.part),
+        loans
       )
     }
   }
+  return loans
 }
 
 /** The amounts to bill. Refunding usage from before the ledger was on cannot make them negative. */

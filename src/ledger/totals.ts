@@ -1,4 +1,4 @@
-import type { Split } from '../core/journal_records.js'
+import type { Split, Sum } from '../core/journal_records.js'
 import { NEVER } from '../core/operations.js'
 import type { Merge, Session } from '../stores/sql/session.js'
 
@@ -20,10 +20,13 @@ export type TotalRow = Split & {
   time_zone: string | null
   full_names: string | null
   changed: 0 | 1
+  /** The highest and the last level that a snapshot has moved to. */
+  peak?: number | null
+  last_level?: number | null
 }
 
 /** Usage to add to a total. If the period has been cut into parts, `at` decides which one. */
-export type Addition = { row: TotalRow; at: number; isNegative: boolean }
+export type Addition = Pick<Sum, 'dimensions'> & { row: TotalRow; at: number; isNegative: boolean }
 
 /**
  * SQL that keeps a column's stored value if the inserted row is the older by its `time` column.
@@ -48,7 +51,7 @@ export const ADD_TO_TOTAL: Merge = {
   last_at: newest('last_at'),
 }
 
-function totalKey(row: Record<string, unknown>): string {
+export function totalKey(row: Record<string, unknown>): string {
   return `${row.tenant} ${row.quota} ${row.counter_type} ${row.period} ${row.part}`
 }
 
@@ -62,19 +65,25 @@ function combine(older: TotalRow, newer: TotalRow): void {
   newer.time_zone ??= older.time_zone
 }
 
-/** Of two additions with the same time, the later in the list is the newer. */
-export async function addToTotals(session: Session, additions: Addition[]): Promise<void> {
+/** Sets the `part` of each addition's row. */
+export async function assignParts(session: Session, additions: Addition[]): Promise<void> {
   const tenants = [...new Set(additions.map(({ row }) => row.tenant))]
   const oldest = additions.reduce((least, { row }) => Math.min(least, row.period), NEVER)
   const sql = `select ${TOTAL_KEY}, cut_at from quota_totals where cut_at >= 0 and period >= ${oldest} and tenant`
   const found = await session.queryIn(sql, tenants)
   const cuts = new Map(found.map((row) => [totalKey(row), Number(row.cut_at)]))
-
-  const totals = new Map<string, TotalRow>()
-  additions.sort((a, b) => a.row.last_at - b.row.last_at)
   for (const { row, at, isNegative } of additions) {
     // At the exact time of a cut, a charge goes to the later part and a refund to the earlier one.
     while (cuts.size > 0 && cuts.get(totalKey(row))! + Number(isNegative) <= at) row.part++
+  }
+}
+
+/** Of two additions with the same time, the later in the list is the newer. */
+export async function addToTotals(session: Session, additions: Addition[]): Promise<void> {
+  await assignParts(session, additions)
+  const totals = new Map<string, TotalRow>()
+  additions.sort((a, b) => a.row.last_at - b.row.last_at)
+  for (const { row } of additions) {
     const key = totalKey(row)
     const older = totals.get(key)
     if (older) combine(older, row)

@@ -117,7 +117,7 @@ export function payers(start: Start) {
     await play(scene, [grant(30), track(145), at('02-02')])
     const rows = scene.quotas.exportUsage({ tenantId: scene.tenant().id })
     const csv = await text(formatExport(rows, 'csv'))
-    expect(csv).toMatch(/^id,.*,included,credits\n.*,145,15,100,[^,]+,100,30\n$/)
+    expect(csv).toMatch(/^id,.*,included,credits,peak\n.*,145,15,100,[^,]+,100,30,\n$/)
   })
 
   describe.each([

@@ -21,7 +21,7 @@ export async function loadKeys(redis: RedisServer, keys: object) {
 /** Replaces the tables with those of release 0.1, and fills them. */
 export async function loadTables(sql: any, tables: Record<string, any[]>) {
   await withKnex(sql, async (db) => {
-    await db.schema.dropTableIfExists('quota_totals').dropTableIfExists('quota_pending')
+    if (await db.schema.hasTable('quota_totals')) await ledgerTablesV2.drop(db.schema)
     for (const step of RELEASED) await step.drop(db.schema)
   })
   await migrate(sql, RELEASED)

@@ -241,7 +241,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
         const { quotas, ledger, tenant, recorded } = await scene()
         const expiresAt = new Date('2032-01-01')
         await quotas.refund(await quotas.attempt(tenant, { calls: 4 }), { actor: 'support' })
-        await quotas.setUsage(tenant, 'seats', 3)
+        for (const level of [3, 0]) await quotas.setUsage(tenant, 'seats', level)
         await quotas.setUsage(tenant, 'plain', 9, { actor: 'billing' })
         await quotas.consume(tenant, 'calls', 6)
         await quotas.grant(tenant, 'calls', 50, { id: 'pack', expiresAt, actor: 'sales' })
@@ -312,6 +312,8 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     await expect(app.quotas.free(tenant, 'seats', 4)).rejects.toMatchObject(UNAVAILABLE)
     proxy.heal()
     await eventually(async () => (await app.quotas.getUsage(tenant, 'seats')) === 10)
+    // Left above 0, it would add a row for each day to the tests that follow.
+    await eventually(() => app.quotas.setUsage(tenant, 'seats', 0))
     await eventually(() => app.ledger.flush())
     expect(await app.recorded(tenant, 'seats')).toBe(0)
   })
@@ -339,7 +341,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     await quotas.refund(decisions[0])
     const csv = await text(formatExport(await ledger.export(range), 'csv'))
     expect(csv).toMatch(
-      /^id,tenantId,quota,periodStart,periodEnd,revision,usage,overage,limit,closedAt,included,credits\n/
+      /^id,tenantId,quota,periodStart,periodEnd,revision,usage,overage,limit,closedAt,included,credits,peak\n/
     )
     for (const cell of [",'=1+1,", ",'@cmd,", ",'-2,", ',"a,""b""",', ',1,-2,0,100,'])
       expect(csv).toContain(cell)

@@ -23,6 +23,8 @@ export type Dialect = {
   /** An ASCII column that is compared byte by byte. */
   ascii(length: number): string
   longText: string
+  /** The string under `key` in a column's JSON object, or null. It is compared byte by byte. */
+  jsonText(column: string, key: string): string
 }
 
 export const SUPPORTED = 'PostgreSQL, MySQL or SQLite'
@@ -66,6 +68,7 @@ export const POSTGRES: Dialect = {
   plainRows: () => PG_PARSERS,
   toRows: (reply) => reply.rows,
   ascii: (length) => `varchar(${length}) collate "C"`,
+  jsonText: (column, key) => `(cast(${column} as json) ->> '${key}') collate "C"`,
 }
 
 const MYSQL: Dialect = {
@@ -86,6 +89,8 @@ const MYSQL: Dialect = {
   toRows: (reply) => reply[0],
   ascii: (length) => `varchar(${length}) character set ascii collate ascii_bin`,
   longText: 'longtext character set utf8mb4',
+  jsonText: (column, key) =>
+    `json_unquote(json_extract(${column}, '$.${key}')) collate utf8mb4_bin`,
 }
 
 export const SQLITE: Dialect = {
@@ -102,6 +107,7 @@ export const SQLITE: Dialect = {
   plainRows: () => ({}),
   toRows: withoutBigInts,
   ascii: (length) => `varchar(${length})`,
+  jsonText: (column, key) => `json_extract(${column}, '$.${key}')`,
 }
 
 /** `client` is Lucid's or Knex's name for the driver. */

@@ -127,9 +127,17 @@ export const ledgerTablesV2: Tables = {
   create(schema) {
     const dialect = dialectFor(schema)
     const { ascii, longText } = dialect
+    const combination = (table: Table): void => {
+      tenantAndQuota(table, dialect)
+      table.specificType('combination', ascii(27)).notNullable()
+      table.specificType('dimensions', longText).notNullable()
+      sums(table, 'amount')
+    }
+
     return schema
       .alterTable('quota_statements', (table) => {
         sums(table, 'credits')
+        table.bigInteger('peak')
         table.specificType('time_zone', ascii(64))
       })
       .alterTable('quota_backups', (table) => table.index(['expires_at']))
@@ -153,6 +161,8 @@ export const ledgerTablesV2: Tables = {
         sums(table, 'stated_included', 'stated_credits', 'stated_overage')
         for (const name of ['row_start', 'row_end']) table.bigInteger(name)
         table.bigInteger('cut_at')
+        for (const name of ['first_level', 'last_level', 'peak', 'stated_peak'])
+          table.bigInteger(name)
         table.integer('revision').notNullable().defaultTo(0)
         table.smallint('changed').notNullable()
         table.primary(['tenant', 'quota', 'counter_type', 'period', 'part'])
@@ -160,11 +170,34 @@ export const ledgerTablesV2: Tables = {
         table.index(['tenant', 'cut_at'])
         table.index(['tenant', 'quota', 'latest_end'])
       })
+      .createTable('quota_usage_dimensions', (table) => {
+        combination(table)
+        table.smallint('hours').notNullable()
+        table.bigInteger('starts_at').notNullable().index()
+        table.primary(['tenant', 'quota', 'hours', 'starts_at', 'combination'])
+      })
+      .createTable('quota_total_dimensions', (table) => {
+        table.specificType('id', ascii(128)).notNullable().primary()
+        table.specificType('total', ascii(255)).notNullable().index()
+        table.specificType('dimensions', longText).notNullable()
+        table.bigInteger('ends_at').notNullable().index()
+        sums(table, 'amount', 'stated')
+      })
+      .createTable('quota_statement_dimensions', (table) => {
+        combination(table)
+        table.bigInteger('starts_at').notNullable()
+        table.integer('revision').notNullable()
+        table.bigInteger('closed_at').notNullable().index()
+        table.primary(['tenant', 'quota', 'starts_at', 'revision', 'combination'])
+      })
   },
   drop: (schema) =>
     schema
+      .dropTableIfExists('quota_statement_dimensions')
+      .dropTableIfExists('quota_total_dimensions')
+      .dropTableIfExists('quota_usage_dimensions')
       .dropTableIfExists('quota_totals')
       .dropTableIfExists('quota_pending')
       .alterTable('quota_backups', (table) => table.dropIndex(['expires_at']))
-      .alterTable('quota_statements', (table) => table.dropColumns('credits', 'time_zone')),
+      .alterTable('quota_statements', (table) => table.dropColumns('credits', 'peak', 'time_zone')),
 }

@@ -53,14 +53,18 @@ export class Session {
     return this.dialect.toRows(await this.#send(statement))
   }
 
-  /** `sql` must end in a column's name, to which this adds `in (values)`. */
-  async queryIn<T = Record<string, string>>(sql: string, values: string[]): Promise<T[]> {
+  /** `sql` must end in a column's name, to which this adds `in (values)` and `rest`. */
+  async queryIn<T = Record<string, string>>(
+    sql: string,
+    values: string[],
+    rest: string = ''
+  ): Promise<T[]> {
     if (values.length === 0) return []
-    if (this.dialect === POSTGRES) return this.query<T>(`${sql} = any(?)`, values)
+    if (this.dialect === POSTGRES) return this.query<T>(`${sql} = any(?) ${rest}`, values)
     let rows: T[] = []
     for (let from = 0; from < values.length; from += VALUES_PER_STATEMENT) {
       const page = values.slice(from, from + VALUES_PER_STATEMENT)
-      rows = rows.concat(await this.query<T>(`${sql} in (${page.map(() => '?')})`, ...page))
+      rows = rows.concat(await this.query<T>(`${sql} in (${page.map(() => '?')}) ${rest}`, ...page))
     }
     return rows
   }
