@@ -9,7 +9,7 @@ const LAYERS = [
   ['src/client'],
   ['src/plans'],
   ['src/usage'],
-  ['src/ledger', 'src/monitoring'],
+  ['src/ledger', 'src/monitoring', 'src/overrides'],
   ['src/format1'],
   ['src/service'],
   ['src/config', 'src/http'],

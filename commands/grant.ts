@@ -21,9 +21,18 @@ export default class Grant extends QuotaCommand {
   @flags.string({ description: 'When the credits lapse, such as 2027-01-31 (UTC)' })
   declare expiresAt: string | undefined
 
+  @flags.boolean({ description: "Pay off the running period's overage first" })
+  declare coversOverage: boolean | undefined
+
   protected async perform(operator: Operator): Promise<void> {
-    const { quota, amount, id, expiresAt } = this
-    const { data, meta } = await operator.grant(this.tenant, { quota, amount, id, expiresAt })
+    const { quota, amount, id, expiresAt, coversOverage } = this
+    const { data, meta } = await operator.grant(this.tenant, {
+      quota,
+      amount,
+      id,
+      expiresAt,
+      coversOverage,
+    })
     if (meta.applied) this.logger.success(escapeControls(`Granted, with the id ${meta.id}`))
     else this.logger.info(escapeControls(`Nothing was added: the id ${meta.id} was granted before`))
     this.printUsage(data.statuses)

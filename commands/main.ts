@@ -3,12 +3,28 @@ import type { CommandMetaData } from '@adonisjs/core/types/ace'
 import Doctor from './doctor.js'
 import Export from './export.js'
 import Grant from './grant.js'
+import Grants from './grants.js'
+import SetOverride from './override.js'
+import ListOverrides from './overrides.js'
 import Plans from './plans.js'
+import RemoveOverride from './remove_override.js'
 import Reset from './reset.js'
 import SetUsage from './set.js'
 import Usage from './usage.js'
 
-const COMMANDS = [Usage, SetUsage, Reset, Grant, Plans, Export, Doctor]
+const COMMANDS = [
+  Usage,
+  SetUsage,
+  Reset,
+  Grant,
+  Grants,
+  SetOverride,
+  ListOverrides,
+  RemoveOverride,
+  Plans,
+  Export,
+  Doctor,
+]
 
 export async function getMetaData(): Promise<CommandMetaData[]> {
   return COMMANDS.map((command) => command.serialize())

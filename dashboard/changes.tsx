@@ -13,6 +13,8 @@ const VERBS = {
   grant: 'Granted',
   revoke: 'Revoked',
   refund: 'Refunded',
+  override: 'Overrode',
+  removeOverride: 'Ended the override of',
 }
 
 function isRevocable(
@@ -25,8 +27,17 @@ function isRevocable(
   )
 }
 
+function describeAmount({ action, amount, grantId, limit }: Json<Change>): string {
+  if (action === 'removeOverride') return 'usual limit'
+  if (action !== 'override')
+    return `${amount > 0 ? '+' : ''}${count(amount)} ${grantId ? 'credits' : 'used'}`
+  const most =
+    limit && typeof limit === 'object' ? ('rate' in limit ? limit.rate : limit.limit) : limit
+  return typeof most === 'number' ? `limit ${count(most)}` : 'no limit'
+}
+
 function Row({ change, onRevoke }: { change: Json<Change>; onRevoke?: () => void }): VNode {
-  const { action, quota, subject, amount, actor, at, grantId, expiresAt } = change
+  const { action, quota, subject, actor, at, expiresAt, reason } = change
   return (
     <tr>
       <th scope="row">
@@ -35,8 +46,8 @@ function Row({ change, onRevoke }: { change: Json<Change>; onRevoke?: () => void
       </th>
       <td data-label="Amount">
         <span>
-          {amount > 0 && '+'}
-          {count(amount)} {grantId ? 'credits' : 'used'}
+          {describeAmount(change)}
+          {reason && <small>{reason}</small>}
           {expiresAt && (
             <small>
               expiry <Time at={expiresAt} />

@@ -90,6 +90,7 @@ export function reserveQuota(quotas: RouteQuotas, options: ReserveQuotaOptions =
     }
     try {
       await requestQuotas.parts.leases.commit(receipt, 'exclusive', costs, {
+        plan: requestQuotas.plan,
         tenant: requestQuotas.tenant,
         unsettled: true,
         dimensions: first.dimensions,

@@ -89,6 +89,8 @@ export default class QuotasProvider {
     // A fault lets no call through, and a migration mends it without a restart.
     const { store, folder, reporter } = this.#components.environment
     if (mistake) reporter.failure('Quotas cannot be counted', mistake)
+    // Spares the first request the wait. A fault is left for that request to report.
+    else void this.#components.poller.ready()?.catch(() => {})
     await warnOfOtherFolders(store, folder!, reporter)
   }
 

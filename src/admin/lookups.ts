@@ -1,4 +1,4 @@
-import { QuotaError, invalidConfig, show } from '../core/errors.js'
+import { QuotaError, invalidConfig, quoteAll, show } from '../core/errors.js'
 import { ClientFacingException, InvalidInputException } from '../core/exceptions.js'
 import { matchName } from '../core/input.js'
 import type { AnyTenant } from '../core/types.js'
@@ -6,6 +6,8 @@ import type { Ledger } from '../ledger/ledger.js'
 import type { Plans } from '../plans/plans.js'
 import type { Quota } from '../plans/quota.js'
 import type { Settings } from '../service/settings.js'
+import { meantSubject } from '../usage/typed_subject.js'
+import type { AdminParts } from './admin.js'
 import type { TenantLabel } from './replies.js'
 
 export function missingFind(): QuotaError {
@@ -74,4 +76,32 @@ export function tenantQuotaNamed(plans: Plans, typed: string): Quota {
   throw new InvalidInputException(
     `"${quota.name}" counts across tenants, so it does not belong to this tenant`
   )
+}
+
+export type Subject = { tenant: AnyTenant | null; per: string; subject: string; quotas: Quota[] }
+
+/** The subject that an operator has typed, and the quotas that count it. */
+export async function findSubject(
+  parts: Pick<AdminParts, 'settings' | 'plans' | 'reader'>,
+  given: { per: string; subject: string; tenant?: string; quota?: string }
+): Promise<Subject> {
+  const all = [...parts.plans.quotas.values()]
+  const kinds = new Set(all.flatMap(({ subject }) => subject ?? []))
+  const per = matchName(given.per, kinds)
+  if (!per) {
+    const message = `No quota counts per ${show(given.per)}. The config has ${quoteAll(kinds)}`
+    throw new InvalidInputException(message)
+  }
+
+  const named = given.quota === undefined ? all : [quotaNamed(parts.plans, given.quota)]
+  const counting = named.filter(({ subject }) => subject === per)
+  if (counting.length === 0) {
+    throw new InvalidInputException(`"${named[0].name}" does not count per "${per}"`)
+  }
+  const tenant = given.tenant ? await requireTenant(parts.settings, given.tenant) : null
+  const quotas = counting.filter(({ shared }) => shared || tenant)
+  if (quotas.length === 0) {
+    throw new InvalidInputException(`"${per}" is counted within a tenant: give the tenant too`)
+  }
+  return meantSubject(parts.reader, { tenant, per, subject: given.subject, quotas })
 }

@@ -228,6 +228,23 @@ paths:
 
   /tenants/{tenantId}/quotas/grants:
     parameters: *tenant
+    get:
+      operationId: grants
+      summary: The open grants and rolled-over allowance
+      parameters:
+        - { name: quota, in: query, description: Left out it is every quota, schema: *name }
+      responses:
+        '200':
+          description: By quota, in the order of spending
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                additionalProperties: false
+                properties: { data: { type: array, items: { $ref: '#/components/schemas/Grant' } } }
+        4XX: *failure
+        5XX: *failure
     post:
       operationId: grant
       summary: Grant credits
@@ -248,6 +265,8 @@ paths:
                     description: 'One id grants once. Left out, one is made up',
                   }
                 expiresAt: { type: string }
+                coversOverage:
+                  { type: boolean, description: Pays off the running period's overage first }
       responses: &creditReplies
         '200':
           description: The snapshot as it is now
@@ -322,11 +341,97 @@ paths:
         4XX: *failure
         5XX: *failure
 
+  /tenants/{tenantId}/quotas/overrides:
+    parameters: *tenant
+    get:
+      operationId: overrides
+      summary: The overrides in force for the tenant and its subjects
+      responses: &overrides
+        '200':
+          description: By quota, the tenant's own first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                additionalProperties: false
+                properties:
+                  data:
+                    &overrideList { type: array, items: { $ref: '#/components/schemas/Override' } }
+        4XX: *failure
+        5XX: *failure
+    put:
+      operationId: override
+      summary: Store a limit in place of the plan's. It replaces an earlier override
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [quota, limit]
+              additionalProperties: false
+              properties:
+                quota: *name
+                limit:
+                  oneOf:
+                    - &givenLimit { oneOf: [{ type: integer, minimum: 0 }, { const: unlimited }] }
+                    - type: object
+                      required: [limit]
+                      additionalProperties: false
+                      properties: { limit: *givenLimit, grace: { type: number, minimum: 0 } }
+                    - type: object
+                      required: [rate]
+                      additionalProperties: false
+                      properties: { rate: *givenLimit, burst: *givenLimit }
+                subject:
+                  &overriddenSubject {
+                    type: string,
+                    description: One user or key. Left out it is the whole tenant,
+                  }
+                per: &overriddenPer { type: string, description: Left out it is the quota's own }
+                until: *time
+                reason: { type: string, maxLength: 500 }
+      responses: *overrides
+
+  /tenants/{tenantId}/quotas/overrides/remove:
+    parameters: *tenant
+    post:
+      operationId: removeOverride
+      summary: End the tenant's override, or one subject's
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [quota]
+              additionalProperties: false
+              properties: { quota: *name, subject: *overriddenSubject, per: *overriddenPer }
+      responses:
+        '200':
+          description: Those that are left. "applied" is false if there was no such override
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                additionalProperties: false
+                properties:
+                  data: *overrideList
+                  meta:
+                    type: object
+                    required: [applied]
+                    additionalProperties: false
+                    properties: { applied: { type: boolean } }
+        4XX: *failure
+        5XX: *failure
+
   /tenants/{tenantId}/quotas/changes:
     parameters: *tenant
     get:
       operationId: changes
-      summary: The last 50 sets, resets, grants, revocations and refunds, from the ledger
+      summary: The last 50 sets, resets, grants, revocations, overrides and refunds, from the ledger
       responses:
         '200':
           description: Newest first
@@ -555,16 +660,54 @@ components:
                   additionalProperties: false
                   properties: { limit: *limit, grace: { type: number }, rate: *limit }
 
+    Grant:
+      type: object
+      required: [quota, id, amount, remaining, expiresAt]
+      additionalProperties: false
+      properties:
+        quota: *name
+        id: { type: string }
+        amount: *count
+        remaining: *count
+        expiresAt: *timeOrNull
+
+    OverrideLimit:
+      oneOf:
+        - *limit
+        - type: object
+          required: [limit, grace]
+          additionalProperties: false
+          properties: { limit: *limit, grace: { type: number } }
+        - type: object
+          required: [rate, burst]
+          additionalProperties: false
+          properties: { rate: *limit, burst: *limit }
+
+    Override:
+      type: object
+      required: [quota, limit, subjects, until, actor, reason, setAt]
+      additionalProperties: false
+      properties:
+        quota: *name
+        limit: &overrideLimit { $ref: '#/components/schemas/OverrideLimit' }
+        subjects: { type: [object, 'null'], additionalProperties: { type: string } }
+        until: *timeOrNull
+        actor: *textOrNull
+        reason: *textOrNull
+        setAt: *time
+
     Change:
       type: object
       required: [action, quota, amount, actor, at]
       additionalProperties: false
       properties:
-        action: { enum: [set, reset, grant, revoke, refund] }
+        action: { enum: [set, reset, grant, revoke, refund, override, removeOverride] }
         quota: *name
         subject: { type: string }
         amount: { type: integer, description: How far usage or credits went up or down }
         actor: *textOrNull
         at: *time
         grantId: { type: string }
+        limit: *overrideLimit
+        reason: { type: string }
         expiresAt: *time

@@ -1,26 +1,26 @@
 import { randomUUID } from 'node:crypto'
-import { quoteAll, show } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
-import { matchName } from '../core/input.js'
 import { withTimeout } from '../core/timeout.js'
-import type { AnyTenant, HistoryPoint, Snapshot } from '../core/types.js'
+import type { AnyTenant, Grant, HistoryPoint, Snapshot } from '../core/types.js'
 import { DAY, HOUR } from '../core/windows/duration.js'
 import type { BillingRow } from '../ledger/billing_export.js'
 import type { ExportFormat } from '../ledger/export_formats.js'
 import type { Change } from '../ledger/history.js'
 import { requireLedger } from '../ledger/require_ledger.js'
-import type { Quota } from '../plans/quota.js'
+import { takesCredits } from '../plans/quota.js'
 import type { QuotaService } from '../service/quota_service.js'
-import { meantSubject } from '../usage/typed_subject.js'
 import type { Admin, AdminParts } from './admin.js'
 import {
   billedTenantId,
+  findSubject,
   quotaNamed,
   requireTenant,
   tenantLabel,
   tenantQuotaNamed,
+  type Subject,
 } from './lookups.js'
 import { probe, readMeters } from './meters.js'
+import { OverrideOperator } from './override_operator.js'
 import type { SubjectReport } from './replies.js'
 import { validate } from './validators.js'
 
@@ -30,10 +30,10 @@ const DEFAULT_RANGES = { hour: 48 * HOUR, day: 30 * DAY, month: 365 * DAY }
 /** `applied` is false if the grant's id had been granted, or revoked, before. */
 export type CreditResult = { data: Snapshot; meta: { id: string; applied: boolean } }
 
-type Subject = { tenant: AnyTenant | null; per: string; subject: string; quotas: Quota[] }
-
 /** What an operator can do, for both the routes and the commands. It validates raw input. */
 export class Operator {
+  readonly overrides: OverrideOperator
+
   #admin: Admin
   #service: QuotaService
   #parts: Pick<AdminParts, 'settings' | 'plans' | 'clock' | 'ledger' | 'reader'>
@@ -44,6 +44,7 @@ export class Operator {
     this.#service = admin.service
     this.#parts = admin.parts
     this.#actor = actor
+    this.overrides = new OverrideOperator(admin, actor)
   }
 
   async snapshot(id: string): Promise<Snapshot> {
@@ -78,11 +79,25 @@ export class Operator {
 
   async grant(id: string, input: unknown): Promise<CreditResult> {
     const tenant = await this.#tenant(id)
-    const { quota, amount, expiresAt, id: grantId = randomUUID() } = validate.grant(input)
+    const { quota, amount, id: grantId = randomUUID(), ...rest } = validate.grant(input)
     const { name } = quotaNamed(this.#parts.plans, quota)
-    const options = { id: grantId, expiresAt, actor: this.#actor }
+    const options = { ...rest, id: grantId, actor: this.#actor }
     const applied = await this.#service.grant(tenant, name, amount, options)
     return { data: await this.#service.snapshot(tenant), meta: { id: grantId, applied } }
+  }
+
+  /** Those of one quota, or of each that can have credits. */
+  async grants(id: string, input: unknown): Promise<(Grant & { quota: string })[]> {
+    const tenant = await this.#tenant(id)
+    const { plans } = this.#parts
+    const { quota } = validate.grants(input)
+    const quotas = quota
+      ? [quotaNamed(plans, quota)]
+      : [...plans.quotas.values()].filter(takesCredits)
+    const lists = quotas.map(async ({ name }) =>
+      (await this.#service.grants(tenant, name)).map((grant) => ({ quota: name, ...grant }))
+    )
+    return (await Promise.all(lists)).flat()
   }
 
   async revoke(id: string, input: unknown): Promise<CreditResult> {
@@ -107,12 +122,12 @@ export class Operator {
   }
 
   async subject(input: unknown): Promise<SubjectReport> {
-    return this.#report(await this.#findSubject(input))
+    return this.#report(await findSubject(this.#parts, validate.subject(input)))
   }
 
   /** Zeroes what `subject` shows for the same input, and lifts its blocks. */
   async unblock(input: unknown): Promise<SubjectReport> {
-    const found = await this.#findSubject(input)
+    const found = await findSubject(this.#parts, validate.subject(input))
     const options = { subjects: { [found.per]: found.subject }, actor: this.#actor }
     for (const { name, shared } of found.quotas) {
       await this.#service.reset(shared ? null : found.tenant, name, options)
@@ -131,29 +146,6 @@ export class Operator {
 
   #tenant(id: string): Promise<AnyTenant> {
     return requireTenant(this.#parts.settings, id)
-  }
-
-  async #findSubject(input: unknown): Promise<Subject> {
-    const given = validate.subject(input)
-    const all = [...this.#parts.plans.quotas.values()]
-    const kinds = new Set(all.flatMap(({ subject }) => subject ?? []))
-    const per = matchName(given.per, kinds)
-    if (!per) {
-      const message = `No quota counts per ${show(given.per)}. The config has ${quoteAll(kinds)}`
-      throw new InvalidInputException(message)
-    }
-
-    const named = given.quota === undefined ? all : [quotaNamed(this.#parts.plans, given.quota)]
-    const counting = named.filter(({ subject }) => subject === per)
-    if (counting.length === 0) {
-      throw new InvalidInputException(`"${named[0].name}" does not count per "${per}"`)
-    }
-    const tenant = given.tenant ? await this.#tenant(given.tenant) : null
-    const quotas = counting.filter(({ shared }) => shared || tenant)
-    if (quotas.length === 0) {
-      throw new InvalidInputException(`"${per}" is counted within a tenant: give the tenant too`)
-    }
-    return meantSubject(this.#parts.reader, { tenant, per, subject: given.subject, quotas })
   }
 
   async #report({ tenant, per, subject, quotas }: Subject): Promise<SubjectReport> {

@@ -74,8 +74,13 @@ const ACTIONS: Record<string, Action> = {
   'GET /tenants/:tenantId/quotas/history': data((c) => c.operator.history(c.id, c.fields)),
   'PUT /tenants/:tenantId/quotas/usage': data((c) => c.operator.set(c.id, c.fields)),
   'POST /tenants/:tenantId/quotas/reset': data((c) => c.operator.reset(c.id, c.fields)),
+  'GET /tenants/:tenantId/quotas/grants': data((c) => c.operator.grants(c.id, c.fields)),
   'POST /tenants/:tenantId/quotas/grants': (c) => c.operator.grant(c.id, c.fields),
   'POST /tenants/:tenantId/quotas/revoke': (c) => c.operator.revoke(c.id, c.fields),
+  'GET /tenants/:tenantId/quotas/overrides': plain((c) => c.operator.overrides.list(c.id)),
+  'PUT /tenants/:tenantId/quotas/overrides': data((c) => c.operator.overrides.set(c.id, c.fields)),
+  'POST /tenants/:tenantId/quotas/overrides/remove': (c) =>
+    c.operator.overrides.remove(c.id, c.fields),
 }
 
 function defaultActor(ctx: HttpContext): string {

@@ -66,6 +66,9 @@ const date = field(expectedDate, (value) => {
   return time === undefined ? time : new Date(time)
 })
 
+const per = field('what a quota counts per, such as "ip"', label)
+const overridden = { quota, per: optional(per), subject: optional(id) }
+
 export const validate = {
   nothing: validator({}),
   page: validator({
@@ -80,8 +83,17 @@ export const validate = {
     amount: range(1, Number.MAX_SAFE_INTEGER),
     id: optional(id),
     expiresAt: optional(date),
+    coversOverage: (input, name) => input.flag(name),
   }),
+  grants: validator({ quota: optional(quota) }),
   revoke: validator({ quota, id }),
+  override: validator({
+    ...overridden,
+    limit: field('a whole number, "unlimited" or an object', (value) => value ?? undefined),
+    until: optional(date),
+    reason: optional(field('a text', label)),
+  }),
+  removeOverride: validator(overridden),
   history: validator({
     quota,
     from: optional(date),
@@ -89,7 +101,7 @@ export const validate = {
     step: choice(['hour', 'day', 'month'] as const),
   }),
   subject: validator({
-    per: field('what a quota counts per, such as "ip"', label),
+    per,
     subject: id,
     tenant: optional(id),
     quota: optional(quota),

@@ -11,18 +11,24 @@ import { readQuota } from './read_quota.js'
 /** A snapshot or a reset sends all of a tenant's quotas in one script call, which limits them. */
 const MOST_QUOTAS = 500
 
-function readAllowance(limits: Options, quotas: Options, quota: Quota): Allowance {
-  const { name } = quota
-  const own = quotas.section(name)
-  const ownTerms =
-    own.get('limit') === undefined
-      ? undefined
-      : parseLimit(own.get('limit'), quota, (fix) => invalidConfig(own.path('limit'), fix))
+/** The limits that hold where a plan gives none. */
+function readDefaults(declared: Options, quotas: Map<string, Quota>): Map<string, Allowance> {
+  const defaults = new Map<string, Allowance>()
+  for (const quota of quotas.values()) {
+    const own = declared.section(quota.name)
+    const fail = (fix: string): Error => invalidConfig(own.path('limit'), fix)
+    const limit = own.get('limit') === undefined && quota.draws ? 0 : own.get('limit')
+    if (limit !== undefined)
+      defaults.set(quota.name, new Allowance(quota, parseLimit(limit, quota, fail)))
+  }
+  return defaults
+}
 
+function readAllowance(limits: Options, quota: Quota, fallback: Allowance | undefined): Allowance {
+  const { name } = quota
   const inPlan = limits.get(name)
   if (inPlan === undefined) {
-    if (ownTerms) return new Allowance(quota, ownTerms)
-    if (quota.draws) return new Allowance(quota, { limit: 0, grace: 0, rate: 0 })
+    if (fallback) return fallback
     throw invalidConfig(
       limits.path(name),
       `give this plan a limit (0 or Infinity will do), or set "quotas.${name}.limit"`
@@ -67,13 +73,14 @@ export function readPlans(
     throw invalidConfig(root.path('quotas'), `define at most ${MOST_QUOTAS} quotas`)
   const quotas = new Map([...names].map((name) => [name, readQuota(declared, name, context)]))
   linkPools(declared, quotas)
+  const defaults = readDefaults(declared, quotas)
 
   const plans = new Map<string, Plan>()
   for (const { name, plan, limits } of planSections) {
     const features = plan.list('features', 'a list of names', (item) => typeof item === 'string')
     const allowances = new Map<string, Allowance>()
     for (const quota of quotas.values()) {
-      allowances.set(quota.name, readAllowance(limits, declared, quota))
+      allowances.set(quota.name, readAllowance(limits, quota, defaults.get(quota.name)))
     }
     plans.set(name, { name, features: new Set(features), allowances })
   }
@@ -83,5 +90,5 @@ export function readPlans(
     getLimits: section.callback('getLimits'),
     getBillingPeriod: section.callback('getBillingPeriod'),
   }
-  return { plans: new Plans(quotas, plans, defaultPlan), planHooks }
+  return { plans: new Plans(quotas, plans, defaultPlan, defaults), planHooks }
 }

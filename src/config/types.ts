@@ -13,6 +13,7 @@ import type {
   PlanDefinition,
   QuotaDefinition,
   TenantId,
+  WholePlan,
 } from '../core/types.js'
 import type { QuotaStore } from '../stores/contract.js'
 
@@ -39,8 +40,8 @@ export type QuotasConfig<
   plans: {
     defaultPlan: NoInfer<keyof Plans & string>
     definitions: Plans
-    /** `null` or `undefined` means `defaultPlan`. */
-    getPlan?: (tenant: NoInfer<T>) => MaybePromise<string | Nothing>
+    /** A plan's name, or a whole plan. `null` or `undefined` means `defaultPlan`. */
+    getPlan?: (tenant: NoInfer<T>) => MaybePromise<string | WholePlan | Nothing>
     /** Limits that override the plan's. */
     getLimits?: (
       tenant: NoInfer<T>,

@@ -96,14 +96,14 @@ export class QuotaBalanceLow extends BaseEvent {
   }
 }
 
-/** Someone set or reset usage, or granted or revoked credits. */
+/** Someone set or reset usage, granted or revoked credits, or changed an override. */
 export class QuotaAdjusted extends BaseEvent {
-  declare action: 'set' | 'reset' | 'grant' | 'revoke'
+  declare action: 'set' | 'reset' | 'grant' | 'revoke' | 'override' | 'removeOverride'
   declare tenantId: TenantId | null
   /** `null` for a reset of all quotas. */
   declare quota: string | null
   declare subjects: Record<string, unknown> | undefined
-  /** The new usage, or the credits granted or withdrawn. */
+  /** The new usage, the credits granted or withdrawn, or an override's limit. */
   declare value: number
   declare actor: string | null
 

@@ -2,6 +2,7 @@
  * The journal's records, and the tab-separated lines that stores keep them as. A line's first field
  * is its type. `lua/journal.lua` writes the same lines.
  */
+import type { Override } from './types.js'
 
 /** How some units are paid for. A refund has negative parts. Forgiven overage sums to zero. */
 export type Split = { included: number; credits: number; overage: number }
@@ -39,13 +40,16 @@ export type UsageRecord = Split & {
 
 /** A refund, or something that an operator did. */
 export type Audit = {
-  action: 'set' | 'reset' | 'grant' | 'revoke' | 'refund'
+  action: 'set' | 'reset' | 'grant' | 'revoke' | 'refund' | 'override' | 'removeOverride'
   tenantId: string
   quota: string
   subject?: string
   actor?: string
   grantId?: string
   expiresAt?: number
+  /** An override's. JSON has `null` for unlimited. */
+  limit?: Override['limit']
+  reason?: string
   /** Part of the previous record's change. A quota with no mode has a counter and a snapshot. */
   continues?: true
 }

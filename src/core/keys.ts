@@ -45,13 +45,17 @@ export function decodeKeyPart(part: string): string {
   return part.replace(/%(\w{4})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 16)))
 }
 
-/** FNV-1a. Part of the stored format: changing it would move every tenant's keys. */
-export function shardFor(tenantPart: string): number {
+/** Part of the stored format: changing it would move every tenant's keys. */
+export function fnv1a(text: string): number {
   let value = 0x811c9dc5
-  for (let index = 0; index < tenantPart.length; index++) {
-    value = Math.imul(value ^ tenantPart.charCodeAt(index), 0x01000193)
+  for (let index = 0; index < text.length; index++) {
+    value = Math.imul(value ^ text.charCodeAt(index), 0x01000193)
   }
-  return (value >>> 8) % SHARD_TAGS.length
+  return value
+}
+
+export function shardFor(tenantPart: string): number {
+  return (fnv1a(tenantPart) >>> 8) % SHARD_TAGS.length
 }
 
 /** The start of a quota's keys on a shard. `kind` is a counter type, or what `balanceKind` gives. */
@@ -76,6 +80,7 @@ const MARKER_LETTERS = {
   grant: 'g',
   distinct: 'd',
   record: 'n',
+  override: 'v',
 }
 
 /** The key of anything that is not a counter. `name` must be made of key parts. */

@@ -98,6 +98,13 @@ export type PlanDefinition = {
   features?: readonly string[]
 }
 
+/** What `getPlan` may return in place of a name, for plans that the app keeps in its own tables. */
+export type WholePlan = {
+  name: string
+  limits: Record<string, Limit | undefined>
+  features?: readonly string[] | Nothing
+}
+
 /** A `Date`, a Luxon `DateTime` or an ISO 8601 string. */
 export type Moment = Date | { toMillis(): number } | string
 
@@ -140,6 +147,25 @@ export type GrantOptions = ActorOptions & {
   expiresAt?: Moment | Nothing
   /** Pays off the running period's overage first. */
   coversOverage?: boolean
+}
+
+export type OverrideOptions = ReadOptions &
+  ActorOptions & {
+    /** When it ends by itself. */
+    until?: Moment | Nothing
+    reason?: string | Nothing
+  }
+
+/** A stored limit that is in force. */
+export type Override = {
+  quota: QuotaName
+  limit: number | { limit: number; grace: number } | { rate: number; burst: number }
+  /** `null` if it is for the whole tenant. */
+  subjects: Subjects | null
+  until: Date | null
+  actor: string | null
+  reason: string | null
+  setAt: Date
 }
 
 /** Credits that can still be spent. */

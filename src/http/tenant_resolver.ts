@@ -23,6 +23,7 @@ export class TenantResolver {
   subjects: Subjects | undefined
 
   #resolved: Promise<unknown> | undefined
+  #planned: Promise<Plan> | undefined
 
   constructor(ctx: HttpContext) {
     this.ctx = ctx
@@ -47,7 +48,7 @@ export class TenantResolver {
 
   async requirePlan(): Promise<Plan> {
     const tenant = this.tenant ?? this.#keepTenant(await this.#askTenant())
-    return (this.plan ??= await this.parts.resolver.plan(tenant))
+    return (this.plan ??= await (this.#planned ??= this.parts.resolver.planForRequest(tenant)))
   }
 
   /** Finds what these quotas need: the tenant and its plan, and their subjects. */

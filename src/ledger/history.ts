@@ -18,7 +18,7 @@ export type Change = {
   at: Date
   grantId?: string
   expiresAt?: Date
-}
+} & Pick<Audit, 'limit' | 'reason'>
 
 /** Leaves out steps with no usage. */
 export async function readHistory(

@@ -2,7 +2,6 @@ import type { Adoption } from '../client/adoption.js'
 import type { StoreClient } from '../client/store_client.js'
 import { QuotaError, StoreFault, invalidArgument, invalidConfig } from '../core/errors.js'
 import { keyPart } from '../core/keys.js'
-import type { Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import { TenantKey } from '../core/tenant_key.js'
 import { withTimeout } from '../core/timeout.js'
@@ -110,12 +109,12 @@ export class Ledger {
   }
 
   /** Makes a change and waits until it is in SQL. If SQL is unreachable, the change is not made. */
-  async durably(
+  async durably<T>(
     method: string,
     tenantKey: TenantKey,
     shard: number,
-    change: () => Promise<Outcome>
-  ): Promise<Outcome> {
+    change: () => Promise<T>
+  ): Promise<T> {
     await this.#failClosed(method, tenantKey, () => this.check())
     const outcome = await change()
     await this.#failClosed(method, tenantKey, () =>

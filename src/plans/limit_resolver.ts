@@ -1,12 +1,12 @@
-import { QuotaError, show } from '../core/errors.js'
 import { parseSubscription } from '../core/parsers/billing_period.js'
 import type { Reporter } from '../core/reporter.js'
 import type { AnyTenant, MaybePromise } from '../core/types.js'
 import type { Subscription } from '../core/windows/billing.js'
 import { Allowance } from './allowance.js'
-import type { Terms } from './modes.js'
+import { AppLimits, invalidLimits } from './app_limits.js'
+import { HookMemo } from './hook_memo.js'
 import type { Plan, Plans } from './plans.js'
-import { parseLimit, type Quota } from './quota.js'
+import type { Quota } from './quota.js'
 
 /** The app's functions under `plans` in the config. What they return is checked here. */
 export type PlanHooks = {
@@ -15,38 +15,61 @@ export type PlanHooks = {
   getBillingPeriod?(tenant: AnyTenant): unknown
 }
 
-/** What applies to one tenant now: its plan, its own limits and its subscription. */
-export type Entitlement = Plan & { overrides?: Map<string, Terms>; subscription?: Subscription }
+/** Lays a call's stored overrides over an allowance. */
+export type Overlay = (base: Allowance) => Allowance
 
-const MOST_WARNINGS = 10_000
+/** The overrides in the store, as this process knows them. */
+export interface StoredLimits {
+  /** A promise only if they have to be read first. */
+  ready(): Promise<void> | undefined
+  /** Nothing if no override can apply. */
+  overlay(tenant: unknown, subjects: object | undefined): Overlay | undefined
+}
+
+type OwnLimits = Map<string, Allowance> | undefined
+
+/** A plan that was found for one request also keeps what the other hooks answer. */
+type RequestPlan = Plan & { memo?: HookMemo }
+
+/** What applies to one tenant now: its plan, its own limits, its overrides and its subscription. */
+export type Entitlement = Plan & { own?: OwnLimits; overlay?: Overlay; subscription?: Subscription }
 
 function followsSubscription({ traits, shared }: Quota): boolean {
   return !!traits.followsSubscription && !shared
 }
 
-function invalidLimits(fix: string): Error {
-  return new QuotaError('E_INVALID_LIMIT', `"plans.getLimits" returned a wrong value: ${fix}`)
+/** Names each field, because a spread is several times slower. */
+function withOverlay(entitlement: Entitlement, overlay: Overlay): Entitlement {
+  const { name, features, allowances, isWhole, own, subscription } = entitlement
+  return { name, features, allowances, isWhole, own, subscription, overlay }
 }
 
-/** From a tenant to its limits. A result is a promise only if the app has to be waited for. */
+/** From a tenant to its limits. A result is a promise only if something has to be waited for. */
 export class LimitResolver {
   #plans: Plans
   #hooks: PlanHooks
-  #logger: Reporter['logger']
-  #warned = new Set<string>()
+  #stored: StoredLimits
+  #appLimits: AppLimits
 
-  constructor(plans: Plans, hooks: PlanHooks, logger: Reporter['logger']) {
+  constructor(plans: Plans, hooks: PlanHooks, stored: StoredLimits, logger: Reporter['logger']) {
     this.#plans = plans
     this.#hooks = hooks
-    this.#logger = logger
+    this.#stored = stored
+    this.#appLimits = new AppLimits(plans, logger)
   }
 
   plan(tenant: unknown): MaybePromise<Plan> {
-    const { planNamed } = this.#plans
-    const name = tenant && this.#hooks.getPlan?.(tenant as AnyTenant)
-    return name && typeof name === 'object'
-      ? Promise.resolve(name).then(planNamed)
-      : planNamed(name)
+    const given = tenant && this.#hooks.getPlan?.(tenant as AnyTenant)
+    return given && typeof given === 'object' && 'then' in given
+      ? Promise.resolve(given).then(this.#toPlan)
+      : this.#toPlan(given)
+  }
+
+  /** Pass the result to `resolve`, and each hook is asked only once. */
+  async planForRequest(tenant: unknown): Promise<Plan> {
+    const plan = await this.plan(tenant)
+    const { getLimits, getBillingPeriod } = this.#hooks
+    return getLimits || getBillingPeriod ? ({ ...plan, memo: new HookMemo() } as Plan) : plan
   }
 
   /** Asks the app only for what these quotas need. `plan` is given if it is known already. */
@@ -56,63 +79,72 @@ export class LimitResolver {
     subjects?: object,
     plan: MaybePromise<Plan> = this.plan(tenant)
   ): MaybePromise<Entitlement> {
+    if (items.length === 0) return plan
     const { getLimits, getBillingPeriod } = this.#hooks
     const needsPeriod = !!getBillingPeriod && items.some(({ quota }) => followsSubscription(quota))
     const needsLimits = !!getLimits && items.some(({ quota }) => !quota.shared)
-    if (!tenant || !(needsLimits || needsPeriod)) return plan
-    return this.#customize(plan, tenant as AnyTenant, subjects ?? {}, needsPeriod)
+    const found =
+      tenant && (needsLimits || needsPeriod)
+        ? this.#customize(plan, tenant as AnyTenant, subjects ?? {}, needsPeriod)
+        : plan
+
+    const loading = this.#stored.ready()
+    if (!loading) return this.#withOverrides(found, tenant, subjects)
+    return Promise.all([found, loading]).then(([one]) => this.#withOverrides(one, tenant, subjects))
   }
 
-  allowance({ allowances, overrides, subscription }: Entitlement, quota: Quota): Allowance {
-    const standard = allowances.get(quota.name)!
-    const terms = overrides?.get(quota.name)
-    if (subscription && followsSubscription(quota)) {
-      return new Allowance(quota, { ...(terms ?? standard.terms), schedule: subscription })
+  allowance(entitlement: Entitlement, quota: Quota): Allowance {
+    const { allowances, own, overlay, subscription } = entitlement
+    const base = own?.get(quota.name) ?? allowances.get(quota.name)
+    // Only this quota fails, since a deploy can add one before the app's tables have it.
+    if (!base) {
+      const fix = `give it one (0 or Infinity will do), or set "quotas.${quota.name}.limit"`
+      const lack = `the plan "${entitlement.name}" has no limit for "${quota.name}"`
+      throw invalidLimits('getPlan', `${lack}: ${fix}`)
     }
-    return terms ? this.#plans.allowanceWith(quota, terms) : standard
+    const allowance = overlay ? overlay(base) : base
+    if (!subscription || !followsSubscription(quota)) return allowance
+    return new Allowance(quota, { ...allowance.terms, schedule: subscription })
+  }
+
+  #toPlan = (given: unknown): Plan =>
+    given && typeof given === 'object'
+      ? this.#appLimits.wholePlan(given)
+      : this.#plans.planNamed(given)
+
+  #withOverrides(
+    found: MaybePromise<Entitlement>,
+    tenant: unknown,
+    subjects: object | undefined
+  ): MaybePromise<Entitlement> {
+    const overlay = this.#stored.overlay(tenant, subjects)
+    if (!overlay) return found
+    if (!(found instanceof Promise)) return withOverlay(found, overlay)
+    return found.then((entitlement) => withOverlay(entitlement, overlay))
   }
 
   async #customize(
-    pending: MaybePromise<Plan>,
+    pending: MaybePromise<RequestPlan>,
     tenant: AnyTenant,
     subjects: object,
     needsPeriod: boolean
   ): Promise<Entitlement> {
     const { getLimits, getBillingPeriod } = this.#hooks
     const plan = await pending
-    return {
-      name: plan.name,
-      features: plan.features,
-      allowances: plan.allowances,
-      overrides: getLimits && this.#parseOverrides(plan, await getLimits(tenant, subjects)),
-      subscription: needsPeriod ? parseSubscription(await getBillingPeriod!(tenant)) : undefined,
+    const { name, features, allowances, isWhole, memo } = plan
+    let own: OwnLimits
+    let subscription: Subscription | undefined
+    if (getLimits) {
+      const limits = await (memo
+        ? memo.limits(tenant, subjects, getLimits)
+        : getLimits(tenant, subjects))
+      if (limits !== null && limits !== undefined)
+        own = this.#appLimits.limits('getLimits', limits, plan)
     }
-  }
-
-  #parseOverrides(plan: Plan, limits: unknown): Map<string, Terms> | undefined {
-    if (limits === null || limits === undefined) return
-    if (typeof limits !== 'object' || Symbol.iterator in limits) {
-      throw invalidLimits(`give an object of limits by quota name, not ${show(limits)}`)
+    if (needsPeriod) {
+      const period = memo ? memo.period(tenant, getBillingPeriod!) : getBillingPeriod!(tenant)
+      subscription = parseSubscription(await period)
     }
-
-    const overrides = new Map<string, Terms>()
-    for (const [name, value] of Object.entries(limits)) {
-      const standard = plan.allowances.get(name)
-      // The app's tables may still name a quota that a deploy has removed.
-      if (!standard) this.#warnOnce(name)
-      if (!standard || value === undefined) continue
-      const { quota, terms } = standard
-      if (quota.shared)
-        throw invalidLimits(`"${name}" counts across tenants, and has its own limit`)
-      const fail = (fix: string): Error => invalidLimits(`for "${name}", ${fix}`)
-      overrides.set(name, parseLimit(value, quota, fail, terms.grace))
-    }
-    return overrides
-  }
-
-  #warnOnce(name: string): void {
-    if (this.#warned.has(name) || this.#warned.size >= MOST_WARNINGS) return
-    this.#warned.add(name)
-    this.#logger.warn(`"plans.getLimits" names ${show(name)}, which is not a quota. It is ignored`)
+    return { name, features, allowances, isWhole, own, subscription }
   }
 }

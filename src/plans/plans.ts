@@ -4,7 +4,13 @@ import { Allowance } from './allowance.js'
 import type { Terms } from './modes.js'
 import type { Quota } from './quota.js'
 
-export type Plan = { name: string; features: Set<string>; allowances: Map<string, Allowance> }
+export type Plan = {
+  name: string
+  features: Set<string>
+  allowances: Map<string, Allowance>
+  /** It comes from the app's tables, so the config need not know its features. */
+  isWhole?: true
+}
 
 const MOST_CACHED = 10_000
 
@@ -13,9 +19,17 @@ export class Plans {
   readonly quotas: Map<string, Quota>
   readonly plans: Map<string, Plan>
   readonly defaultPlan: Plan
+  /** For a plan that gives a quota no limit. */
+  readonly defaults: Map<string, Allowance>
   #allowances = new Map<string, Allowance>()
 
-  constructor(quotas: Map<string, Quota>, plans: Map<string, Plan>, defaultPlan: string) {
+  constructor(
+    quotas: Map<string, Quota>,
+    plans: Map<string, Plan>,
+    defaultPlan: string,
+    defaults: Map<string, Allowance>
+  ) {
+    this.defaults = defaults
     this.quotas = quotas
     this.plans = plans
     this.defaultPlan = plans.get(defaultPlan)!
@@ -28,8 +42,8 @@ export class Plans {
     throw new QuotaError('E_UNKNOWN_QUOTA', message)
   }
 
-  /** Takes what `plans.getPlan` returned. */
-  planNamed = (name: unknown): Plan => {
+  /** Takes a name that `plans.getPlan` returned. */
+  planNamed(name: unknown): Plan {
     if (name === null || name === undefined) return this.defaultPlan
     const plan =
       this.plans.get(name as string) ?? this.plans.get(matchName(name, this.plans.keys())!)
@@ -42,6 +56,7 @@ export class Plans {
 
   hasFeature(plan: Plan, feature: string): boolean {
     if (plan.features.has(feature)) return true
+    if (plan.isWhole) return false
     const known = new Set([...this.plans.values()].flatMap(({ features }) => [...features]))
     if (known.has(feature)) return false
     const message = `Unknown feature ${show(feature)}. The plans have ${quoteAll(known)}`

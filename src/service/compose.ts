@@ -12,6 +12,10 @@ import type { Reporter } from '../core/reporter.js'
 import { Upgrade } from '../format1/upgrade.js'
 import { Ledger } from '../ledger/ledger.js'
 import { Monitor } from '../monitoring/monitor.js'
+import { OverrideLookup } from '../overrides/lookup.js'
+import { Overrides } from '../overrides/overrides.js'
+import { Poller } from '../overrides/poller.js'
+import { Replica } from '../overrides/replica.js'
 import { LimitResolver } from '../plans/limit_resolver.js'
 import type { QuotaStore } from '../stores/contract.js'
 import { MemoryStore } from '../stores/memory/store.js'
@@ -61,6 +65,8 @@ export type Components = Omit<UsageParts, 'observer'> & {
   waiting: Waiting
   reader: UsageReader
   adjustments: Adjustments
+  overrides: Overrides
+  poller: Poller
   /** Sends what is pending, and closes the connections. */
   close(): Promise<void>
   /** Stops at once, and sends nothing more. */
@@ -76,7 +82,6 @@ function build(environment: Environment): Components {
   const { settings, store, reporter, signer } = environment
   const { plans, timeout } = settings
 
-  const resolver = new LimitResolver(plans, settings.planHooks, reporter.logger)
   const receipts = new Receipts(signer, plans)
   const clock = new StoreClock(settings.clock)
   const upgrade = new Upgrade({
@@ -89,6 +94,10 @@ function build(environment: Environment): Components {
   })
 
   const client = new StoreClient(store, clock, timeout, upgrade)
+  const replica = new Replica()
+  const poller = new Poller(replica, client, reporter, timeout)
+  const stored = new OverrideLookup(plans, replica, poller, clock)
+  const resolver = new LimitResolver(plans, settings.planHooks, stored, reporter.logger)
   const observer = new Monitor(plans, client, reporter)
   const spool = createSpool(store, environment.ledger?.database, environment.folder)
   const sent = new SentBundles(spool)
@@ -129,7 +138,7 @@ function build(environment: Environment): Components {
   retentionWatch.flush = ledger && (() => ledger.flushSoon())
   const stopUpkeep = startUpkeep(outageLog, retentionWatch, isInUse)
   const background = new BackgroundTasks(reporter)
-  finishWithTests({ client, observer, background, ledger }, environment.ledger?.database)
+  finishWithTests({ client, observer, background, ledger, poller }, environment.ledger?.database)
   const usage: UsageParts = {
     ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
     localCounts,
@@ -142,6 +151,7 @@ function build(environment: Environment): Components {
       ledger ? ledger.durably(method, tenant, shard, change) : change(),
   }
   const reader = new UsageReader(usage)
+  const adjustments = new Adjustments({ ...usage, reader })
   const admission = new Admission(usage)
   const refunds = new Refunds(usage)
   const leases = new Leases(usage)
@@ -152,7 +162,16 @@ function build(environment: Environment): Components {
     ...{ environment, settings, upgrade, observer, ledger, background, retentionWatch },
     ...{ admission, refunds, leases, waiting },
     reader,
-    adjustments: new Adjustments({ ...usage, reader }),
+    adjustments,
+    overrides: new Overrides({
+      ...usage,
+      reader,
+      adjustments,
+      replica,
+      poller,
+      hasLedger: !!ledger,
+    }),
+    poller,
 
     async close(): Promise<void> {
       await waiting.close()
@@ -161,6 +180,7 @@ function build(environment: Environment): Components {
       observer.watchlist.stop()
       await observer.watchlist.publish().catch(() => {})
       await outageLog.stop()
+      void poller.rest()
       stopUpkeep()
       const stopping = ledger?.stop(client.wasUsed && !outageLog.downSince)
       await outageLog.save()
@@ -174,6 +194,7 @@ function build(environment: Environment): Components {
       localCounts?.stop()
       observer.watchlist.stop()
       stopUpkeep()
+      void poller.rest()
       client.stop()
       void store.close()
     },

@@ -13,7 +13,10 @@ import type {
   GrantOptions,
   HistoryOptions,
   HistoryPoint,
+  Limit,
   MaybePromise,
+  Override,
+  OverrideOptions,
   QuotaName,
   ReadOptions,
   Reservation,
@@ -249,7 +252,7 @@ export class QuotaService {
   }
 
   /**
-   * The plan's limit, or what `plans.getLimits` lays over it.
+   * The plan's limit, or what `plans.getLimits` or an override lays over it.
    *
    * @example
    * const seats = await quotas.getLimit(tenant, 'seats')
@@ -342,6 +345,41 @@ export class QuotaService {
    */
   grants(tenant: TenantLike, quota: QuotaName): Promise<Grant[]> {
     return listGrants(this.#parts, tenant, quota)
+  }
+
+  /**
+   * Stores a limit in place of the plan's, for the tenant or one of its subjects. It holds here at
+   * once, and in other processes within a second.
+   *
+   * @example
+   * await quotas.override(tenant, 'tokens', 5_000_000, { until: '2027-03-01', reason: 'Launch' })
+   */
+  override(tenant: Who, quota: QuotaName, limit: Limit, options?: OverrideOptions): Promise<void> {
+    return this.#parts.overrides.set(tenant, quota, limit, options)
+  }
+
+  /**
+   * Ends the tenant's override, or with `subjects` that subject's. `false` if there was none.
+   *
+   * @example
+   * await quotas.removeOverride(tenant, 'tokens', { actor: 'support' })
+   */
+  removeOverride(
+    tenant: Who,
+    quota: QuotaName,
+    options?: ReadOptions & ActorOptions
+  ): Promise<boolean> {
+    return this.#parts.overrides.remove(tenant, quota, options)
+  }
+
+  /**
+   * The overrides in force for the tenant and its subjects.
+   *
+   * @example
+   * const [{ quota, limit, until }] = await quotas.overrides(tenant)
+   */
+  overrides(tenant: Who): Promise<Override[]> {
+    return this.#parts.overrides.list(tenant)
   }
 
   /**

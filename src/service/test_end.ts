@@ -4,6 +4,7 @@ import type { BackgroundTasks } from '../core/background_tasks.js'
 import { withTimeout } from '../core/timeout.js'
 import type { Ledger } from '../ledger/ledger.js'
 import type { Monitor } from '../monitoring/monitor.js'
+import type { Poller } from '../overrides/poller.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { DatabaseStore } from '../stores/database/store.js'
 import type { Database } from '../stores/sql/database.js'
@@ -15,9 +16,10 @@ type Parts = {
   observer: Monitor
   background: BackgroundTasks
   ledger: Ledger | undefined
+  poller: Poller
 }
 
-async function finishWork({ client, observer, background, ledger }: Parts): Promise<void> {
+async function finishWork({ client, observer, background, ledger, poller }: Parts): Promise<void> {
   const until = performance.now() + PATIENCE
   const sending = background.settled().then(() => observer.watchlist.publish())
   await withTimeout(sending, PATIENCE, 'The store').catch(() => {})
@@ -26,6 +28,8 @@ async function finishWork({ client, observer, background, ledger }: Parts): Prom
     ledger?.isFlushing || [...client.breakers.values()].some(({ batcher }) => batcher.isBusy)
   while (isBusy() && performance.now() < until) await sleep(2)
   observer.thresholds.forget()
+  // The rollback takes the test's overrides away, so the next call has to read them again.
+  await poller.rest()
 }
 
 /** Has a test's global transaction wait for what the test left running, so that none outlives it. */

@@ -38,7 +38,7 @@ type Parts = Pick<
   | 'localCounts'
 > & { reader: UsageReader }
 
-type Action = QuotaAdjusted['action']
+type Action = Exclude<QuotaAdjusted['action'], 'override' | 'removeOverride'>
 
 const METHODS = {
   set: 'setUsage',

@@ -9,6 +9,7 @@ import type { Operation, SettleOperation } from '../core/operations.js'
 import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import type { CommitOptions } from '../core/types.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
+import type { Plan } from '../plans/plans.js'
 import { AdmissionResult } from './admission_result.js'
 import { actualCost, commitEntry } from './commit_entry.js'
 import { checkDimensions } from './dimensions.js'
@@ -23,7 +24,7 @@ type Parts = SettlementParts &
   Pick<UsageParts, 'receipts' | 'presentLimits' | 'refusalStyle' | 'idempotencyTtl'>
 
 /** What only the process that made a reservation knows. */
-type Committer = { tenant?: unknown; unsettled?: boolean } & CommitOptions
+type Committer = { tenant?: unknown; plan?: Plan; unsettled?: boolean } & CommitOptions
 
 export const DEFAULT_LEASE = 60_000
 
@@ -57,7 +58,7 @@ export class Leases {
     receipt: Receipt,
     access: Access,
     actual: RequestedAmount[],
-    { tenant, unsettled, dimensions }: Committer = {}
+    { tenant, plan, unsettled, dimensions }: Committer = {}
   ): Promise<boolean> {
     const { client, idempotencyTtl } = this.#parts
     const names = receipt.items.map(({ entry }) => entry.quota.name)
@@ -69,7 +70,7 @@ export class Leases {
       dimensions,
       receipt.items.map(({ entry }) => entry)
     )
-    const present = await this.#presentLimits(receipt, access, actual, tenant)
+    const present = await this.#presentLimits(receipt, access, actual, tenant, plan)
     const now = client.clock.now()
 
     const { allowances, tenant: found = tenant } = present ?? {}
@@ -151,7 +152,8 @@ export class Leases {
     receipt: Receipt,
     access: Access,
     actual: RequestedAmount[],
-    tenant: unknown
+    tenant: unknown,
+    plan: Plan | undefined
   ): ReturnType<PresentLimits['find']> | undefined {
     // The limit decides who pays only where there can be credits or overage.
     const judged = receipt.items.filter(
@@ -164,7 +166,7 @@ export class Leases {
     }
     const reloads = judged.length > 0 && (access === 'anyone' || judged.some(mayCost))
     const asks = reloads || judged.some(followsSubscription)
-    return asks ? this.#parts.presentLimits.find(receipt, tenant, reloads) : undefined
+    return asks ? this.#parts.presentLimits.find(receipt, tenant, reloads, plan) : undefined
   }
 
   /** The held items, grouped as they were admitted, since each shard has a lease of its own. */

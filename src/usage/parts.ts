@@ -2,7 +2,6 @@ import type { Coordinator } from '../client/coordinator.js'
 import type { OutageLog } from '../client/outage_log.js'
 import type { StoreClient } from '../client/store_client.js'
 import type { StoreClock } from '../client/store_clock.js'
-import type { Outcome } from '../core/operations.js'
 import type { Reporter } from '../core/reporter.js'
 import type { TenantKey } from '../core/tenant_key.js'
 import type { LimitResolver } from '../plans/limit_resolver.js'
@@ -34,10 +33,5 @@ export type UsageParts = {
   audit: Auditor
   waitingLines: WaitingLines
   /** Makes a change that has to be in the ledger, if that is on, by the time it returns. */
-  durably(
-    method: string,
-    tenant: TenantKey,
-    shard: number,
-    change: () => Promise<Outcome>
-  ): Promise<Outcome>
+  durably<T>(method: string, tenant: TenantKey, shard: number, change: () => Promise<T>): Promise<T>
 }

@@ -3,7 +3,7 @@ import type { Reporter } from '../core/reporter.js'
 import type { AnyTenant, MaybePromise, Nothing } from '../core/types.js'
 import type { Allowance } from '../plans/allowance.js'
 import type { LimitResolver } from '../plans/limit_resolver.js'
-import type { Plans } from '../plans/plans.js'
+import type { Plan, Plans } from '../plans/plans.js'
 import type { QuotaEntry } from './quota_entry.js'
 import type { Receipt } from './receipts.js'
 
@@ -34,8 +34,13 @@ export class PresentLimits {
     this.#reporter = reporter
   }
 
-  /** `known` is the tenant that the caller holds, if any. Nothing if the limits cannot be found. */
-  async find(receipt: Receipt, known: unknown, reloads: boolean): Promise<Found | undefined> {
+  /** `known` and `plan` are what the caller holds, if any. Nothing if the limits cannot be found. */
+  async find(
+    receipt: Receipt,
+    known: unknown,
+    reloads: boolean,
+    plan?: Plan
+  ): Promise<Found | undefined> {
     const loaded = reloads && this.#findTenant ? await this.#load(receipt) : undefined
     const tenant = loaded ?? known
     if (!tenant) return
@@ -47,7 +52,12 @@ export class PresentLimits {
     const subjects: Record<string, string | undefined> = {}
     for (const { quota, subject } of entries) if (quota.subject) subjects[quota.subject] = subject
     try {
-      const entitlement = await this.#resolver.resolve(tenant, present, subjects)
+      const entitlement = await this.#resolver.resolve(
+        tenant,
+        present,
+        subjects,
+        reloads ? undefined : plan
+      )
       const allowances = new Map(
         entries.map((entry, index) => [
           entry,

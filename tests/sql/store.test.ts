@@ -85,13 +85,18 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     await quotas.consume(tenant, 'seats', 3)
     // Otherwise the watchlist's timer may add its row during the count.
     await components.observer.watchlist.publish()
-    const before = await countRows(backend.server.config, 'quota_records')
+    // The poll for overrides adds its producer's row at a time of its own.
+    const count = async () => {
+      const query = (db: any) => db('quota_records').whereNot('id', 'like', 'lane:%')
+      return Number((await sql<any>((db) => query(db).count({ rows: '*' })))[0].rows)
+    }
+    const before = await count()
     await times(100_000, (user) => quotas.track(tenant, 'perUser', 1, { subjects: { user } }))
-    expect(await countRows(backend.server.config, 'quota_records')).toBe(before + 100_000)
+    expect(await count()).toBe(before + 100_000)
     clock.time += 3_600_000
     await (store as DatabaseStore).prune(clock.time)
     // Pruning takes every shard's lock, which may be new rows.
-    expect(await countRows(backend.server.config, 'quota_records')).toBeLessThanOrEqual(before + 12)
+    expect(await count()).toBeLessThanOrEqual(before + 12)
     expect(await quotas.getUsage(tenant, 'seats')).toBe(3)
   })
 

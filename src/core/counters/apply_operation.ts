@@ -261,7 +261,7 @@ export function applyOperation(records: Records, operation: Operation, now: numb
   const outcome = slot ? runOnce(operation, slot, context) : run(operation, context)
   if (operation.audit && outcome.verdict === 'applied') {
     operation.audit.forEach((audit, index) =>
-      records.journal(changeLine(audit, now, counters[index].moved))
+      records.journal(changeLine(audit, now, counters[index]?.moved ?? 0))
     )
   }
   return outcome

@@ -3,13 +3,14 @@ import { SETTLING_TIME } from '../../core/counters/credits.js'
 import { NEVER } from '../../core/operations.js'
 import { DAY, SECOND } from '../../core/windows/duration.js'
 import type { Backup } from '../contract.js'
+import { ByteReader } from './byte_reader.js'
 
 /** As `lua/backups.lua` numbers them. A balance is backed up only while it has grants. */
 export const NOT_BACKED_UP = 0
 export const BACKED_UP = 1
 const BALANCE = 2
 
-const KEY = /^\{..\}(?:(a.)|([irogdw])|(?:cr|cp|lv|c[fwl]([\dA-Z]+))s?):([^:]*)(::)?/
+const KEY = /^\{..\}(?:(a.)|([irogdvw])|(?:cr|cp|lv|c[fwl]([\dA-Z]+))s?):([^:]*)(::)?/
 
 /** Balances, markers, stamps, and counters of a day or more unless they are for a tenantless subject. */
 export function backupKind(key: string): number {
@@ -54,4 +55,13 @@ export function toRestore({ key, value, expiresAt }: Backup, now: number): [Buff
   // The set of holds is not backed up, so restored holds could never be released.
   if (backupKind(key) === BALANCE) bytes.writeDoubleLE(0)
   return [bytes, expiresAt >= NEVER ? '' : String(Math.ceil(expiresAt - now))]
+}
+
+/** The text of a record's backup, in the layout of a marker. Empty if it has none. */
+export function recordText(backup: Backup | undefined): string {
+  if (!backup?.value) return ''
+  const reader = new ByteReader(Buffer.from(backup.value, 'base64'))
+  reader.raw(3 * 8)
+  const [, , text] = [reader.text(4), reader.text(4), reader.text(4)]
+  return text
 }

@@ -15,7 +15,8 @@ type StandIn = ChargeOperation & Pick<SettleOperation, 'once'>
 
 export function hasWritten(operation: Operation, outcome: Outcome): boolean {
   const { verdict, text } = outcome
-  if (operation.type === 'record') return false
+  // Of the text records, only those that never expire are worth a redo.
+  if (operation.type === 'record') return verdict === 'applied' && operation.write?.ttl === NEVER
   if (operation.type === 'charge' && operation.enforcement === 'check') return false
   if (verdict === 'applied' || verdict === 'replayed') return true
   // Its bundle is deleted now, and the process that was first may never have had its answer.

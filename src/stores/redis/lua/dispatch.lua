@@ -111,6 +111,9 @@ local function apply(count)
   local verdict, outcome
   if op.rare.slot then verdict, outcome = run_once(count, op.rare.slot)
   else verdict, outcome = operations[op.type](count) end
+  if op.type == 'record' and op.rare.audit and verdict == APPLIED then
+    for _, audit in ipairs(op.rare.audit) do new_line('c\t' .. audit .. format('\t%d\t0', now)) end
+  end
   if outcome then return outcome end
 
   local pieces = { OUTCOME_HEADS[verdict] }
