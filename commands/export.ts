@@ -35,21 +35,26 @@ export default class Export extends QuotaCommand {
   @flags.string({ description: "One quota's name" })
   declare quota: string | undefined
 
+  @flags.string({ description: 'Dimensions to break each row down by, such as model,apiKey' })
+  declare groupBy: string | undefined
+
   #rows = 0
 
   protected async perform(operator: Operator): Promise<void> {
-    const { output, from, to, since, tenant, quota } = this
+    const { output, from, to, since, tenant, quota, groupBy } = this
     const typed = this.format ?? (output?.toLowerCase().endsWith('.jsonl') ? 'jsonl' : undefined)
-    const { format, rows } = await operator.export({
+    const { format, rows, isGrouped } = await operator.export({
       format: typed,
       from,
       to,
       since,
       tenant,
       quota,
+      groupBy,
     })
 
-    const text = formatExport(this.#counted(rows, !output && process.stdout.isTTY), format)
+    const counted = this.#counted(rows, !output && process.stdout.isTTY)
+    const text = formatExport(counted, format, isGrouped)
     if (output) await this.#save(text, output)
     else await pipeline(text, process.stdout, { end: false })
     this.logger.logError(`Rows exported: ${count(this.#rows)}`)

@@ -4,6 +4,7 @@ import Doctor from './doctor.js'
 import Export from './export.js'
 import Grant from './grant.js'
 import Grants from './grants.js'
+import History from './history.js'
 import SetOverride from './override.js'
 import ListOverrides from './overrides.js'
 import Plans from './plans.js'
@@ -14,6 +15,7 @@ import Usage from './usage.js'
 
 const COMMANDS = [
   Usage,
+  History,
   SetUsage,
   Reset,
   Grant,

@@ -5,18 +5,13 @@ import { Admin } from '../src/admin/admin.js'
 import { Operator } from '../src/admin/operator.js'
 import { usedShare } from '../src/admin/share.js'
 import { QuotaError } from '../src/core/errors.js'
+import { escapeControls } from '../src/core/escapes.js'
 import { DependencyUnavailableException, InvalidInputException } from '../src/core/exceptions.js'
 import type { QuotaStatus } from '../src/core/types.js'
 
 const BAR_WIDTH = 20
 
-/** Escapes what a terminal would act on: control characters, line breaks and bidi controls. */
-export function escapeControls(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`
-  )
-}
+export { escapeControls }
 
 export function count(value: number): string {
   return value === Infinity ? 'unlimited' : value.toLocaleString('en-US')

@@ -83,11 +83,18 @@ paths:
           }
         - { name: tenant, in: query, schema: { type: string } }
         - &quotaFilter { name: quota, in: query, schema: { type: string } }
+        - &groupBy {
+            name: groupBy,
+            in: query,
+            schema: { type: string, examples: ['model,apiKey'] },
+            description: 'Dimensions to break usage down by, with commas between them',
+          }
       responses:
         '200':
           description: >-
             Rows of id, tenantId, quota, periodStart, periodEnd, revision, usage, overage, limit,
-            closedAt, included and credits
+            closedAt, included, credits and, for a snapshot, peak. With groupBy they have a
+            breakdown too, a list of dimensions and usage, which in CSV is one cell of JSON
           content:
             text/csv: { schema: { type: string } }
             application/x-ndjson: { schema: { type: string } }
@@ -319,6 +326,13 @@ paths:
             description: 'Left out: 48 hours, 30 days or 365 days before the end',
           }
         - { name: to, in: query, schema: { type: string }, description: 'Left out: now' }
+        - *groupBy
+        - {
+            name: where,
+            in: query,
+            schema: { type: string, examples: ['{"model":"large"}'] },
+            description: A JSON object of dimensions. Only usage with these values counts. null means no value,
+          }
       responses:
         '200':
           description: The UTC steps that have usage
@@ -338,6 +352,13 @@ paths:
                       properties:
                         start: &time { type: string, format: date-time }
                         amount: { type: integer }
+                        dimensions:
+                          description: With groupBy. The values are users' text
+                          type: object
+                          additionalProperties: { type: [string, 'null'] }
+                        other:
+                          description: Marks the sum of the combinations past a period's first 1,000
+                          const: true
         4XX: *failure
         5XX: *failure
 

@@ -30,6 +30,8 @@ const DEFAULT_RANGES = { hour: 48 * HOUR, day: 30 * DAY, month: 365 * DAY }
 /** `applied` is false if the grant's id had been granted, or revoked, before. */
 export type CreditResult = { data: Snapshot; meta: { id: string; applied: boolean } }
 
+type Export = { format: ExportFormat; rows: AsyncIterable<BillingRow>; isGrouped: boolean }
+
 /** What an operator can do, for both the routes and the commands. It validates raw input. */
 export class Operator {
   readonly overrides: OverrideOperator
@@ -114,7 +116,7 @@ export class Operator {
     const to = given.to ?? new Date(this.#parts.clock.now() + 1)
     const from = given.from ?? new Date(Math.max(0, to.getTime() - DEFAULT_RANGES[step]))
     const { name } = tenantQuotaNamed(this.#parts.plans, quota)
-    return this.#service.history(tenant, name, { from, to, step })
+    return this.#service.history(tenant, name, { ...given, from, to, step })
   }
 
   async changes(id: string): Promise<Change[]> {
@@ -136,12 +138,13 @@ export class Operator {
   }
 
   /** The tenant need not exist: one that was deleted may still have to be billed. */
-  async export(input: unknown): Promise<{ format: ExportFormat; rows: AsyncIterable<BillingRow> }> {
-    const { format = 'csv', tenant, quota, from, to, since } = validate.export(input)
+  async export(input: unknown): Promise<Export> {
+    const { format = 'csv', tenant, quota, ...given } = validate.export(input)
     const name = quota && quotaNamed(this.#parts.plans, quota).name
     const ledger = requireLedger(this.#parts.ledger)
     const tenantId = tenant && (await billedTenantId(this.#parts.settings, ledger, tenant))
-    return { format, rows: await ledger.export({ from, to, since, tenantId, quota: name }) }
+    const rows = await ledger.export({ ...given, tenantId, quota: name })
+    return { format, rows, isGrouped: !!given.groupBy }
   }
 
   #tenant(id: string): Promise<AnyTenant> {

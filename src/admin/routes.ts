@@ -51,10 +51,10 @@ function plain(action: Action): Action {
 }
 
 async function sendExport({ operator, fields, ctx }: ActionContext): Promise<void> {
-  const { format, rows } = await operator.export(fields)
+  const { format, rows, isGrouped } = await operator.export(fields)
   ctx.response.header('content-type', CONTENT_TYPES[format])
   ctx.response.header('content-disposition', `attachment; filename="usage.${format}"`)
-  ctx.response.stream(formatExport(rows, format), (error) => {
+  ctx.response.stream(formatExport(rows, format, isGrouped), (error) => {
     ctx.logger.error({ err: error }, 'A usage export failed')
     return ['The export failed', 503]
   })

@@ -5,6 +5,7 @@ import { Options, type Expected, type Wording } from '../core/options.js'
 import { expectedDate, parseTime } from '../core/parsers/date.js'
 import { expectedNumber, wholeNumber } from '../core/parsers/number.js'
 import { EXPORT_FORMATS } from '../ledger/export_formats.js'
+import { groupBy, where } from './dimension_fields.js'
 
 const WORDING: Wording = {
   unknownKey: (name, known) =>
@@ -99,6 +100,8 @@ export const validate = {
     from: optional(date),
     to: optional(date),
     step: choice(['hour', 'day', 'month'] as const),
+    groupBy,
+    where,
   }),
   subject: validator({
     per,
@@ -111,6 +114,7 @@ export const validate = {
     from: optional(day),
     to: optional(day),
     since: optional(date),
+    groupBy,
     tenant: optional(id),
     quota: optional(quota),
   }),
