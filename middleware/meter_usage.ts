@@ -75,6 +75,7 @@ export function meterUsage(
     }
     if (options.dimensions || amounts.some(({ quota }) => hasDimensions(quota)))
       await list.describe(requestQuotas, amounts)
+    if (options.dimensions) for (const { quota } of amounts) requestQuotas.checkPrice(quota)
 
     if (options.gate) {
       const { admission, observer } = requestQuotas.parts

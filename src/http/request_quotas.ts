@@ -4,6 +4,7 @@ import type { Charges, CommitOptions, Dimensions } from '../core/types.js'
 import type { Quota } from '../plans/quota.js'
 import type { AdmissionResult } from '../usage/admission_result.js'
 import { checkDimensions, hasDimensions } from '../usage/dimensions.js'
+import { costOf } from '../usage/pricing.js'
 import type { QuotaEntry } from '../usage/quota_entry.js'
 import { QuotaRequest, RequestedAmount, requestedAmounts } from '../usage/quota_request.js'
 import { removeHeaders, writeHeaders } from '../usage/rate_limit_headers.js'
@@ -68,6 +69,13 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
       Object.assign(dimensions.route, ownValues(quota, given))
       return values() === before ? [] : quota
     })
+  }
+
+  /** Throws if these values have no price. Once the response is sent, that could only be logged. */
+  checkPrice(quota: Quota, given?: Dimensions): void {
+    if (!quota.draws) return
+    const dimensions = { ...this.usage(quota).dimensions?.route, ...given }
+    costOf(quota, this.tenant, { dimensions, subjects: this.subjects })
   }
 
   /** The calls that record these costs, each part under the dimensions it was reported with. */
@@ -162,6 +170,8 @@ export class RequestQuotas extends TenantResolver implements RequestQuota {
     checkDimensions(options?.dimensions, due)
     // All are checked before any is counted.
     const values = due.map(({ quota }) => ownValues(quota, options?.dimensions ?? {}))
+    for (const [index, { quota }] of due.entries())
+      if (options && this.usage(quota).hasRoom) this.checkPrice(quota, values[index])
     for (const [index, requested] of due.entries()) {
       const usage = this.usage(requested.quota)
       usage.dimensions?.report(requested.amount, values[index])

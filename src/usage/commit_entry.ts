@@ -39,7 +39,7 @@ function addPricing(entry: QuotaEntry, reserved: QuotaEntry, commit: Commit): vo
   if (reserved.draw) {
     const { pool, cost: was, per } = reserved.draw
     const allowance = allowances?.get(pool) ?? pool.allowance
-    const isRepriced = dimensions && quota.draws?.per === per
+    const isRepriced = dimensions && entry.amount > 0 && quota.draws?.per === per
     const cost = isRepriced ? costOf(quota, tenant ?? { id: receipt.tenant.id }, options) : was
     setDraw(entry, new QuotaEntry(allowance, receipt.tenant, undefined, 0, 0, now), cost, per)
     // The pool had room for these units only at the reserved price.

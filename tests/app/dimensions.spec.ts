@@ -13,6 +13,7 @@ import { bootAdmin, withLedger } from './admin_app.js'
 const acme = { id: 'acme' }
 const ok = () => 'ok'
 const dimensions = ({ request }: HttpContext) => ({ model: request.input('model') })
+const PRICES: Record<string, number> = { a: 1, b: 10 }
 const daily = { mode: 'fixed-window', window: 'day', limit: 1000 }
 
 async function boot(routes: (router: Router) => unknown = () => {}) {
@@ -28,6 +29,12 @@ async function boot(routes: (router: Router) => unknown = () => {}) {
         images: { ...daily, dimensions: ['model'] },
         pool: { ...daily, dimensions: ['user'] },
         drawn: { ...daily, draws: { from: 'pool', cost: 1 } },
+        priced: {
+          ...daily,
+          limit: 0,
+          dimensions: ['model'],
+          draws: { from: 'pool', cost: (call: any) => PRICES[call.dimensions.model] },
+        },
         active: { ...daily, distinct: 'user' },
         daily,
       },
@@ -159,6 +166,31 @@ test.group('dimensions in middleware', () => {
       (await fetch(`${url}/${name}`, { headers })).json()
     )
     assert.deepEqual(await Promise.all(found), [{ user: 'ann' }, { user: 'ann' }, {}])
+  })
+
+  test('each report is paid for at its own price, and must have one', async ({ assert }) => {
+    const { visit, recorded } = await boot((router) => {
+      const reporting =
+        (...reports: [charges: any, model: string][]) =>
+        ({ quota }: HttpContext) => {
+          for (const [charges, model] of reports) quota.report(charges, { dimensions: { model } })
+        }
+      const reserve = reserveQuota(['priced', 'images'], { amount: 50, dimensions })
+      router.get('/two', reporting([{ priced: 2 }, 'a'], [{ priced: 3 }, 'b'])).use(reserve)
+      router
+        .get('/images', reporting([{ priced: 0, images: 4 }, 'a'], [{ images: 5 }, 'x']))
+        .use(reserve)
+      router.get('/unpriced', reporting([{ priced: 100 }, 'a'], [{ priced: 1 }, 'x'])).use(reserve)
+      router.get('/meter', ok).use(meterUsage('priced', { dimensions }))
+    })
+    const statuses = []
+    for (const path of ['/two?model=a', '/images?model=a', '/unpriced?model=a', '/meter?model=x'])
+      statuses.push(await visit(path))
+    assert.deepEqual(statuses, [200, 200, 500, 500])
+    await eventually(async () => {
+      assert.deepEqual(await recorded('pool', ['user']), ['ann 132'])
+      assert.deepEqual(await recorded('images'), ['a 54', 'x 5'])
+    })
   })
 
   test('a fake accepts and checks them', async ({ assert }) => {

@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
 import { formatExport } from '../../src/ledger/export_formats.js'
-import { has, startRedis } from '../helpers/servers.js'
+import { has, startCluster, startRedis } from '../helpers/servers.js'
 import { onStores } from '../helpers/stores.js'
 import { by, scene } from './dimensions_scene.js'
 import { proxyTo } from './scenes.js'
@@ -40,6 +40,31 @@ onStores(['sqlite'], (backend) => {
     expect(line).not.toMatch(/;=|,@/)
     expect(line + json.trim()).toMatch(/^[ -~]+$/)
   })
+
+  test.skipIf(!has('redis-server'))(
+    'a cluster keeps them through both steps of a charge',
+    async () => {
+      const cluster = await startCluster()
+      onTestFinished(async () => void (await cluster.stop()))
+      const everyone = { mode: 'fixed-window', window: 'day', per: 'global', limit: 100 }
+      const { quotas, tenant, models, peaks, setTime } = await scene(
+        cluster.config,
+        backend.server.config,
+        {
+          quotas: { ai: { mode: 'billing-period', limit: 100, dimensions: ['model'] }, everyone },
+        }
+      )
+      await quotas.attempt(tenant, { ai: 1, everyone: 1, seats: 3 }, by('{a}'))
+      await quotas.refund((await quotas.attempt(tenant, { ai: 2, everyone: 1 }, by('b'))).id!)
+      await (
+        await quotas.reserve(tenant, { ai: 9, everyone: 1 }, by('b'))
+      ).commit({ ai: 4 }, by('c'))
+      await quotas.track(tenant, 'ai', 8, by('d', { at: '2031-01-02' }))
+      expect(await models()).toEqual({ '{a}': 1, 'c': 4, 'd': 8 })
+      setTime('2031-01-16T01:00Z')
+      expect(await peaks()).toEqual([['15T00', 3, 3]])
+    }
+  )
 
   test.skipIf(!has('redis-server'))(
     'usage in an outage keeps its dimensions and time',
