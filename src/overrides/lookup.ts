@@ -55,7 +55,8 @@ export class OverrideLookup implements StoredLimits {
     if (override.until !== undefined && !isInForce(override, this.#clock.now())) return base
     const known = this.#allowances.get(override)
     if (known?.base === base) return known.result
-    const result = this.#plans.allowanceWith(base.quota, toTerms(override, base.terms.grace))
+    const terms = { ...base.terms, ...toTerms(override, base.terms.grace) }
+    const result = this.#plans.allowanceWith(base.quota, terms)
     this.#allowances.set(override, { base, result })
     return result
   }

@@ -93,6 +93,12 @@ export class LimitResolver {
     return Promise.all([found, loading]).then(([one]) => this.#withOverrides(one, tenant, subjects))
   }
 
+  /** The stored overrides alone, which need only the tenant's id. */
+  async overlay(tenant: { id: unknown }, subjects: object): Promise<Overlay | undefined> {
+    await this.#stored.ready()
+    return this.#stored.overlay(tenant, subjects)
+  }
+
   allowance(entitlement: Entitlement, quota: Quota): Allowance {
     const { allowances, own, overlay, subscription } = entitlement
     const base = own?.get(quota.name) ?? allowances.get(quota.name)

@@ -43,7 +43,6 @@ export class PresentLimits {
   ): Promise<Found | undefined> {
     const loaded = reloads && this.#findTenant ? await this.#load(receipt) : undefined
     const tenant = loaded ?? known
-    if (!tenant) return
 
     const entries = receipt.items.flatMap(({ entry }) =>
       entry.draw ? [entry, entry.draw.pool] : entry
@@ -52,6 +51,7 @@ export class PresentLimits {
     const subjects: Record<string, string | undefined> = {}
     for (const { quota, subject } of entries) if (quota.subject) subjects[quota.subject] = subject
     try {
+      if (!tenant) return await this.#overridden(receipt, entries, subjects)
       const entitlement = await this.#resolver.resolve(
         tenant,
         present,
@@ -70,6 +70,18 @@ export class PresentLimits {
     } catch (error) {
       this.#reporter.failure("A commit could not find its tenant's present limits", error)
     }
+  }
+
+  /** The plan is unknown without the tenant, but its id is enough to find its overrides. */
+  async #overridden(
+    { tenant }: Receipt,
+    entries: QuotaEntry[],
+    subjects: object
+  ): Promise<Found | undefined> {
+    const overlay = await this.#resolver.overlay(tenant, subjects)
+    if (!overlay) return
+    const allowances = new Map(entries.map((entry) => [entry, overlay(entry.allowance)]))
+    return { allowances, tenant: undefined, confirmed: false }
   }
 
   async #load({ tenant }: Receipt): Promise<unknown> {

@@ -128,13 +128,25 @@ onStores(['memory', 'redis', 'cluster', 'postgres', 'mysql', 'sqlite'], (backend
     expect(await apps[0].ledger.changes(tenant, 1000)).toHaveLength(150)
   })
 
-  test('a commit in another process is judged by the override', async () => {
-    const tenant = newTenant()
+  test.each([true, false])('a commit by id is judged by it. Finds tenants: %s', async (finds) => {
+    const tenant = newTenant({ period: { anchor: '2030-12-20', every: 'month' } })
     const { quotas, rows, setTime } = await scene()
     const { id } = await quotas.reserve(tenant, { tokens: 10 })
     await quotas.override(tenant, 'tokens', 40)
-    await (await scene({ find: () => tenant })).quotas.commit(id, { tokens: 70 })
+    await (await scene(finds ? { find: () => tenant } : {})).quotas.commit(id, { tokens: 70 })
     setTime('2031-02-02')
-    expect((await rows(tenant)).find((row) => row.usage > 0)).toMatchObject({ overage: 30 })
+    expect((await rows(tenant)).filter((row) => row.usage > 0)).toMatchObject([
+      { overage: 30, periodEnd: new Date('2031-01-20') },
+    ])
+  })
+
+  test("a pool's override holds for the quotas that draw on it", async () => {
+    const images = { mode: 'billing-period', draws: { from: 'tokens', cost: 10 } }
+    const { quotas, admits } = await scene({ quotas: { images } })
+    const tenant = newTenant()
+    await quotas.override(tenant, 'tokens', 20)
+    expect(await admits(tenant, { images: 3 })).toBe(false)
+    await quotas.override(tenant, 'images', 1)
+    expect(await admits(tenant, { images: 3 })).toBe(true)
   })
 })
