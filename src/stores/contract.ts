@@ -93,6 +93,17 @@ export interface Retention {
   adopt(part: Uint8Array): Promise<void>
 }
 
+/** Finds and deletes keys, outside any batch. */
+export interface KeyScan {
+  /**
+   * A partition's keys that have `containing` in them, a page at a time. Each starts with its
+   * shard's tag. A key may come twice, and may have expired.
+   */
+  keys(partition: number, containing?: string): AsyncIterable<string[]>
+  /** Deletes keys of one partition, so that no backup brings them back. */
+  delete(partition: number, keys: string[]): Promise<void>
+}
+
 export interface QuotaStore {
   /** The name in events and errors, and the key under `resilience`. */
   readonly dependency: string
@@ -104,6 +115,8 @@ export interface QuotaStore {
   readonly queues?: number
   /** Required if the ledger is on. */
   readonly journal?: Journal
+  /** Required by `quotas.forget`. */
+  readonly scan?: KeyScan
   /** Tells it from the app's other stores, such as that of its tests. No secret belongs in it. */
   readonly identity?: string
   /** True while it has one partition only because it has not asked the server yet. */

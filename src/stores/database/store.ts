@@ -16,6 +16,7 @@ import { DatabaseJournal, lockOn } from './journal.js'
 import { packResult, unpackResult, type LastBatch } from './last_batch.js'
 import { LoadedRecords } from './records.js'
 import { encodeRow } from './row_content.js'
+import { DatabaseScan } from './scan.js'
 
 const PRUNE_EVERY = 5 * SECOND
 
@@ -54,6 +55,7 @@ export class DatabaseStore implements QuotaStore {
   /** With two, Node prepares one queue's batch while the server runs the other's. */
   readonly queues: number
   readonly journal: DatabaseJournal
+  readonly scan: DatabaseScan
   readonly identity: string
 
   readonly database: Database
@@ -68,6 +70,7 @@ export class DatabaseStore implements QuotaStore {
     this.#now = now
     this.queues = this.database.dialect === SQLITE ? 1 : 2
     this.journal = new DatabaseJournal(this.database)
+    this.scan = new DatabaseScan(this.database)
   }
 
   async apply(batch: Batch): Promise<BatchResult> {

@@ -55,6 +55,19 @@ export class MemoryRecords extends MemoryNamespace implements Records {
     return namespace
   }
 
+  *keys(): Generator<string> {
+    yield* this.values.keys()
+    for (const [namespace, { values }] of this.#namespaces)
+      for (const name of values.keys()) yield namespace + name
+  }
+
+  /** The namespace that has a whole key, and the key's name there. */
+  locate(key: string): [Namespace, name: string] {
+    const start = key.indexOf(':', key.indexOf(':') + 1) + 1
+    const namespace = this.#namespaces.get(key.slice(0, start))
+    return namespace ? [namespace, key.slice(start)] : [this, key]
+  }
+
   journal(line: string): void {
     this.#journal.lines.push(line)
   }

@@ -4,6 +4,7 @@ import type { Operation, Outcome } from '../../core/operations.js'
 import type { Batch, BatchResult, QuotaStore } from '../contract.js'
 import { MemoryJournal } from './journal.js'
 import { MemoryRecords } from './records.js'
+import { MemoryScan } from './scan.js'
 
 const SWEEP_EVERY = 1000
 const SWEPT_PER_TICK = 25_000
@@ -14,6 +15,7 @@ export class MemoryStore implements QuotaStore {
   readonly batchSize = 256
   readonly producers = 1
   readonly journal = new MemoryJournal()
+  readonly scan: MemoryScan
 
   #records: MemoryRecords
   #producers = new Map<string, { sequence: number; result: BatchResult | null }>()
@@ -26,6 +28,7 @@ export class MemoryStore implements QuotaStore {
   constructor(now: () => number = Date.now) {
     this.#now = now
     this.#records = new MemoryRecords(this.journal, now)
+    this.scan = new MemoryScan(this.#records)
   }
 
   /** How many keys it holds. */

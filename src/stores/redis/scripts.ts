@@ -16,3 +16,4 @@ export function script(source: string): Script {
 export const BATCH_SCRIPT = script(read('batch'))
 export const SEGMENTS_SCRIPT = script(read('segments'))
 export const RESTORE_SCRIPT = script(read('restore'))
+export const SCAN_SCRIPT = script(read('scan'))

@@ -7,6 +7,7 @@ import { findCaveats, findProblems } from './diagnosis.js'
 import { RedisJournal } from './journal.js'
 import { RedisPartition } from './partition.js'
 import type { KeyContext } from './request.js'
+import { RedisScan } from './scan.js'
 
 const FORMAT_VERSION = 2
 
@@ -26,6 +27,7 @@ export class RedisStore implements QuotaStore {
   readonly batchSize = 128
   readonly producers = 4
   readonly journal: RedisJournal
+  readonly scan: RedisScan
 
   readonly identity: string
   onRestored: (restoration: Restoration) => void = () => {}
@@ -41,6 +43,7 @@ export class RedisStore implements QuotaStore {
     this.connection = connection
     this.identity = identity
     this.journal = new RedisJournal(connection, report)
+    this.scan = new RedisScan(connection, this.journal)
     this.#context = { prefixLength, balances: new BalanceList(), holding: new Set() }
     const supersede = (memo: string): void => this.onSuperseded(memo)
     const parts = { connection, journal: this.journal, context: this.#context, report, supersede }
