@@ -1,5 +1,6 @@
 // A process for the tests to kill, stall or race. It is started by `spawnWorker`.
 import { once } from 'node:events'
+import { TenantKey } from '../../src/core/tenant_key.js'
 import { Session } from '../../src/stores/sql/session.js'
 import { open } from './setup.js'
 
@@ -24,6 +25,9 @@ const jobs: Record<string, (...given: any[]) => Promise<unknown>> = {
   /** `step` is a method of the journal, or the start of a statement. */
   async dieInFlush(tenant, step) {
     await quotas.track(tenant, 'calls', 1)
+    // A poll for overrides has statements of its own, and leaves a stamp in another partition.
+    await components.poller.rest()
+    const key = TenantKey.of(tenant)
     let last = ''
     const reached = (sql: string) => {
       const found =
@@ -33,7 +37,7 @@ const jobs: Record<string, (...given: any[]) => Promise<unknown>> = {
     }
     if (step in store.journal) signalAfter('SIGKILL', store.journal, step)
     else signalAfter('SIGKILL', Session.prototype, 'query', reached)
-    await ledger.flush()
+    await ledger.durably('flush', key, key.shard, async () => {})
   },
 
   async stopWithLocks(tenant, signal) {

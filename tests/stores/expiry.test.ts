@@ -34,8 +34,8 @@ onStores(['memory', 'redis'], (backend) => {
       quotas.consume(tenant, 'visit', 1, { subjects: { user } })
     )
     expect(new Set(await Promise.all(visits))).toEqual(new Set([1]))
-    // Besides its lanes, Redis keeps the mark of its format.
-    await eventually(async () => (await size()) <= store.producers + Number(!!backend.server))
+    // Besides its lanes, Redis keeps the mark of its format and the stamp of the poll for overrides.
+    await eventually(async () => (await size()) <= store.producers + (backend.server ? 2 : 0))
   })
 
   test('thousands of leases that lapse together give their capacity back at once', async () => {
