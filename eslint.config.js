@@ -10,6 +10,7 @@ const LAYERS = [
   ['src/plans'],
   ['src/usage'],
   ['src/ledger', 'src/monitoring', 'src/overrides'],
+  ['src/delivery'],
   ['src/format1'],
   ['src/service'],
   ['src/config', 'src/http'],

@@ -16,11 +16,12 @@ import {
 import { TOTAL_KEY } from './totals.js'
 
 const TENANTS_PER_PAGE = 200
-const TEXT_COLUMNS = ['tenant', 'quota', 'counter_type', 'time_zone', 'full_names']
+const TEXT_COLUMNS = ['tenant', 'quota', 'counter_type', 'time_zone', 'full_names', 'delivered']
 
 const SAVED_COLUMNS = [
   ...['included', 'credits', 'overage', 'stated_included', 'stated_credits', 'stated_overage'],
   ...['row_start', 'row_end', 'cut_at', 'revision', 'changed', 'first_level', 'stated_peak'],
+  'undelivered',
 ]
 
 /** `snapshots` has the key parts of the quotas that get a row for each day with a level. */
@@ -137,7 +138,7 @@ async function closeTenants(
 
       if (isRunning) {
         interval.end = Math.min(interval.end, Math.max(now, interval.start + 1))
-        for (const total of interval.totals) total.cut_at = now
+        for (const total of interval.totals) Object.assign(total, { cut_at: now, undelivered: 1 })
         if (isSnapshot) saved.push(...afterCut(interval.totals))
       }
       const statement = makeStatement(interval, shares, now)

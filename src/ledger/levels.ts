@@ -46,6 +46,7 @@ function unmoved(before: StoredTotal, day: number, part: number, from: number): 
     ...{ stated_included: 0, stated_credits: 0, stated_overage: 0, stated_peak: null },
     ...{ first_level: finalLevel(before), peak: null, last_level: null },
     ...{ row_start: null, row_end: null, cut_at: null, revision: 0, changed: 1 },
+    delivered: null,
   }
 }
 

@@ -9,6 +9,9 @@ export type StoredTotal = TotalRow & { [Name in keyof Split as `stated_${Name}`]
   row_end: number | null
   cut_at: number | null
   revision: number
+  /** 1 if delivery has to look at it, and as JSON what each destination has been given of it. */
+  undelivered?: 0 | 1
+  delivered?: string | null
   /** The level that a snapshot started with, and the peak that the export has reported. */
   first_level?: number | null
   stated_peak?: number | null
@@ -119,7 +122,7 @@ function borrow(
     if (amount <= 0) continue
     total[part] += amount
     lender[part] -= amount
-    lender.changed = 1
+    lender.changed = lender.undelivered = 1
     if (part === 'included') loans.push({ borrower: total, lender, amount })
     else {
       total.included -= amount

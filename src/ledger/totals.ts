@@ -41,6 +41,7 @@ export const ADD_TO_TOTAL: Merge = {
   credits: 'old.credits + new.credits',
   overage: 'old.overage + new.overage',
   changed: 'new.changed',
+  undelivered: '1',
   first_at: 'case when new.first_at > old.first_at then old.first_at else new.first_at end',
   latest_end: newest('latest_end', 'latest_end'),
   starts_at: newest('starts_at'),
