@@ -4,6 +4,16 @@ import { defineConfig, stores } from 'adonisjs-tenant-quotas'
 /** No run gets near it. */
 export const PLENTY = 1_000_000_000
 
+export const MODELS = ['small', 'medium', 'large']
+const PRICES: Record<string, number> = { small: 300, medium: 1500, large: 7000 }
+
+/** A setup goes to its process as JSON, so `'by model'` stands for a price function. */
+function withPrices({ draws, ...quota }: any) {
+  if (!draws) return quota
+  const byModel = ({ dimensions }: any) => PRICES[dimensions.model]
+  return { ...quota, draws: { ...draws, cost: draws.cost === 'by model' ? byModel : draws.cost } }
+}
+
 export type Servers = { redis?: any; sql?: any }
 
 export type Setup = Servers & {
@@ -19,9 +29,9 @@ export function quotaConfig(
   more = {}
 ) {
   const limits = Object.fromEntries(
-    Object.entries<any>(quotas).map(([name, { mode }]) => [
+    Object.entries<any>(quotas).map(([name, { mode, draws }]) => [
       name,
-      /bucket/.test(mode) ? { rate: 1, burst: limit } : limit,
+      /bucket/.test(mode) ? { rate: 1, burst: limit } : draws ? 0 : limit,
     ])
   )
   return defineConfig({
@@ -32,7 +42,9 @@ export function quotaConfig(
       getPlan: async (tenant) => tenant.plan,
       getBillingPeriod: (tenant) => tenant.period,
     },
-    quotas,
+    quotas: Object.fromEntries(
+      Object.entries(quotas).map(([name, one]) => [name, withPrices(one)])
+    ),
     subjects: { user: () => null },
     ledger: ledger ? {} : undefined,
     ...more,

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { QuotaService } from 'adonisjs-tenant-quotas/services'
 import { Cluster, Redis } from 'ioredis'
@@ -8,7 +9,9 @@ import {
   RateLimiterRedis,
   RateLimiterUnion,
 } from 'rate-limiter-flexible'
-import { PLENTY, boot, quotaConfig, quotasProvider, type Setup } from './app.js'
+import { MODELS, PLENTY, boot, quotaConfig, quotasProvider, type Setup } from './app.js'
+
+const REGIONS = ['eu-west', 'us-east']
 
 export type Tenant = { id: string; plan: string; period: object }
 
@@ -18,6 +21,10 @@ export type Work = Setup & {
   /** What is in the store before the first run. */
   fullDay?: boolean
   crowd?: number
+  /** What each tenant used of the last quota in the year before. */
+  usedBefore?: number
+  /** Each tenant has a stored override. */
+  overridden?: boolean
   /** Only the first this many quotas are charged. */
   charged?: number
   watchlist?: false
@@ -44,6 +51,14 @@ function callsOf(quotas: QuotaService, names: string[]) {
   let serial = 0
   return {
     consume: (tenant: Tenant) => quotas.consume(tenant, name),
+    byModel: (tenant: Tenant) =>
+      quotas.consume(tenant, name, 1, { dimensions: { model: MODELS[serial++ % 3] } }),
+    byModelAndRegion: (tenant: Tenant) =>
+      quotas.consume(tenant, name, 1, {
+        dimensions: { model: MODELS[serial++ % 3], region: REGIONS[(serial >> 4) % 2] },
+      }),
+    newUser: (tenant: Tenant) =>
+      quotas.consume(tenant, name, 1, { subjects: { user: randomUUID() } }),
     attempt: (tenant: Tenant) => quotas.attempt(tenant, charges),
     keyed: (tenant: Tenant) =>
       quotas.consume(tenant, name, 1, { idempotencyKey: `${process.pid}-${serial++}` }),
@@ -66,11 +81,22 @@ const crowdOf = (work: Work) => [...Array(work.crowd ?? 0).keys()]
 
 /** Puts into the store what is there before the first run. */
 export async function prepare(work: Work, tenants: Tenant[]) {
+  // With the ledger on, each override would wait for a flush of its own.
+  const ledger = work.ledger && !work.overridden
   const clock = { hoursAgo: 0, now: () => Date.now() - clock.hoursAgo * 3_600_000 }
-  const { app, quotas } = await serviceFor(work, { clock })
+  const { app, quotas } = await serviceFor({ ...work, ledger }, { clock })
   const calls = callsOf(quotas, namesOf(work))
   for (clock.hoursAgo = work.fullDay ? 23 : 0; clock.hoursAgo > 0; clock.hoursAgo--) {
     await inParallel(tenants, (tenant) => quotas.track(tenant, 'api', 1000))
+  }
+  if (work.overridden) {
+    await inParallel(tenants, (tenant) => quotas.override(tenant, 'api', 2 * PLENTY))
+  }
+  if (work.usedBefore) {
+    clock.hoursAgo = 365 * 24
+    const rolling = Object.keys(work.quotas!).at(-1)!
+    await inParallel(tenants, (tenant) => quotas.track(tenant, rolling, work.usedBefore))
+    clock.hoursAgo = 0
   }
   await inParallel(crowdOf(work), (index) =>
     work.call === 'reserve'

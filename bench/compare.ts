@@ -35,15 +35,23 @@ function summarise([ours, ...others]: Result[][]) {
 
 /** The store is filled by another process, whose different calls would spoil this one's compiled code. */
 export async function startWorker(load: Load) {
-  const seeded = { ...load, seed: randomUUID() }
-  if (!load.peer && (load.fullDay || load.crowd || load.call === 'snapshot')) {
+  const seeded = { ...load, seed: randomUUID(), startedAt: Date.now() }
+  if (
+    !load.peer &&
+    (load.fullDay || load.crowd || load.usedBefore || load.overridden || load.call === 'snapshot')
+  ) {
     const filler = await spawn('service_worker.ts', seeded)
     await filler.ask('prepare').finally(filler.stop)
   }
   return spawn('service_worker.ts', seeded)
 }
 
-type Options = { duration?: number; rounds?: number; redisMicros?: () => Promise<number> }
+/** `redisMicros` is the CPU time so far of the Redis that the load at `index` uses. */
+type Options = {
+  duration?: number
+  rounds?: number
+  redisMicros?: (index: number) => Promise<number>
+}
 
 export async function compareServices(
   loads: Load[],
@@ -56,10 +64,10 @@ export async function compareServices(
     workers.push(worker)
   }
   const results = await alternate(
-    workers.map((worker) => async () => {
-      const before = await redisMicros?.()
+    workers.map((worker, index) => async () => {
+      const before = await redisMicros?.(index)
       const result = await worker.ask('run', duration)
-      return { ...result, redisMicros: ((await redisMicros?.())! - before!) / result.calls }
+      return { ...result, redisMicros: ((await redisMicros?.(index))! - before!) / result.calls }
     }),
     rounds
   )

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { startRedis } from '../tests/helpers/servers.js'
 import { startWorker } from './compare.js'
+import { bytesPerDistinctUser } from './distinct_users.js'
 import { ledgerScale } from './ledger_scale.js'
 import { overview } from './overview.js'
 import type { Load } from './service_worker.js'
@@ -51,6 +52,7 @@ export const EXTRAS: { name: string; slow?: true; measure(): Promise<string> }[]
       return `peer ${peer}, fixed-window ${times(fixed)}, a full rolling day ${times(rolling)}`
     },
   },
+  { name: 'Redis bytes per distinct user', measure: bytesPerDistinctUser },
   {
     name: 'p99 of a script',
     measure: () =>

@@ -1,14 +1,12 @@
 // npm run bench [-- part of a row's name ...]
 // With BENCH_AGAINST set to another built checkout, that takes the place of the peer.
 import { cpus } from 'node:os'
-import knex from 'knex'
-import { ledgerTablesV1, ledgerTablesV2, storeTablesV1 } from 'adonisjs-tenant-quotas/schema'
-import { startCluster, startPostgres, startRedis } from '../tests/helpers/servers.js'
-import { spawn } from './child.js'
+import { startRedis } from '../tests/helpers/servers.js'
 import { compareRoutes, compareServices } from './compare.js'
 import { EXTRAS } from './extras.js'
 import { LIMITS, printLimits } from './limits.js'
-import { ROUTES, ROWS, type Row } from './rows.js'
+import { ROUTES, ROWS } from './rows.js'
+import { startServers } from './servers.js'
 
 const checkout = process.env.BENCH_AGAINST
 const filters = process.argv.slice(2)
@@ -30,31 +28,6 @@ function print(
   )
 }
 
-async function startServers(on: Row['on']) {
-  const redis = on === 'cluster' ? await startCluster() : await startRedis()
-  const sql = on === 'postgres' || on === 'ledger' ? await startPostgres([]) : undefined
-  const link = on === 'delayed' ? await spawn('delay_worker.ts', redis.config) : undefined
-  if (sql) {
-    const db = knex(sql.config)
-    for (const tables of [storeTablesV1, ledgerTablesV1, ledgerTablesV2])
-      await tables.create(db.schema)
-    await db.destroy()
-  }
-  return {
-    config: { redis: link?.ready ?? redis.config, sql: sql?.config },
-    async redisMicros() {
-      const infos = await Promise.all(
-        ('nodes' in redis ? redis.nodes : [redis]).map((node) => node.call('info', 'cpu'))
-      )
-      return [...infos.join().matchAll(/used_cpu_(?:sys|user):([\d.]+)/g)].reduce(
-        (sum, match) => sum + 1e6 * +match[1],
-        0
-      )
-    },
-    stop: () => Promise.all([link?.stop(), redis.stop(), sql?.stop()]),
-  }
-}
-
 const probe = await startRedis()
 const [, version] = /redis_version:(\S+)/.exec(await probe.call('info', 'server'))!
 await probe.stop()
@@ -71,15 +44,19 @@ for (const { name, target, load, against, on, trips = 1 } of ROWS.filter(wanted)
   const others = against ? [against] : settings.map((peer) => ({ ...load, peer }))
   const loads = [load, ...(checkout ? [{ ...load, checkout }] : others)]
   // A run has to take in the ledger's flushes.
-  const timing = on === 'ledger' ? { duration: 10_000, rounds: 5 } : {}
-  // Two builds must not share a journal.
-  const apart = checkout && on === 'ledger' ? await startServers(on) : undefined
+  const timing = on === 'ledger' ? { duration: Number(process.env.BENCH_MS ?? 10_000) } : {}
+  // Two contenders must not share a journal.
+  const apart = loads[1].ledger ? await startServers(on) : undefined
   const result = await compareServices(
     loads.map((one, index) => ({ ...one, ...(apart && index > 0 ? apart.config : config) })),
-    { ...timing, redisMicros }
+    {
+      ...timing,
+      redisMicros: (index) => (apart && index > 0 ? apart.redisMicros() : redisMicros()),
+    }
   )
-  const { nodeMicros, redisMicros: inRedis } = result.ours
-  const note = `µs of CPU a call: Node ${nodeMicros.toFixed(1)}${load.store ? '' : `, Redis ${inRedis.toFixed(1)}`}`
+  const micros = (key: string) =>
+    `${result.ours[key].toFixed(1)} against ${result.other[key].toFixed(1)}`
+  const note = `µs of CPU a call: Node ${micros('nodeMicros')}${load.store ? '' : `, Redis ${micros('redisMicros')}`}`
   print(name, target, result, result.ratio * (checkout ? 1 : trips), note)
   await Promise.all([stop(), apart?.stop()])
 }

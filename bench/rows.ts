@@ -1,3 +1,4 @@
+import { PLENTY } from './app.js'
 import type { Load } from './service_worker.js'
 
 /** `against` replaces the peer with another load of ours. `trips` is the round trips of one call. */
@@ -23,6 +24,19 @@ const crowded = (name: string, load: Load): Row => ({
   name: `10,000 ${name}, against 10`,
   load: { ...load, tenants: 1, crowd: 10_000 },
   against: { ...load, tenants: 1, crowd: 10 },
+})
+
+// A window that all tenants share makes the fastest plain `consume`, and so the strictest ratio.
+const yearly = { mode: 'fixed-window', window: 'year' }
+const rollover = { ...yearly, rollover: { periods: 2 } }
+
+/** Against a plain `consume` in the same mode. Both have the ledger on. */
+const priced = (name: string, target: number, load: Load, plain: object = yearly): Row => ({
+  name: `pricing: ${name}`,
+  target,
+  load: { ...load, ledger: true, charged: 1 },
+  against: { ledger: true, quotas: { api: plain } },
+  on: 'ledger',
 })
 
 export const ROWS: Row[] = [
@@ -77,6 +91,31 @@ export const ROWS: Row[] = [
     load: { limit: 10_000 },
     against: { limit: 10_000, watchlist: false },
   },
+
+  priced('a pool', 0.5, {
+    quotas: { api: { ...yearly, draws: { from: 'pool', cost: 3 } }, pool: yearly },
+  }),
+  priced('three prices by model, from a pool with rollover and lowBalance', 0.5, {
+    quotas: {
+      api: {
+        ...yearly,
+        dimensions: ['model'],
+        draws: { from: 'pool', per: 1000, cost: 'by model' },
+      },
+      pool: { ...rollover, lowBalance: [1000] },
+    },
+    call: 'byModel',
+    usedBefore: 1,
+  }),
+  priced(
+    'two dimensions',
+    0.7,
+    { quotas: { api: { dimensions: ['model', 'region'] } }, call: 'byModelAndRegion' },
+    {}
+  ),
+  priced('rollover being spent', 0.9, { quotas: { api: rollover }, usedBefore: 1 }),
+  priced('rollover used up', 0.9, { quotas: { api: rollover }, usedBefore: PLENTY - 1 }),
+  priced('10,000 stored overrides', 0.9, { quotas: { api: yearly }, overridden: true }),
 
   { name: '8 in flight', load: { inFlight: 8 } },
   { name: '4,096 in flight', load: { inFlight: 4096 } },

@@ -5,6 +5,7 @@ import { given, serve } from './child.js'
 
 export type Load = Work & {
   seed?: string
+  startedAt?: number
   tenants?: number
   inFlight?: number
   idLength?: number
@@ -12,7 +13,7 @@ export type Load = Work & {
 }
 
 const load: Load = given()
-const { tenants: size = 10_000, inFlight = 256, idLength = 36 } = load
+const { tenants: size = 10_000, inFlight = 256, idLength = 36, startedAt = Date.now() } = load
 
 // Ids have the form of a UUID, and come through JSON so that they are flat, as from a database.
 const idOf = (index: number) =>
@@ -21,7 +22,7 @@ const idOf = (index: number) =>
     .padEnd(idLength, 'x')
 const ids: string[] = JSON.parse(JSON.stringify([...Array(size).keys()].map(idOf)))
 const tenants = ids.map((id, index): Tenant => {
-  const period = { anchor: new Date(Date.now() - 86_400_000 - index * 997), every: 'month' }
+  const period = { anchor: new Date(startedAt - 86_400_000 - index * 997), every: 'month' }
   return { id, plan: index % 2 ? 'pro' : 'free', period }
 })
 const made = new Uint32Array(size)
@@ -35,7 +36,7 @@ function nextIndex() {
 
 async function run(stop: () => boolean) {
   let [calls, done] = [0, false]
-  const [startedAt, cpu] = [performance.now(), process.cpuUsage()]
+  const [began, cpu] = [performance.now(), process.cpuUsage()]
   const worker = async () => {
     while (!done) {
       const index = nextIndex()
@@ -48,7 +49,7 @@ async function run(stop: () => boolean) {
   const { user, system } = process.cpuUsage(cpu)
   return {
     calls,
-    perSecond: (calls * 1000) / (performance.now() - startedAt),
+    perSecond: (calls * 1000) / (performance.now() - began),
     nodeMicros: (user + system) / calls,
   }
 }

@@ -34,6 +34,10 @@ export function counterKey({ namespace, name }: Entry): string {
   return namespace + name
 }
 
+export function isSameCounter(one: Entry, other: Entry): boolean {
+  return one.namespace === other.namespace && one.name === other.name
+}
+
 /** An entry for the same counter with other amounts, in the window of `now`. */
 export function entryWith(entry: Entry, amount: number, held: number, now: number): Entry {
   const { namespace, name, balanceNamespace, group, shard, tenantId, subject } = entry
@@ -60,8 +64,7 @@ export function entryWith(entry: Entry, amount: number, held: number, now: numbe
 export function withPools(entries: Entry[]): Entry[] {
   let all = entries
   for (const { draw } of entries) {
-    if (draw && !all.some((one) => counterKey(one) === counterKey(draw.pool)))
-      all = [...all, draw.pool]
+    if (draw && !all.some((one) => isSameCounter(one, draw.pool))) all = all.concat([draw.pool])
   }
   return all
 }

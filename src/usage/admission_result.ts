@@ -101,7 +101,10 @@ export class AdmissionResult {
     if (!this.entries.some(hasDraw)) return this
     const priced = (pool: QuotaEntry, amount: number, held: number): QuotaEntry =>
       pool.with(this.tenant, amount, held, this.happenedAt ?? (this.replayed ? this.at : now))
-    return Object.assign(this, withPoolReadings(this.entries, this.readings, priced))
+    const { entries, readings } = withPoolReadings(this.entries, this.readings, priced)
+    this.entries = entries
+    this.readings = readings
+    return this
   }
 
   get decision(): Decision {

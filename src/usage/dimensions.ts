@@ -23,7 +23,8 @@ export function parseDimension(name: string, value: unknown): string | undefined
 
 /** The names that a charge to this quota can have: its own and its pool's. */
 export function dimensionNames({ dimensions, draws }: Quota): string[] {
-  return draws ? [...new Set([...dimensions, ...draws.pool.dimensions])] : dimensions
+  if (!draws?.pool.dimensions.length) return dimensions
+  return dimensions.concat(draws.pool.dimensions.filter((name) => !dimensions.includes(name)))
 }
 
 export function hasDimensions({ dimensions, draws }: Quota): boolean {
@@ -67,7 +68,7 @@ export function encodeDimensions(
   let fields = ''
   for (const name of names) {
     const value = dimensionValue(name, options)
-    if (value !== undefined) fields += `,"${name}":${JSON.stringify(value)}`
+    if (value !== undefined) fields += `${fields ? ',' : '{'}"${name}":${JSON.stringify(value)}`
   }
-  return fields ? `{${fields.slice(1)}}` : undefined
+  return fields ? `${fields}}` : undefined
 }

@@ -1,4 +1,4 @@
-import { counterKey } from '../core/entries.js'
+import { isSameCounter } from '../core/entries.js'
 import type { Entry, Reading } from '../core/operations.js'
 
 type Readings = (Reading | undefined)[]
@@ -16,7 +16,7 @@ export function withPoolReadings<E extends Entry>(
   entries.forEach(({ draw, held, amount }, index) => {
     const reading = readings[index]?.pool
     if (!draw || !reading) return
-    if (all.entries.some((one) => counterKey(one) === counterKey(draw.pool))) return
+    if (all.entries.some((one) => isSameCounter(one, draw.pool))) return
     const isHold = held > 0 && amount === 0
     all.readings[all.entries.length] = reading
     all.entries.push(priced(draw.pool as E, isHold ? 0 : reading.moved, isHold ? reading.moved : 0))

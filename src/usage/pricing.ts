@@ -21,7 +21,9 @@ function draws({ quota }: Item): boolean {
 /** The quotas whose limits a charge depends on. */
 export function withPoolQuotas(items: Item[]): Item[] {
   if (!items.some(draws)) return items
-  return [...items, ...items.filter(draws).map(({ quota }) => ({ quota: quota.draws!.pool }))]
+  const all = items.slice()
+  for (const { quota } of items) if (quota.draws) all.push({ quota: quota.draws.pool })
+  return all
 }
 
 export function distinctKey({ shard, quota, name }: QuotaEntry, subject: string): string {

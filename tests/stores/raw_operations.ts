@@ -42,7 +42,11 @@ const STEPS = [0, 0, 0, 1, 999, 8571, 30_000, 60_000, HOUR, 5 * HOUR, 13 * HOUR,
 export const pricedOperationsFor = (seed: number, tenant: string) =>
   operationsFor(seed, tenant, true)
 
-export function operationsFor(seed: number, tenant: string, isPriced = false) {
+/** Mostly charges, in long windows that change seldom, so that counters are charged from their notes. */
+export const steadyOperationsFor = (seed: number, tenant: string) =>
+  operationsFor(seed, tenant, true, true)
+
+export function operationsFor(seed: number, tenant: string, isPriced = false, isSteady = false) {
   const random = seeded(seed)
   const pick = <T>(items: readonly T[]) => items[random(items.length)]
   const owner = new TenantKey(tenant)
@@ -52,13 +56,16 @@ export function operationsFor(seed: number, tenant: string, isPriced = false) {
   // Each config has two quotas. Those of a run differ in how they count, as in a deploy.
   const ledger = seed % 4 ? {} : undefined
   const other = pick(isPriced ? [WAYS.day, WAYS.billing, WAYS.rolling] : Object.values(WAYS))
-  const first = Object.values(WAYS)[seed % 3 ? pick(isPriced ? [0, 2, 2, 3] : [0, 3]) : random(10)]
+  const first = isSteady
+    ? pick([WAYS.day, WAYS.billing])
+    : Object.values(WAYS)[seed % 3 ? pick(isPriced ? [0, 2, 2, 3] : [0, 3]) : random(10)]
   function priced(way: any, { rollover, distinct, ...rest }: any) {
     if (way === WAYS.rolling) return rest
     return way === WAYS.day || way === WAYS.billing ? { ...way, ...rest, rollover, distinct } : way
   }
-  const [a, b, p] = isPriced ? [pick(PRICING), pick(PRICING), pick(POOLS)] : [{}, {}, {}]
-  const configs = [first, first, first, first, pick(Object.values(WAYS))].map(
+  const pricing = isSteady ? PRICING.slice(0, 5) : PRICING
+  const [a, b, p] = isPriced ? [pick(pricing), pick(pricing), pick(POOLS)] : [{}, {}, {}]
+  const configs = [first, first, first, first, isSteady ? first : pick(Object.values(WAYS))].map(
     (way) =>
       readConfig({
         ledger,
@@ -68,10 +75,10 @@ export function operationsFor(seed: number, tenant: string, isPriced = false) {
       }).plans
   )
   // Plain runs stay within what the script's shortcut takes.
-  const isPlain = seed % 5 === 0
+  const isPlain = isSteady || seed % 5 === 0
   let terms: any[] = []
   function changeTerms() {
-    const limit = isPlain ? pick([40, 100]) : pick([0, 6, 6, 14, 14, 40, Infinity])
+    const limit = isPlain ? pick([40, isSteady ? 400 : 100]) : pick([0, 6, 6, 14, 14, 40, Infinity])
     const start = now - pick([0, 1000, HOUR, 3 * DAY, 20 * DAY])
     const schedule = pick([undefined, { start, end: start + pick([DAY, 7 * DAY, 30 * DAY]) }])
     const kept = random(2) ? terms[0]?.schedule : schedule
@@ -82,7 +89,9 @@ export function operationsFor(seed: number, tenant: string, isPriced = false) {
   function entry(name: string, amount: number, held: number, at: number): QuotaEntry {
     const plans = pick(configs)
     const quota = plans.quota(name)
-    const allowance = plans.allowanceWith(quota, random(8) ? terms[0] : pick(terms))
+    const chosen = random(isSteady ? 40 : 8) ? terms[0] : pick(terms)
+    const limit = isSteady && quota.draws ? (seed % 3) * 10 : chosen.limit
+    const allowance = plans.allowanceWith(quota, { ...chosen, limit })
     const subject = quota.subject && pick(['x', 'y'])
     const one = new QuotaEntry(allowance, owner, subject, amount, held, at)
     if (quota.distinct) one.distinct = distinctKey(one, pick(['x', 'y', 'z', 'zz']))
@@ -220,11 +229,17 @@ export function operationsFor(seed: number, tenant: string, isPriced = false) {
   }
   const common = 'enforce enforce force force check keyed'
   const all = `${common} late late reserve commit commit extend refund refund refund set reset refresh grant grant`
-  const kinds = (isPlain ? `${common} ${common} ${common} refund` : all).split(' ')
+  const mostly = isSteady
+    ? `${common} `.repeat(seed % 2 ? 10 : 40) + all
+    : `${common} ${common} ${common} refund`
+  const kinds = (isPlain ? mostly : all).split(' ')
 
   return {
     nextBatch() {
-      now += pick(isPlain ? [...STEPS.slice(0, 8), ...STEPS] : STEPS)
+      now +=
+        isSteady && random(4)
+          ? pick(STEPS.slice(0, 8))
+          : pick(isPlain ? [...STEPS.slice(0, 8), ...STEPS] : STEPS)
       const operations = Array.from({ length: 1 + random(5) }, () => {
         if (!random(isPlain ? 30 : 8)) changeTerms()
         const operation = KINDS[pick(kinds)]()

@@ -69,12 +69,26 @@ function readPeriod(bytes: Buffer, reader: ByteReader) {
   }
 }
 
+/** Gives the period what the shortcut has charged since the note was written. */
+function settleNote(note: ByteReader, period: any, used: number) {
+  const { rolledUntil, prepaid } = numbers(note, 'tag', 'rolledUntil', 'planned', 'prepaid')
+  period.rolledUsed += Math.min(used, rolledUntil) - period.used
+  const draws: [string, number][] = []
+  while (note.left > 0) draws.unshift([note.text(1), note.number()])
+  for (const [id, units] of draws) {
+    const before = period.payments.find(([other]: any) => other === id)?.[1] ?? 0
+    const others = period.payments.filter(([other]: any) => other !== id)
+    Object.assign(period, { prepaid, payments: [...others, [id, before + units, NEVER, 0]] })
+  }
+}
+
 export function readCounter(bytes: Buffer, kind: string, step: number): any {
   const reader = new ByteReader(bytes)
   const [last, at, expiresAt] = [reader.number(), reader.integer(6), reader.number()]
   const isLong = reader.left > 0
   const [first, sum] = isLong ? [reader.number(), reader.number()] : [0, 0]
   const extra = new ByteReader(reader.raw(isLong ? reader.integer(3) : 0))
+  const isNote = extra.left > 0 && extra.peek() === -1
   const [size, , isPaged] = [3, 2, 1].map((length) => (isLong ? reader.integer(length) : 0))
   const packed = reader.raw(size)
   const paged = isPaged ? readList(reader, readRun) : { items: [], at: first }
@@ -92,7 +106,7 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
   }[kind]
   state.plan = { ...emptyTally(), ...state.plan }
 
-  if (extra.left > 0) {
+  if (extra.left > 0 && !isNote) {
     const names = ['generation', 'resets', 'lastResetAt', 'seen', 'blockedUntil', 'blockedCeiling']
     Object.assign(state, numbers(extra, ...names), { low: extra.integer(1) })
     const paid = extra.raw(extra.integer(3))
@@ -101,6 +115,7 @@ export function readCounter(bytes: Buffer, kind: string, step: number): any {
   if (packed.length > 0) {
     const periods = new ByteReader(packed.subarray(9))
     for (state.periods = []; periods.left > 0;) state.periods.unshift(readPeriod(packed, periods))
+    if (isNote) settleNote(extra, state.periods.at(-1), last)
     if (kind === 'period') state.periods.at(-1).used = last
   }
   return state

@@ -15,7 +15,7 @@ import { LoadedRecords } from '../../src/stores/database/records.js'
 import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { largeOperationsFor } from './large_operations.js'
-import { operationsFor, pricedOperationsFor } from './raw_operations.js'
+import { operationsFor, pricedOperationsFor, steadyOperationsFor } from './raw_operations.js'
 import { readBalance, readCounter, readMarker } from './redis_state.js'
 
 const PREFIX = 'quotas:2:'
@@ -194,6 +194,10 @@ onStores(['redis'], (backend) => {
 
   test('Lua and TypeScript agree on pools, rollover, distinct counts and dimensions', async () => {
     expect(await compare(backend, true, pricedOperationsFor)).toEqual(verdicts)
+  })
+
+  test('Lua and TypeScript agree on charges that are made from a note', async () => {
+    expect(await compare(backend, true, steadyOperationsFor)).toContain('replayed')
   })
 
   test('Lua and TypeScript agree on values that are stored in pages', async () => {

@@ -33,6 +33,8 @@ export class ByteReader {
 
   /** Reads a length of `size` bytes, then that much text. */
   text(size: number): string {
-    return this.raw(this.integer(size)).toString()
+    const length = this.integer(size)
+    if (length === 0) return ''
+    return this.#buffer.toString('utf8', this.#offset, (this.#offset += length))
   }
 }

@@ -1,9 +1,7 @@
 // The fields that few operations have. The script gets them as JSON, with indexes in place of keys.
-import { counterKey } from '../../core/entries.js'
 import type {
   ChargeOperation,
   CreditOperation,
-  Entry,
   ExtendOperation,
   Lease,
   Operation,
@@ -23,32 +21,15 @@ export type Fields = Partial<
     Pick<RecordOperation, 'write'> & { lease: Lease | string }
 >
 
-/** For each entry, 0 or else its pool's position among `all`, the cost and the units that it buys. */
-function drawsOf(entries: Entry[], all: Entry[]): unknown[] | undefined {
-  if (!entries.some(({ draw }) => draw)) return
-  return entries.map(({ draw }) =>
-    draw
-      ? [all.findIndex((one) => counterKey(one) === counterKey(draw.pool)) + 1, draw.cost, draw.per]
-      : 0
-  )
-}
-
-/** `all` has the operation's entries and their pools. */
-export function rareFields(
-  operation: Operation,
-  all: Entry[],
-  keys: KeyList,
-  partition: number
-): string {
+export function rareFields(operation: Operation, keys: KeyList, partition: number): string {
   const { entries } = operation
   const { key, once, frees, origins, audit, revive, slot, listsGrants, unsettled }: Fields =
     operation
-  const draws = drawsOf(entries, all)
   const distinct = entries.some((entry) => entry.distinct)
     ? entries.map((entry) => keys.indexOf(entry.distinct))
     : undefined
   if (!(key || once || frees || origins || audit || revive || slot || listsGrants)) {
-    return draws || distinct || unsettled ? JSON.stringify({ draws, distinct, unsettled }) : ''
+    return distinct || unsettled ? JSON.stringify({ distinct, unsettled }) : ''
   }
   const { id, expiresAt, memo, coversOverage, write, undoes }: Fields = operation
   return JSON.stringify({
@@ -61,6 +42,6 @@ export function rareFields(
       sequence: undoes.sequence,
     },
     ...{ id, expiresAt, memo, coversOverage, write, origins, audit, revive, unsettled },
-    ...{ listsGrants, draws, distinct },
+    ...{ listsGrants, distinct },
   })
 }

@@ -1,8 +1,11 @@
-import { VERDICTS, type Credits, type Outcome, type Reading } from '../../core/operations.js'
+import { NEVER, VERDICTS, type Credits, type Outcome, type Reading } from '../../core/operations.js'
 import type { Batch, BatchResult } from '../contract.js'
 import { ByteReader } from './byte_reader.js'
 
 const BARE = 128
+/** The flags of the readings that `lua/priced_shortcut.lua` describes. */
+const BRIEF = 3
+const BRIEF_WITH_POOL = 4
 const NOTHING_PAID: Credits[] = []
 
 /** Reads what `lua/reply.lua` describes. */
@@ -30,12 +33,25 @@ class ReplyReader extends ByteReader {
 
   #flaggedReading(): Reading {
     const flag = this.integer(1)
+    if (flag >= BRIEF) return this.#briefReading(flag)
     const reading = this.#reading(flag > 0)
     if (flag === 0) return reading
     const low = this.integer(2)
     if (low > 0) reading.low = low
     reading.paid = this.#payments()
     if (flag === 2) reading.pool = this.#flaggedReading()
+    return reading
+  }
+
+  #briefReading(flag: number): Reading {
+    const reading = this.#reading(false)
+    reading.covered = this.number()
+    reading.credits = this.number()
+    const units = this.number()
+    const draw = this.text(1)
+    if (draw) reading.paid = [[draw, units, NEVER, 0]]
+    else reading.moved = units
+    if (flag === BRIEF_WITH_POOL) reading.pool = this.#flaggedReading()
     return reading
   }
 

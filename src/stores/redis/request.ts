@@ -1,5 +1,5 @@
 import { isDraw } from '../../core/counters/pools.js'
-import { withPools } from '../../core/entries.js'
+import { isSameCounter, withPools } from '../../core/entries.js'
 import { NEVER, type Entry, type Operation, type Origin, type Rule } from '../../core/operations.js'
 import type { Batch } from '../contract.js'
 import type { BalanceList } from './balance_list.js'
@@ -12,12 +12,14 @@ const PURPOSES = ['apply', 'cancel', 'redo'] as const
 const KINDS: Rule['kind'][] = ['period', 'fixed', 'trailing', 'weighted', 'bucket', 'level']
 const ACTIONS = 'enforce force check settle set reset refresh extend grant revoke record'.split(' ')
 
-/** Flags on an action: an idempotency key follows, or the optional fields do. */
+/** Flags on an action: an idempotency key follows, the optional fields do, or the draws do. */
 const KEYED = 16
 const DESCRIBED = 32
+const PRICED = 64
 
 /** A rule's flags, ceiling, rate and block time, and the length of its rare fields. */
 const RULE_REST_SIZE = 29
+const ROLLOVER_SIZE = 24
 
 /** What the store remembers between batches. */
 export type KeyContext = {
@@ -98,12 +100,18 @@ export class ScriptRequest {
     // The highest usage that the shortcut may reach.
     const untilLow = lowBalance ? limit - lowBalance[0] - 1 : NEVER
     const most = Math.min(rule.billed ? limit : ceiling, untilLow, NEVER)
-    const rare = rollover || lowBalance ? JSON.stringify({ rollover, lowBalance }) : ''
+    const rare = rollover || lowBalance ? ROLLOVER_SIZE + 8 * (lowBalance?.length ?? 0) : 0
     this.#out.byte(KINDS.indexOf(rule.kind) + 1).index(namespaceLength)
     for (const value of [most, limit, start, end, step, life, keep]) this.#out.number(value)
-    this.#out.text(rule.ledger).index(RULE_REST_SIZE + rare.length)
+    this.#out.text(rule.ledger).index(RULE_REST_SIZE + rare)
     this.#out.byte(Number(rule.billed) + 2 * Number(rule.guessed))
-    this.#out.number(ceiling).number(rate).number(blockFor).text(rare)
+    this.#out.number(ceiling).number(rate).number(blockFor).integer(rare, 4)
+    if (rare === 0) return
+    this.#out
+      .number(rollover?.periods ?? 0)
+      .number(rollover?.max ?? 0)
+      .number(rollover?.length ?? 0)
+    for (const level of lowBalance ?? []) this.#out.number(level)
   }
 
   #writeOperation(operation: Operation): void {
@@ -119,10 +127,13 @@ export class ScriptRequest {
       !!audit ||
       !!slot ||
       !!operation.listsGrants ||
-      entries.some(({ held, draw, distinct }) => held > 0 || draw || distinct)
+      entries.some(({ held, distinct }) => held > 0 || distinct)
+    const priced = entries.some(({ draw, rule }) => draw || rule.rollover)
     const action = ACTIONS.indexOf(type === 'charge' ? operation.enforcement : type) + 1
     this.#out
-      .byte(action + (idempotency ? KEYED : 0) + (described ? DESCRIBED : 0))
+      .byte(
+        action + (idempotency ? KEYED : 0) + (described ? DESCRIBED : 0) + (priced ? PRICED : 0)
+      )
       .index(entries.length)
     if (described) this.#listBalances(operation)
     for (const entry of entries) {
@@ -130,6 +141,7 @@ export class ScriptRequest {
         this.#dimensions.push([this.#out.length + 1, entry.dimensions])
       this.#writeEntry(entry)
     }
+    if (priced) this.#writeDraws(operation.entries, entries)
 
     if (idempotency) {
       const { key, ttl, freeReplays, fingerprint, owner, memo } = idempotency
@@ -146,9 +158,23 @@ export class ScriptRequest {
       .number(reservedAt ?? -1)
       .index(this.#keys.indexOf(typeof lease === 'string' ? lease : lease?.key))
       .number(typeof lease === 'object' ? lease.duration : (sharedUntil ?? 0))
-      .text(rareFields(operation, entries, this.#keys, this.#partition))
+      .text(rareFields(operation, this.#keys, this.#partition))
     for (const { held, guaranteed = 0, unchecked = 0 } of entries) {
       this.#out.number(held).number(guaranteed).number(unchecked)
+    }
+  }
+
+  /** `all` has the operation's own entries and their pools. */
+  #writeDraws(own: Entry[], all: Entry[]): void {
+    const draws = own.some(({ draw }) => draw)
+    this.#out.index(draws ? own.length : 0)
+    if (!draws) return
+    for (const { draw } of own) {
+      const pool = draw ? all.findIndex((one) => isSameCounter(one, draw.pool)) + 1 : 0
+      this.#out
+        .index(pool)
+        .number(draw?.cost ?? 0)
+        .number(draw?.per ?? 0)
     }
   }
 

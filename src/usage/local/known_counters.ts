@@ -2,7 +2,12 @@ import type { Entry, Reading } from '../../core/operations.js'
 import { LastReading, type Asked } from './last_reading.js'
 import type { LocalCounter } from './local_counter.js'
 import { Recent } from './recent.js'
-import { RoutineReadings, isRoutine, type RoutineReading } from './routine_readings.js'
+import {
+  RoutineReadings,
+  isRoutine,
+  type Counted,
+  type RoutineReading,
+} from './routine_readings.js'
 
 type Named = Pick<Entry, 'namespace' | 'name' | 'rule'>
 
@@ -28,7 +33,13 @@ export class KnownCounters {
   }
 
   /** `charge` is the operation that got the reading, if it was one. `wrote`: it was applied. */
-  learn(entry: Entry, reading: Reading, at: number, charge?: Asked, wrote: boolean = false): void {
+  learn(
+    entry: Counted,
+    reading: Reading,
+    at: number,
+    charge?: Asked,
+    wrote: boolean = false
+  ): void {
     if (wrote && entry.amount > 0 && isRoutine(entry, reading)) {
       return this.#routine.add(entry, reading, at, charge!.enforcement === 'enforce')
     }

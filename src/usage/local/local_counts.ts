@@ -170,7 +170,14 @@ export class LocalCounts implements Fallback {
   }
 
   #learnPool({ draw }: Entry, reading: Reading, at: number, charge?: ChargeOperation): void {
-    if (draw) this.#ofTenants.learn({ ...draw.pool, amount: reading.moved }, reading, at, charge)
+    if (!draw) return
+    const { namespace, name, rule, held } = draw.pool
+    this.#ofTenants.learn(
+      { namespace, name, rule, held, amount: reading.moved },
+      reading,
+      at,
+      charge
+    )
   }
 
   #count(entry: Entry, now: number, how: 'count' | 'commit'): void {

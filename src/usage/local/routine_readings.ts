@@ -6,6 +6,8 @@ const KEPT_SHARE = 1 / 32
 
 const NUMBERS = 5
 
+export type Counted = Pick<Entry, 'namespace' | 'name' | 'rule' | 'amount' | 'held'>
+
 export type RoutineReading = {
   /** How many came before it. */
   position: number
@@ -20,7 +22,7 @@ export type RoutineReading = {
 }
 
 /** Whether an applied charge's reading has only usage to tell, and is far from the limit. */
-export function isRoutine({ rule }: Entry, reading: Reading): boolean {
+export function isRoutine({ rule }: Counted, reading: Reading): boolean {
   const { used, covered, held, credits, overage, resets } = reading
   return covered + held + credits + overage + resets === 0 && 2 * used < rule.limit
 }
@@ -45,7 +47,7 @@ export class RoutineReadings {
     this.#numbers = new Float64Array(size * NUMBERS)
   }
 
-  add(entry: Entry, reading: Reading, at: number, isEnforced: boolean): void {
+  add(entry: Counted, reading: Reading, at: number, isEnforced: boolean): void {
     const numbers = this.#numbers
     const slot = this.written % this.#size
     const first = slot * NUMBERS

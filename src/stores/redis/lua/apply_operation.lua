@@ -26,7 +26,7 @@ end
 
 local function judge(count, enforcement)
   local verdict = APPLIED
-  for i = 1, op.rare.draws and count or 0 do
+  for i = 1, op.draws_at and count or 0 do
     if entries[i].pool then pools.plan_draw(entries[i], entries[i].pool) end
   end
   for i = 1, op.total do
@@ -45,7 +45,7 @@ end
 
 -- What follows from the changes to the entries' own counters.
 local function finish(count, origins)
-  for i = 1, (op.rare.draws or op.rare.distinct) and count or 0 do
+  for i = 1, (op.draws_at or op.rare.distinct) and count or 0 do
     local entry = entries[i]
     if entry.distinct then distinct.count_calls(entry) end
     if entry.pool then settle_pool(entry.pool, origins and origins[i].pool) end

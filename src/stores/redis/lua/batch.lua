@@ -2,9 +2,9 @@
 -- Runs a batch of operations in order. The shebang makes Redis refuse the script up front when it cannot
 -- write, instead of failing halfway.
 --
--- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED), request (request, position,
---   purpose), stamp (REDO), reply (size), full_rules (full, load_full_rules), shortcut (shortcut, keyed_shortcut),
---   commit (reply)
+-- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED, PRICED),
+--   request (request, position, purpose), stamp (REDO), reply (size), full_rules (full, load_full_rules),
+--   shortcut (shortcut, keyed_shortcut), priced_loader (priced, load_priced), commit (reply)
 
 --#include names
 --#include request
@@ -16,6 +16,7 @@
 --#include windows
 --#include full_rules
 --#include shortcut
+--#include priced_loader
 
 local in_shortcut
 
@@ -25,10 +26,14 @@ local function run_all()
     local after
     if action <= CHECK then
       if action == 0 then return end
-      after = count > 0 and shortcut(action < CHECK, count, 1, index, rule, amount, related)
+      after = count > 0 and shortcut(shortcut, action < CHECK, count, 1, index, rule, amount, related)
         and position + HEAD_SIZE + count * ENTRY_SIZE
     elseif action > KEYED and action < KEYED + CHECK then
       after = count > 0 and keyed_shortcut(count, index, rule, amount, related)
+    elseif action > PRICED and action < PRICED + KEYED + CHECK and action % KEYED <= CHECK then
+      -- It adds its own outcome to the reply.
+      after = (priced or load_priced())(action - PRICED, count, index, rule, amount, related)
+      if after then count = 0 end
     end
 
     if after then

@@ -14,7 +14,7 @@ local function journal(entry, at, included, credits, overage, current)
     terms = format('%d,%d,%d,%d', period.id, period.start, period.finish, period.limit)
   end
   if terms == '' and at == now and credits == 0 and overage == 0 then
-    return journal_plain(rule, entry.index, included, entry.dimensions)
+    return journal_plain(rule, entry.index, included, 0, entry.dimensions)
   end
   -- The counter's next plain charge has to come after this line.
   labels[entry.index] = true

@@ -247,13 +247,13 @@ local function write_changed()
   for _, index in ipairs(changed) do
     local counter = decoded[index]
     local rule, x = changed_rules[index], counter.extra
-    local needs_full_rules = counter.periods and pack_periods(counter, rule)
+    local note = counter.periods and pack_periods(counter, rule)
     local expires_at = rule.algorithm.idle_at(counter)
     if rule.kind ~= 'level' or (x and x.generation > 0) then expires_at = expires_at + rule.keep end
     if counter.packed then expires_at = max(expires_at, counter.packed.kept_until) end
     if x then expires_at = max(expires_at, x.blocked_until) end
     if expires_at > NEVER or rule.rollover then expires_at = NEVER end
-    write(index, encode_counter(counter, expires_at, needs_full_rules), expires_at)
+    write(index, encode_counter(counter, expires_at, note), expires_at)
   end
   for _, index in ipairs(changed_balances) do
     local balance = decoded[index]

@@ -1,6 +1,7 @@
 -- Reads one operation from the request, runs it under the full rules, and adds its outcome to the reply.
 --
--- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED), request
+-- Takes: names (pack, unpack_struct, min, format, HEAD_SIZE, ENTRY, ENTRY_SIZE, KEY_FIELDS, KEYED, DESCRIBED,
+--   PRICED), formats (formats), request
 --   (request, rules, now, position, values, all_dimensions), reply (parts, size, pack_numbers), storage (decoded),
 --   journal (new_line), algorithms (work, algorithms), distinct (distinct), counter (op, entries, counter_at,
 --   save_counter, result_of, must_wait, open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation
@@ -8,14 +9,17 @@
 --   (read_stamp), records (read_marker)
 -- Gives: run, redo, plain_counter, add
 
--- Reads the rest of a rule: its flags, ceiling, rate, block time, and rarely used fields as JSON.
+-- Reads the rest of a rule: its flags, ceiling, rate, block time, and then any rollover and low-balance levels.
 local function open_rule(rule)
   if rule.algorithm then return rule end
   local flags, rare
   flags, rule.ceiling, rule.rate, rule.block_for, rare = unpack_struct('<BdddI4c0', request, rule.rest)
   if rare ~= '' then
-    rare = cjson.decode(rare)
-    rule.rollover, rule.low_balance = rare.rollover, rare.lowBalance
+    local periods, most, length, offset = unpack_struct('<ddd', rare)
+    local levels = {}
+    for at = offset, #rare, 8 do levels[#levels + 1] = unpack_struct('<d', rare, at) end
+    rule.rollover = periods > 0 and { periods = periods, max = most, length = length }
+    rule.low_balance = levels[1] and levels
   end
   rule.billed, rule.guessed = flags % 2 == 1, flags >= 2
   rule.algorithm = algorithms[rule.kind](rule)
@@ -37,7 +41,13 @@ local parsed = { [''] = NO_RARE_FIELDS }
 local function read_operation(action, count)
   local offset = position + HEAD_SIZE
   position = offset + count * ENTRY_SIZE
-  local described = action > DESCRIBED
+  op.own, op.draws_at = count, false
+  if action > PRICED then
+    local own, draws_at = unpack_struct('<H', request, position)
+    position = draws_at + own * formats.DRAW_SIZE
+    if own > 0 then op.own, op.draws_at = own, draws_at end
+  end
+  local described = action % PRICED > DESCRIBED
   action = action % DESCRIBED
   op.type, op.enforcement = TYPES[action % KEYED], ENFORCEMENTS[action % KEYED]
   op.at, op.limits_at, op.reserved_at, op.is_late, op.is_present = now, now, now, false, true
@@ -63,15 +73,18 @@ end
 local function link_entries(count)
   local rare = op.rare
   op.total = count
-  if not (rare.draws or rare.distinct) then return count end
+  if not (op.draws_at or rare.distinct) then return count end
   for i = 1, count do
-    local entry, index, draw = entries[i], rare.distinct and rare.distinct[i] or 0, rare.draws and rare.draws[i] or 0
+    local entry, index, pool = entries[i], rare.distinct and rare.distinct[i] or 0, 0
+    if op.draws_at and i <= op.own then
+      pool, entry.cost, entry.per = unpack_struct(formats.DRAW, request, op.draws_at + (i - 1) * formats.DRAW_SIZE)
+    end
     entry.is_linked, entry.asked, entry.drawn = true, entry.amount + entry.held, 0
-    entry.is_worked_out = entry.held > 0 and (index > 0 or draw ~= 0)
+    entry.is_worked_out = entry.held > 0 and (index > 0 or pool > 0)
     if index > 0 then distinct.open(entry, index) end
-    if draw ~= 0 then entry.pool, entry.cost, entry.per = entries[draw[1]], draw[2], draw[3] end
+    if pool > 0 then entry.pool = entries[pool] end
   end
-  return rare.draws and #rare.draws or count
+  return op.own
 end
 
 -- Returns the reason, which may be empty, if the operation has to be sent again.

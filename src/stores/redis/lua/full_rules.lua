@@ -9,6 +9,7 @@ local full
 local function load_full_rules()
   -- Included again, because capturing an outer local costs an allocation even if this function never runs.
   --#include names
+  --#include formats
   --#include algorithms
   --#include records
   --#include holds

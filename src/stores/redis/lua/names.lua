@@ -2,8 +2,8 @@
 -- request's formats, and docs/storage.md the stored ones.
 --
 -- Gives: KEYS, call, pack, unpack_struct, floor, ceil, max, min, format, sub, unpack, NEVER, HOUR, DAY, HEAD_SIZE,
---   ENTRY, ENTRY_SIZE, PLAIN_ENTRY, HEAD_AND_ENTRY, KEY_FIELDS, CHECK, KEYED, DESCRIBED, SHORT, SHORT_SIZE, FRONT,
---   PLAIN_READING
+--   ENTRY, ENTRY_SIZE, PLAIN_ENTRY, HEAD_AND_ENTRY, KEY_FIELDS, CHECK, KEYED, DESCRIBED, PRICED, SHORT, SHORT_SIZE,
+--   FRONT, PLAIN_READING
 
 local KEYS, call, pack, unpack_struct = KEYS, redis.call, struct.pack, struct.unpack
 local floor, ceil, max, min, format = math.floor, math.ceil, math.max, math.min, string.format
@@ -15,6 +15,6 @@ local HEAD_SIZE, ENTRY, ENTRY_SIZE = 3, '<HHdHHH', 18
 local PLAIN_ENTRY, HEAD_AND_ENTRY = '<HHdI4', '<BHHHdI4'
 -- An idempotency key: its index, TTL, free replays and claim (the marker's tag, owner and text, packed).
 local KEY_FIELDS = '<HddI4c0'
-local CHECK, KEYED, DESCRIBED = 3, 16, 32
+local CHECK, KEYED, DESCRIBED, PRICED = 3, 16, 32, 64
 local SHORT, SHORT_SIZE, FRONT = '<di6d', 22, '<di6dddI3'
 local PLAIN_READING = '<xdd'

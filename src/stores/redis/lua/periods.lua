@@ -1,9 +1,11 @@
 -- Finds the period that an operation belongs to. The twin of core/counters/periods.ts.
 --
 -- Takes: names (max, min, NEVER, HOUR, DAY), request (now), algorithms (pages, clear_tally),
---   records (decode_period), credits (SETTLING_TIME), rollover (rollover)
+--   records (decode_period), credits (SETTLING_TIME), rollover (rollover), notes (notes)
 -- Gives: RENEWAL_GAP, all_periods, periods_of, find_period, period_around, new_period, add_period, move_window,
 --   pack_periods
+
+--#include notes
 
 local MOST_PERIODS, MOST_ALIASES, RENEWAL_GAP = 100, 8, 1000
 
@@ -31,6 +33,7 @@ local function periods_of(counter, rule)
   if periods.unread and not periods[1] then
     decode_period(periods)
     -- The shortcut updates only the counter's `last`, so that is the latest period's true usage.
+    if counter.note then notes.settle(counter.note, periods[1], counter.last) end
     if periods.is_long then periods[1].used = counter.last end
   end
   counter.periods = periods
@@ -126,7 +129,7 @@ local function move_window(period, rule, at, insists)
   return period.start ~= start or period.finish ~= finish
 end
 
--- Prepares the counter's periods for encoding. Returns true if its next charge needs the full rules.
+-- Prepares the counter's periods for encoding. Returns true if its next charge needs the full rules, or else any note.
 local function pack_periods(counter, rule)
   local periods, is_long = counter.periods, rule.kind == 'period'
   local last, till = periods[#periods], periods.unread and periods.kept_until or 0
@@ -137,6 +140,6 @@ local function pack_periods(counter, rule)
   periods.kept_until, periods.is_long = till, is_long
   if not is_long then return last.finish > now end
   counter.last, counter.at, counter.first, counter.sum = last.used, last.start, last.finish, last.limit
-  return last.rolled[1] or last.rolled_used > 0 or last.overage > 0 or last.payments.count > 0
-    or last.id ~= last.start or last.first_at > now
+  if last.overage > 0 or last.id ~= last.start or last.first_at > now then return true end
+  return (last.rolled[1] or last.rolled_used > 0 or last.payments.count > 0) and (notes.of(last) or true)
 end

@@ -2,17 +2,12 @@
 --
 -- An entry that draws has `pool`, `cost` and `per`. Its `drawn` and the `priced` and `due` of its pool are as there.
 --
--- Takes: names (floor, max, min, format, NEVER), counter (result_of, room_of, time_to_fit)
+-- Takes: names (floor, max, min, NEVER), counter (result_of, room_of, time_to_fit), prices (prices)
 -- Gives: pools
 
-local pools = {}
+--#include prices
 
--- Lua's % is not exact for large numbers.
-function pools.divide_up(value, per)
-  if value <= 0 then return 0 end
-  local rest = math.fmod(value, per)
-  return (value - rest) / per + (rest > 0 and 1 or 0)
-end
+local pools = {}
 
 function pools.due_of(pool)
   pool.due = pool.due or { amount = 0, guaranteed = 0, unchecked = 0 }
@@ -22,7 +17,7 @@ end
 function pools.plan_draw(entry, pool)
   local held, cost, per = entry.held, entry.cost, entry.per
   local drawn = max(0, entry.amount + held - room_of(entry, entry.rule.limit))
-  local price = pools.divide_up(drawn * cost - (held == 0 and entry.period and entry.period.prepaid or 0), per)
+  local price = prices.of(drawn, cost, per, held == 0 and entry.period and entry.period.prepaid or 0)
   entry.drawn = drawn
   if price > 0 then result_of(pool).moved = result_of(pool).moved + price end
   if held == 0 then
@@ -46,15 +41,15 @@ end
 
 function pools.draw(entry, period, drawn, amount, terms)
   local cost, per, due = entry.cost, entry.per, pools.due_of(entry.pool)
-  local price = pools.divide_up(drawn * cost - period.prepaid, per)
-  period.prepaid = period.prepaid + (price * per - drawn * cost)
+  local price
+  price, period.prepaid = prices.of(drawn, cost, per, period.prepaid)
   due.amount = due.amount + price
   local function price_of_first(units)
-    return max(0, price - pools.divide_up(min(drawn, amount - units) * cost, per))
+    return max(0, price - prices.divide_up(min(drawn, amount - units) * cost, per))
   end
   due.guaranteed = due.guaranteed + price_of_first(terms.guaranteed)
   due.unchecked = due.unchecked + price_of_first(terms.unchecked)
-  return { format('*%d/%d', cost, per), drawn, NEVER, 0 }
+  return { prices.id(cost, per), drawn, NEVER, 0 }
 end
 
 function pools.return_drawn(entry, period, credits)

@@ -5,7 +5,7 @@
 -- trailing window, those buckets themselves (older, count, and the `pages` of buckets.lua). A counter is a tally
 -- plus an optional `extra` and its periods, which stay `packed` until they are needed.
 --
--- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT),
+-- Takes: names (KEYS, pack, unpack_struct, sub, NEVER, SHORT, SHORT_SIZE, FRONT), formats (formats),
 --   request (now, values, cut_keys, prefix_length), storage (fronts, write, write_marker),
 --   algorithms (work, pages), credit_lists (credit_pages), period_records (period_records)
 -- Gives: credit_list, new_tally, extra_of, decode_counter, decode_period, decode_periods, encode_counter, balance_from,
@@ -76,7 +76,11 @@ end
 
 local function decode_counter(value)
   local counter = new_tally(value)
-  if counter.extra then counter.extra = new_extra(unpack_struct(EXTRA, counter.extra)) end
+  if counter.extra and unpack_struct('<d', counter.extra) == formats.NOTE_TAG then
+    counter.note, counter.extra = counter.extra, false
+  elseif counter.extra then
+    counter.extra = new_extra(unpack_struct(EXTRA, counter.extra))
+  end
   return counter
 end
 
@@ -94,9 +98,10 @@ local function decode_periods(counter)
   end
 end
 
--- The shortcut skips counters that have an `extra`, so `needs_full_rules` writes one even if it is blank.
-local function encode_counter(counter, expires_at, needs_full_rules)
-  local x, extra = needs_full_rules and extra_of(counter) or counter.extra, ''
+-- The shortcut skips counters that have an `extra`, so a `note` of true writes one even if it is blank.
+local function encode_counter(counter, expires_at, note)
+  local needs_full_rules = note == true
+  local x, extra = needs_full_rules and extra_of(counter) or counter.extra, note or ''
   if needs_full_rules or x and (x.paid or x.generation + x.low > 0 or x.blocked_until > now) then
     local paid = x.paid and encode_tally(x.paid, 0, '') or ''
     extra = pack(EXTRA, x.generation, x.resets, x.last_reset_at, x.seen, x.blocked_until, x.blocked_ceiling, x.low,

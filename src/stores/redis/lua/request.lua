@@ -16,7 +16,8 @@
 -- ARGV[5]    if set, the redo waits for this sequence of the producer whose stamp is the last key
 --
 -- An operation is its action, its number of entries, and each ENTRY: key, rule, amount, group, balance, holds.
--- KEY_FIELDS follow if the action has the KEYED flag, and dispatch.lua's FIELDS if it has DESCRIBED.
+-- If the action has the PRICED flag, the number of entries before the pools follows (0 if none draws), and a DRAW
+-- for each of those. Then KEY_FIELDS follow if it has KEYED, and dispatch.lua's FIELDS if it has DESCRIBED.
 -- Keys and rules are given by index, with 0 for none. Sets of holds are numbered separately.
 --
 -- reply.lua describes the usual reply. stamp.lua and backups.lua describe those for a batch that did not run.

@@ -8,16 +8,23 @@
 --   SHORT_SIZE, FRONT, PLAIN_READING), request (request, rules, now, position, values, all_dimensions),
 --   reply (numbers, size), storage (decoded, expiries, lasts, timed, write, write_marker), journal (journal_plain),
 --   windows (carried_over, trailing_reset_at), full_rules (full, load_full_rules)
--- Gives: shortcut, keyed_shortcut
+-- Gives: has_related, dimensions_of, shortcut, keyed_shortcut
 
--- Handles the operation's entries from the `nth` on. Changes nothing unless all of them qualify.
-local function shortcut(writes, count, nth, index, rule_index, amount, related)
-  if writes and amount <= 0 then return end
-  if related > 0 then
-    local group = related % 65536
-    local balance = (related - group) / 65536
-    if values[group] or decoded[group] or values[balance] or decoded[balance] then return end
-  end
+-- Whether the entry's group or its balance exists.
+local function has_related(related)
+  local group = related % 65536
+  local balance = (related - group) / 65536
+  return values[group] or decoded[group] or values[balance] or decoded[balance]
+end
+
+local function dimensions_of(nth)
+  return all_dimensions[position + HEAD_SIZE + (nth - 1) * ENTRY_SIZE]
+end
+
+-- Handles the operation's `nth` entry, and has `follow` handle the later ones. Changes nothing unless all of them
+-- qualify.
+local function shortcut(follow, writes, count, nth, index, rule_index, amount, related)
+  if writes and amount <= 0 or related > 0 and has_related(related) then return end
   local rule, value = rules[rule_index], values[index]
   local kind, current, reset_at = rule.kind, rule.current, rule.reset
   -- The full rules journal each new level.
@@ -59,7 +66,7 @@ local function shortcut(writes, count, nth, index, rule_index, amount, related)
     used = rule.algorithm.usage(counter, now)
   end
   if amount > rule.most - used then return end
-  if nth < count and not shortcut(writes, count, nth + 1,
+  if nth < count and not follow(follow, writes, count, nth + 1,
     unpack_struct(PLAIN_ENTRY, request, position + HEAD_SIZE + nth * ENTRY_SIZE)) then return end
 
   if writes then
@@ -73,10 +80,7 @@ local function shortcut(writes, count, nth, index, rule_index, amount, related)
       expiry = max(expiry, min(NEVER, rule.idle + rule.keep))
       write(index, pack(SHORT, last, at, expiry) .. (value and sub(value, SHORT_SIZE + 1) or ''), expiry)
     end
-    if rule.ledger then
-      local dimensions = all_dimensions and all_dimensions[position + HEAD_SIZE + (nth - 1) * ENTRY_SIZE]
-      journal_plain(rule, index, amount, dimensions)
-    end
+    if rule.ledger then journal_plain(rule, index, amount, 0, all_dimensions and dimensions_of(nth)) end
   end
   local slot = size + 2 * nth
   numbers[slot - 1], numbers[slot] = used, counter and rule.algorithm.reset_at(counter) or reset_at
@@ -86,7 +90,7 @@ end
 -- The same for an operation whose idempotency key is new. Returns the next operation's position.
 local function keyed_shortcut(count, ...)
   local key, ttl, _, claim, after = unpack_struct(KEY_FIELDS, request, position + HEAD_SIZE + count * ENTRY_SIZE)
-  if values[key] or not shortcut(true, count, 1, ...) then return end
+  if values[key] or not shortcut(shortcut, true, count, 1, ...) then return end
   local readings = ''
   for i = size + 1, size + 2 * count, 2 do readings = readings .. pack(PLAIN_READING, numbers[i], numbers[i + 1]) end
   write_marker(key, now + ttl, now, claim, readings)
