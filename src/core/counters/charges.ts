@@ -86,7 +86,9 @@ function splitCharge(counter: Counter, terms: Due, limit: number, counts: boolea
     counter.paid = [...counter.paid, ...paid]
   }
   const credits = sumCredits(paid)
-  const grace = Math.max(0, rule.ceiling - rule.limit - Math.max(0, planUsage - limit))
+  // Both are infinite if a plan that is now unlimited gets usage for a period that was not.
+  const allGrace = rule.ceiling > rule.limit ? rule.ceiling - rule.limit : 0
+  const grace = Math.max(0, allGrace - Math.max(0, planUsage - limit))
   const pastCeiling = Math.max(0, unchecked - allowed - credits - grace)
   // Overage stays in a rolling day for 24 hours. It must not make the next day's usage overage too.
   const room = counts && rule.billed && rule.kind !== 'period' ? counter.includedRoom(limit) : 0

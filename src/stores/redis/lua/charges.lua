@@ -72,7 +72,8 @@ local function split_charge(entry, amount, terms, limit, counts)
     period.payments = add_payments(period.payments, paid)
     for i = 1, #paid do all[#all + 1] = paid[i] end
   end
-  local grace = max(0, rule.ceiling - rule.limit - max(0, used - limit))
+  local all_grace = rule.ceiling > rule.limit and rule.ceiling - rule.limit or 0
+  local grace = max(0, all_grace - max(0, used - limit))
   local past_ceiling = max(0, terms.unchecked - allowed - credits - grace)
   local room = counts and rule.billed and rule.kind ~= 'period' and included_room(entry, limit) or 0
   local excess = max(0, amount - max(allowed, room) - credits - past_ceiling)
