@@ -1,4 +1,5 @@
 import type { Admin, AdminParts } from '../src/admin/admin.js'
+import { describeSetAside } from '../src/admin/delivery_operator.js'
 import { inspect } from '../src/admin/health.js'
 import type { Operator } from '../src/admin/operator.js'
 import { mentions } from '../src/http/route_quotas.js'
@@ -67,6 +68,11 @@ export default class Doctor extends QuotaCommand {
     if (health.ledger.state === 'off') return this.logger.info('Ledger: off')
     const cause = causes.ledger && (causes.ledger.message || 'the database is not answering')
     this.#report('Ledger', cause ? [cause] : [], 'its tables are there')
+
+    if (!health.deliveries) return
+    const { setAside, retrying } = health.deliveries
+    this.#report('Delivery', setAside ? [describeSetAside(setAside)] : [], 'nothing is set aside')
+    if (retrying) this.logger.warning(`Delivery: changes that wait to be tried again: ${retrying}`)
   }
 
   #report(area: string, problems: string[], otherwise: string): void {

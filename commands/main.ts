@@ -1,5 +1,6 @@
 import type { BaseCommand } from '@adonisjs/core/ace'
 import type { CommandMetaData } from '@adonisjs/core/types/ace'
+import Deliveries from './deliveries.js'
 import Doctor from './doctor.js'
 import Export from './export.js'
 import Grant from './grant.js'
@@ -25,6 +26,7 @@ const COMMANDS = [
   RemoveOverride,
   Plans,
   Export,
+  Deliveries,
   Doctor,
 ]
 

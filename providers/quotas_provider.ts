@@ -101,6 +101,7 @@ export default class QuotasProvider {
 
   /** The store's connections are its own, so it does not matter which provider shuts down first. */
   async shutdown(): Promise<void> {
+    if (this.#components) (await this.#app.container.make(Runtime)).restore()
     await this.#components?.close()
   }
 }

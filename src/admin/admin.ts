@@ -12,6 +12,7 @@ export type AdminParts = Pick<
   | 'observer'
   | 'reporter'
   | 'ledger'
+  | 'deliveries'
   | 'upgrade'
 >
 

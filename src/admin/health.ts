@@ -1,5 +1,6 @@
 import { StoreFault, StoreRefusal } from '../core/errors.js'
 import { withTimeout } from '../core/timeout.js'
+import type { DeliveryCounts } from '../delivery/set_aside.js'
 import type { Lists } from '../monitoring/watchlist.js'
 import type { AdminParts } from './admin.js'
 
@@ -20,6 +21,8 @@ export type Health = {
     problems: string[]
   }
   ledger: { state: State | 'off' }
+  /** Only with a destination, and while the ledger answers. */
+  deliveries?: DeliveryCounts
 }
 
 /** `causes` can hold text from a server, so only commands show them. */
@@ -40,11 +43,16 @@ export async function inspect({
   outageLog,
   observer,
   ledger,
-}: Pick<AdminParts, 'client' | 'outageLog' | 'observer' | 'ledger'>): Promise<Inspection> {
+  deliveries,
+}: Pick<
+  AdminParts,
+  'client' | 'outageLog' | 'observer' | 'ledger' | 'deliveries'
+>): Promise<Inspection> {
   const causes: Inspection['causes'] = {}
-  const [lists] = await Promise.all([
+  const [lists, , counts] = await Promise.all([
     observer.watchlist.read().catch((error) => void (causes.store = error)),
     ledger?.check().catch((error) => void (causes.ledger = error)),
+    deliveries?.counts().catch((error) => void (causes.ledger ??= error)),
   ])
 
   causes.store ??= [...client.breakers.values()]
@@ -69,6 +77,7 @@ export async function inspect({
         problems: diagnosis ? await withTimeout(diagnosis, 1000, 'The store').catch(() => []) : [],
       },
       ledger: { state: ledger ? stateAfter(causes.ledger) : 'off' },
+      ...(counts && { deliveries: counts }),
     },
   }
 }

@@ -2,6 +2,7 @@ import { BaseCheck, Result } from '@adonisjs/core/health'
 import app from '@adonisjs/core/services/app'
 import type { HealthCheckResult } from '@adonisjs/core/types/health'
 import { Admin } from './admin.js'
+import { describeSetAside } from './delivery_operator.js'
 import { inspect } from './health.js'
 
 /**
@@ -18,7 +19,7 @@ export class QuotaHealthCheck extends BaseCheck {
   async run(): Promise<HealthCheckResult> {
     const { parts } = await app.container.make(Admin)
     const { health } = await inspect(parts)
-    const { store, ledger } = health
+    const { store, ledger, deliveries } = health
     const serves = [...parts.plans.quotas.values()].some(({ policy }) => policy === 'fail-open')
 
     let result = Result.ok('Quotas are being counted')
@@ -34,6 +35,8 @@ export class QuotaHealthCheck extends BaseCheck {
         : Result.failed('The quota store is unreachable, and every quota fails closed')
     } else if (ledger.state !== 'up' && ledger.state !== 'off') {
       result = Result.warning('The quota ledger cannot be written. Usage waits in the store')
+    } else if (deliveries?.setAside) {
+      result = Result.warning(describeSetAside(deliveries.setAside))
     } else if (store.problems.length > 0) {
       result = Result.warning(store.problems.join('. '))
     }

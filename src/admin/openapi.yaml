@@ -101,6 +101,91 @@ paths:
         4XX: *failure
         5XX: *failure
 
+  /deliveries:
+    get:
+      operationId: deliveries
+      summary: Changes that were not delivered to a billing system, newest first
+      description: Answers 501 if the config has no destination.
+      parameters:
+        - {
+            name: tenant,
+            in: query,
+            schema: { type: string },
+            description: It need not exist any more,
+          }
+        - { name: state, in: query, schema: { enum: [failed, dismissed], default: failed } }
+        - { name: page, in: query, schema: { type: integer, minimum: 1, default: 1 } }
+        - {
+            name: perPage,
+            in: query,
+            schema: { type: integer, minimum: 1, maximum: 100, default: 25 },
+          }
+      responses:
+        '200':
+          description: A page of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                additionalProperties: false
+                properties:
+                  data: { type: array, items: { $ref: '#/components/schemas/FailedDelivery' } }
+                  meta:
+                    type: object
+                    required: [page, perPage, total]
+                    additionalProperties: false
+                    properties:
+                      page: { type: integer }
+                      perPage: { type: integer }
+                      total: { type: integer }
+        4XX: *failure
+        5XX: *failure
+
+  /deliveries/retry:
+    post:
+      operationId: retryDeliveries
+      summary: Has the next run send changes that were set aside
+      description: >-
+        A change whose invoice has closed goes on the open one. Retry one with the cause "unknown"
+        only after finding that it was not billed.
+      requestBody: &deliveryIds
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [ids]
+              additionalProperties: false
+              properties:
+                ids: { type: array, minItems: 1, maxItems: 1000, items: { type: string } }
+      responses: &resolvedDeliveries
+        '200':
+          description: The ids that this applied to, and those that were not set aside
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                additionalProperties: false
+                properties:
+                  data:
+                    type: object
+                    required: [applied, ignored]
+                    additionalProperties: false
+                    properties:
+                      applied: { type: array, items: { type: string } }
+                      ignored: { type: array, items: { type: string } }
+        4XX: *failure
+        5XX: *failure
+
+  /deliveries/dismiss:
+    post:
+      operationId: dismissDeliveries
+      summary: Gives up for good on changes that were set aside
+      requestBody: *deliveryIds
+      responses: *resolvedDeliveries
+
   /subjects:
     get:
       operationId: subject
@@ -641,6 +726,58 @@ components:
           required: [state]
           additionalProperties: false
           properties: { state: { enum: [up, down, refused, faulty, 'off'] } }
+        deliveries:
+          description: Only with a destination, and while the ledger answers
+          type: object
+          required: [setAside, retrying]
+          additionalProperties: false
+          properties: { setAside: *count, retrying: *count }
+
+    FailedDelivery:
+      type: object
+      required:
+        [
+          id,
+          destination,
+          state,
+          cause,
+          reason,
+          attempts,
+          failedAt,
+          actor,
+          tenantId,
+          customer,
+          quota,
+          periodStart,
+          periodEnd,
+          timestamp,
+          usage,
+          included,
+          credits,
+          overage,
+        ]
+      additionalProperties: false
+      properties:
+        id: { type: string }
+        destination: { type: string }
+        state: { enum: [failed, dismissed] }
+        cause:
+          enum: [late, refused, unknown]
+          description: A late or refused change was not billed. An unknown one may have been
+        reason: { type: string }
+        attempts: *count
+        failedAt: { type: string, format: date-time }
+        actor: { type: [string, 'null'], description: Who last retried or dismissed it }
+        tenantId: { type: string }
+        customer: { type: [string, 'null'] }
+        quota: { type: string }
+        periodStart: { type: string, format: date-time }
+        periodEnd: { type: string, format: date-time }
+        timestamp: { type: string, format: date-time }
+        usage: { type: number, description: Each figure is a difference and can be negative }
+        included: { type: number }
+        credits: { type: number }
+        overage: { type: number }
 
     PlanTable:
       type: object

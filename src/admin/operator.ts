@@ -10,6 +10,7 @@ import { requireLedger } from '../ledger/require_ledger.js'
 import { takesCredits } from '../plans/quota.js'
 import type { QuotaService } from '../service/quota_service.js'
 import type { Admin, AdminParts } from './admin.js'
+import { DeliveryOperator } from './delivery_operator.js'
 import {
   billedTenantId,
   findSubject,
@@ -35,6 +36,7 @@ type Export = { format: ExportFormat; rows: AsyncIterable<BillingRow>; isGrouped
 /** What an operator can do, for both the routes and the commands. It validates raw input. */
 export class Operator {
   readonly overrides: OverrideOperator
+  readonly deliveries: DeliveryOperator
 
   #admin: Admin
   #service: QuotaService
@@ -46,6 +48,7 @@ export class Operator {
     this.#service = admin.service
     this.#parts = admin.parts
     this.#actor = actor
+    this.deliveries = new DeliveryOperator(admin, actor)
     this.overrides = new OverrideOperator(admin, actor)
   }
 

@@ -69,13 +69,22 @@ const date = field(expectedDate, (value) => {
 
 const per = field('what a quota counts per, such as "ip"', label)
 const overridden = { quota, per: optional(per), subject: optional(id) }
+const paging = { page: optional(range(1, 1_000_000)), perPage: optional(range(1, 100)) }
 
 export const validate = {
   nothing: validator({}),
-  page: validator({
-    page: optional(range(1, 1_000_000)),
-    perPage: optional(range(1, 100)),
-    quota: optional(quota),
+  page: validator({ ...paging, quota: optional(quota) }),
+  deliveries: validator({
+    ...paging,
+    tenant: optional(id),
+    state: choice(['failed', 'dismissed'] as const),
+  }),
+  deliveryIds: validator({
+    ids: field('a list of 1 to 1,000 ids', (value) =>
+      Array.isArray(value) && value.length > 0 && value.length <= 1000 && value.every(label)
+        ? value.map((one: string) => one.trim())
+        : undefined
+    ),
   }),
   set: validator({ quota, value: field(expectedNumber, wholeNumber) }),
   reset: validator({ quota: optional(quota) }),

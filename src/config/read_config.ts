@@ -7,6 +7,7 @@ import type { LedgerSettings } from '../ledger/ledger.js'
 import type { Settings } from '../service/settings.js'
 import type { QuotaStore } from '../stores/contract.js'
 import { guardStore } from '../stores/guard.js'
+import { readDelivery } from './read_delivery.js'
 import { readPlans } from './read_plans.js'
 import { POLICIES } from './read_quota.js'
 import { stores } from './stores.js'
@@ -45,7 +46,13 @@ function readSubjects(root: Options): Settings['subjects'] {
 
 function readLedger(root: Options): LedgerSettings | undefined {
   if (root.get('ledger') === undefined) return
-  const section = root.section('ledger', ['connection', 'flushEvery', 'keepFor'])
+  const section = root.section('ledger', [
+    'connection',
+    'flushEvery',
+    'keepFor',
+    'destinations',
+    'deliverEvery',
+  ])
   const keepFor = section.duration('keepFor')
   if (keepFor && keepFor < DAY) throw invalidConfig(section.path('keepFor'), 'give a day at least')
   const flushEvery = section.duration('flushEvery') ?? 5 * SECOND
@@ -66,15 +73,17 @@ export function readConfig(config: unknown, dependency: string = 'redis'): Setti
   const ledger = readLedger(root)
   const onSql = dependency === 'database'
   const policy = (onSql ? database : redis) ?? 'fail-open'
+  const planned = readPlans(root, { subjects: [...subjects.keys()], policy, ledger: !!ledger })
 
   return {
-    ...readPlans(root, { subjects: [...subjects.keys()], policy, ledger: !!ledger }),
+    ...planned,
     resolveTenant: tenants.callback('resolve'),
     findTenant: tenants.callback('find'),
     subjects,
     timeout: resilience.duration('timeout') ?? (onSql ? 2 * SECOND : 500),
     idempotencyTtl: root.section('idempotency', ['ttl']).duration('ttl') ?? DAY,
     ledger,
+    delivery: readDelivery(root.section('ledger'), planned.plans, !!tenants.callback('find')),
     refusalStyle: {
       headers:
         root.get('headers') !== false &&

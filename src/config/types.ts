@@ -15,6 +15,7 @@ import type {
   TenantId,
   WholePlan,
 } from '../core/types.js'
+import type { Destination } from '../delivery/types.js'
 import type { QuotaStore } from '../stores/contract.js'
 
 /** What the providers of `stores.redis()` and its siblings resolve to. */
@@ -61,7 +62,15 @@ export type QuotasConfig<
   }
   /** How long an idempotency key lasts: 24 hours unless set. */
   idempotency?: { ttl?: Duration }
-  ledger?: { connection?: string; flushEvery?: Duration; keepFor?: Duration }
+  ledger?: {
+    connection?: string
+    flushEvery?: Duration
+    keepFor?: Duration
+    /** The billing systems that usage is delivered to. A destination is known by its name here. */
+    destinations?: Record<string, Destination<NoInfer<T>> | undefined>
+    /** How often each process delivers: every minute unless set. */
+    deliverEvery?: Duration
+  }
   headers?: HeaderStyle
   /** Returns, or sends, the app's own 429 body. */
   renderRefusal?: RenderRefusal

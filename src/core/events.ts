@@ -112,3 +112,23 @@ export class QuotaAdjusted extends BaseEvent {
     Object.assign(this, fields)
   }
 }
+
+/** A change could not be delivered to a billing system, and was set aside for an operator. */
+export class DeliveryFailed extends BaseEvent {
+  declare id: string
+  declare destination: string
+  declare tenantId: string
+  declare quota: string
+  declare periodStart: Date
+  declare periodEnd: Date
+  declare usage: number
+  declare overage: number
+  /** `late` and `refused` changes were not billed. An `unknown` one may have been. */
+  declare cause: 'late' | 'refused' | 'unknown'
+  declare reason: string
+
+  constructor(fields: Fields<DeliveryFailed>) {
+    super()
+    Object.assign(this, fields)
+  }
+}

@@ -23,7 +23,7 @@ export type ExportOptions = {
 }
 
 export type BillingRow = {
-  /** The same in every export, so a billing system can use it as an idempotency key. */
+  /** The same in every export. Record it in your own database, to bill each row once. */
   id: string
   tenantId: string
   quota: string
@@ -94,13 +94,20 @@ function startsWithin({ from, to }: Filter, start: number, zone: string): boolea
   return !(from && isBefore(from)) && (!to || isBefore(to))
 }
 
-export function toBillingRow(row: Row): BillingRow {
+/** The tenant's id and the quota's name, from a row that has their key parts. */
+export function decodeNames(row: Record<string, unknown>): { tenantId: string; quota: string } {
   const names = JSON.parse(String(row.full_names ?? '{}')) as { tenant?: string; quota?: string }
+  return {
+    tenantId: names.tenant ?? decodeKeyPart(String(row.tenant)),
+    quota: names.quota ?? decodeKeyPart(String(row.quota)),
+  }
+}
+
+export function toBillingRow(row: Row): BillingRow {
   const [usage, credits, overage] = [row.amount, row.credits, row.overage].map(Number)
   return {
     id: `qs_${digest([row.tenant, row.quota, row.starts_at, row.revision].join(' '))}`,
-    tenantId: names.tenant ?? decodeKeyPart(String(row.tenant)),
-    quota: names.quota ?? decodeKeyPart(String(row.quota)),
+    ...decodeNames(row),
     periodStart: new Date(Number(row.starts_at)),
     periodEnd: new Date(Number(row.ends_at)),
     revision: Number(row.revision),

@@ -35,14 +35,18 @@ export function storedTotal(row: Row): StoredTotal {
   return row as StoredTotal
 }
 
-/** Loads the changed totals and those that can affect their rows, grouped by tenant and quota. */
-async function loadTimelines(session: Session, tenants: string[]): Promise<StoredTotal[][]> {
+/** Loads the marked totals and those that can affect their rows, grouped by tenant and quota. */
+export async function loadTimelines(
+  session: Session,
+  tenants: string[],
+  mark: 'changed' | 'undelivered' = 'changed'
+): Promise<StoredTotal[][]> {
   const since =
     'case when included < 0 then 0 when row_start < starts_at then row_start else starts_at end'
   const rows = await session.query<Row>(
     `select t.* from (
        select tenant, quota, min(${since}) as since from quota_totals
-       where changed = 1 and tenant in (${tenants.map(() => '?')}) group by tenant, quota
+       where ${mark} = 1 and tenant in (${tenants.map(() => '?')}) group by tenant, quota
      ) c join quota_totals t on t.tenant = c.tenant and t.quota = c.quota and t.latest_end > c.since
      order by t.tenant, t.quota`,
     ...tenants
@@ -54,6 +58,19 @@ async function loadTimelines(session: Session, tenants: string[]): Promise<Store
     else timelines.push([total])
   }
   return timelines
+}
+
+/** Moves corrections to the totals that they lower, as closing would, but closes nothing. */
+export async function saveCorrections(session: Session, timelines: StoredTotal[][]): Promise<void> {
+  const isNegative = ({ included, credits, overage }: StoredTotal): boolean =>
+    Math.min(included, credits, overage) < 0
+  const corrected = timelines.filter((totals) => totals.some(isNegative))
+  for await (const [page, shares] of Shares.pages(session, corrected)) {
+    for (const loan of page.flatMap(spreadCorrections)) shares.follow(loan)
+    await shares.save(session)
+  }
+  const saved = corrected.flat().filter(({ changed }) => changed)
+  await session.upsert('quota_totals', TOTAL_KEY, saved, SAVED_COLUMNS)
 }
 
 /** Marks the interval's totals as stated. Returns a statement of what changed, if anything did. */

@@ -39,6 +39,8 @@ export type LedgerParts = {
   database: Database
   /** False in a process that has not used a quota and may never, such as an Ace command. */
   isInUse(): boolean
+  /** Under `quotas.fake()`: it runs no SQL until it is read, and then flushes first. */
+  isOnDemand?: boolean
   settings: LedgerSettings
   timeout: number
   plans: Plans
@@ -81,7 +83,7 @@ export class Ledger {
     const now = (): number => client.clock.now()
     this.#repository = journal.backupSource = new LedgerRepository(database, now, this.#snapshots)
     this.#timer = setInterval(() => {
-      if (isInUse()) this.flushSoon()
+      if (isInUse() && !parts.isOnDemand) this.flushSoon()
     }, settings.flushEvery).unref()
   }
 
@@ -108,6 +110,12 @@ export class Ledger {
     if (failure) throw failure
   }
 
+  /** Like `flush`, with the usage that other processes saved during an outage. */
+  async catchUp(): Promise<void> {
+    await this.#parts.adoption.runAnew()
+    await this.flush()
+  }
+
   /** Makes a change and waits until it is in SQL. If SQL is unreachable, the change is not made. */
   async durably<T>(
     method: string,
@@ -115,9 +123,10 @@ export class Ledger {
     shard: number,
     change: () => Promise<T>
   ): Promise<T> {
-    await this.#failClosed(method, tenantKey, () => this.check())
+    if (this.#parts.isOnDemand) return change()
+    await this.failClosed(method, tenantKey, () => this.check())
     const outcome = await change()
-    await this.#failClosed(method, tenantKey, () =>
+    await this.failClosed(method, tenantKey, () =>
       this.#flushPartition(this.#parts.client.partitionOf(shard))
     )
     return outcome
@@ -125,14 +134,14 @@ export class Ledger {
 
   history(tenant: unknown, name: unknown, options: HistoryOptions): Promise<HistoryPoint[]> {
     const quota = this.#parts.plans.quota(name)
-    return this.#failClosed('history', TenantKey.of(tenant), () =>
-      this.#withDeadline(readHistory(this.#database, tenant, quota, options))
+    return this.failClosed('history', TenantKey.of(tenant), () =>
+      this.#read(() => readHistory(this.#database, tenant, quota, options))
     )
   }
 
   changes(tenant: unknown, limit: number = 50): Promise<Change[]> {
-    return this.#failClosed('changes', TenantKey.of(tenant), () =>
-      this.#withDeadline(
+    return this.failClosed('changes', TenantKey.of(tenant), () =>
+      this.#read(() =>
         readChanges(this.#database, tenant, limit, [...this.#parts.plans.quotas.keys()])
       )
     )
@@ -147,9 +156,8 @@ export class Ledger {
       options.groupBy,
       quota ? [quota] : [...this.#parts.plans.quotas.values()]
     )
-    await this.#failClosed('export', TenantKey.NONE, async () => {
-      await this.#parts.adoption.runAnew()
-      await this.flush()
+    await this.failClosed('export', TenantKey.NONE, async () => {
+      await this.catchUp()
       await closePeriods(this.#database, this.#closing())
     })
     const defaultZone = (name: string): string =>
@@ -162,7 +170,7 @@ export class Ledger {
     if (tenantKey.id === null)
       throw invalidArgument('closePeriod needs a tenant, and null was given')
     const { client, preparation } = this.#parts
-    const statements = await this.#failClosed('closePeriod', tenantKey, async () => {
+    const statements = await this.failClosed('closePeriod', tenantKey, async () => {
       await this.check()
       await this.#parts.adoption.runAnew()
       if (client.store.mayDivide) await preparation.prepareLedger(0)
@@ -189,6 +197,16 @@ export class Ledger {
       return true
     } catch (error) {
       return !(error instanceof StoreFault)
+    }
+  }
+
+  /** Reports an unreachable database as `DependencyUnavailableException`. */
+  async failClosed<T>(method: string, tenantKey: TenantKey, work: () => Promise<T>): Promise<T> {
+    try {
+      return await work()
+    } catch (error) {
+      if (error instanceof QuotaError) throw error
+      throw this.#parts.observer.failedClosed(method, tenantKey.id, error as Error, 'database')
     }
   }
 
@@ -241,17 +259,15 @@ export class Ledger {
     if (loose) await compact(loose)
   }
 
-  /** A shorter timeout than `STATEMENT_TIMEOUT`, for work that a caller is waiting for. */
-  #withDeadline<T>(work: Promise<T>): Promise<T> {
-    return withTimeout(work, Math.max(2000, this.#parts.timeout), 'The ledger')
+  async #read<T>(read: () => Promise<T>): Promise<T> {
+    if (this.#parts.isOnDemand) await this.flush()
+    return this.#withDeadline(read())
   }
 
-  async #failClosed<T>(method: string, tenantKey: TenantKey, work: () => Promise<T>): Promise<T> {
-    try {
-      return await work()
-    } catch (error) {
-      if (error instanceof QuotaError) throw error
-      throw this.#parts.observer.failedClosed(method, tenantKey.id, error as Error, 'database')
-    }
+  /** A shorter timeout than `STATEMENT_TIMEOUT`, for work that a caller is waiting for. */
+  #withDeadline<T>(work: Promise<T>): Promise<T> {
+    // Its first statement creates the tables.
+    if (this.#parts.isOnDemand) return work
+    return withTimeout(work, Math.max(2000, this.#parts.timeout), 'The ledger')
   }
 }

@@ -148,7 +148,7 @@ export class LedgerRepository implements BackupSource {
     })
   }
 
-  /** Periods that were never exported are kept, however old. */
+  /** Periods that were never exported, or that a destination still waits for, are kept. */
   async prune(now: number, keepFor: number | undefined): Promise<void> {
     const prune = (table: string, condition: string): Promise<void> =>
       this.#database.prune(table, condition, LEDGER_LOCK)
@@ -167,9 +167,11 @@ export class LedgerRepository implements BackupSource {
     // A total holds its statements' revision number, so it must outlive them and any refund.
     const samePeriod =
       's.tenant = quota_totals.tenant and s.quota = quota_totals.quota and s.starts_at = quota_totals.row_start'
+    const awaited = 'd.quota = quota_totals.quota and d.since < quota_totals.latest_end'
     await prune(
       'quota_totals',
       `changed = 0 and latest_end < ${settled}
+       and (undelivered = 0 or not exists (select 1 from quota_destinations d where ${awaited}))
        and not exists (select 1 from quota_statements s where ${samePeriod})`
     )
   }

@@ -122,7 +122,7 @@ function borrow(
     if (amount <= 0) continue
     total[part] += amount
     lender[part] -= amount
-    lender.changed = lender.undelivered = 1
+    for (const one of [total, lender]) one.changed = one.undelivered = 1
     if (part === 'included') loans.push({ borrower: total, lender, amount })
     else {
       total.included -= amount

@@ -9,6 +9,7 @@ import { BackgroundTasks } from '../core/background_tasks.js'
 import { detached } from '../core/detached.js'
 import { withPools } from '../core/entries.js'
 import type { Reporter } from '../core/reporter.js'
+import { Deliveries } from '../delivery/deliveries.js'
 import { Upgrade } from '../format1/upgrade.js'
 import { Ledger } from '../ledger/ledger.js'
 import { Monitor } from '../monitoring/monitor.js'
@@ -43,7 +44,8 @@ export type Environment = {
   store: QuotaStore
   reporter: Reporter
   signer: Signer
-  ledger?: { database: Database; hasMigration(): boolean }
+  /** With `isOnDemand`, as under `quotas.fake()`, nothing flushes or delivers in the background. */
+  ledger?: { database: Database; hasMigration(): boolean; isOnDemand?: boolean }
   /** Where pending usage is saved if the ledger cannot take it. */
   folder?: string
   /** A process that may never use a quota, such as an Ace command, does no background work until it does. */
@@ -57,6 +59,7 @@ export type Components = Omit<UsageParts, 'observer'> & {
   upgrade: Upgrade
   observer: Monitor
   ledger: Ledger | undefined
+  deliveries: Deliveries | undefined
   background: BackgroundTasks
   retentionWatch: RetentionWatch
   admission: Admission
@@ -134,11 +137,23 @@ function build(environment: Environment): Components {
       observer,
       reporter,
     })
+  const deliveries =
+    ledger &&
+    settings.delivery &&
+    new Deliveries({
+      ...environment.ledger!,
+      ...{ ledger, clock, reporter, isInUse, findTenant: settings.findTenant },
+      settings: settings.delivery,
+      keepFor: settings.ledger!.keepFor,
+    })
   const retentionWatch = new RetentionWatch(client, sent, reporter)
   retentionWatch.flush = ledger && (() => ledger.flushSoon())
   const stopUpkeep = startUpkeep(outageLog, retentionWatch, isInUse)
   const background = new BackgroundTasks(reporter)
-  finishWithTests({ client, observer, background, ledger, poller }, environment.ledger?.database)
+  finishWithTests(
+    { client, observer, background, ledger, deliveries, poller },
+    environment.ledger?.database
+  )
   const usage: UsageParts = {
     ...{ plans, resolver, clock, client, coordinator, outageLog, receipts, observer, reporter },
     localCounts,
@@ -172,10 +187,11 @@ function build(environment: Environment): Components {
       hasLedger: !!ledger,
     }),
     poller,
+    deliveries,
 
     async close(): Promise<void> {
       await waiting.close()
-      await background.settled()
+      await Promise.all([background.settled(), deliveries?.stop()])
       localCounts?.stop()
       observer.watchlist.stop()
       await observer.watchlist.publish().catch(() => {})
@@ -197,6 +213,8 @@ function build(environment: Environment): Components {
       void poller.rest()
       client.stop()
       void store.close()
+      void ledger?.stop(false)
+      void deliveries?.stop()
     },
   }
 }

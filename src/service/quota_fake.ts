@@ -5,7 +5,7 @@ import type { Entry, Operation, Outcome } from '../core/operations.js'
 import { requireTime } from '../core/parsers/date.js'
 import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import type { DecisionMessage, Duration, Moment, QuotaName, TenantLike } from '../core/types.js'
-import type { Batch, BatchResult, QuotaStore } from '../stores/contract.js'
+import type { Batch, BatchResult, Journal, QuotaStore } from '../stores/contract.js'
 import { MemoryStore } from '../stores/memory/store.js'
 import { compose, type Components } from './compose.js'
 import type { Runtime } from './runtime.js'
@@ -15,6 +15,7 @@ class SwitchedStore implements QuotaStore {
   readonly batchSize = 256
   readonly producers = 1
   readonly dependency: string
+  readonly journal: Journal
   /** Present while the store is on. Without it, calls go through batches, which then fail. */
   applyNow: ((operation: Operation, now: number) => Outcome) | undefined
   #memory: MemoryStore
@@ -22,6 +23,7 @@ class SwitchedStore implements QuotaStore {
   constructor(dependency: string, now: () => number) {
     this.dependency = dependency
     this.#memory = new MemoryStore(now)
+    this.journal = this.#memory.journal
     this.switchOn()
   }
 
@@ -59,7 +61,7 @@ export class QuotaFake {
   #charged: Entry[] = []
 
   constructor(runtime: Runtime) {
-    const { settings, store, reporter, signer } = runtime.real.environment
+    const { settings, store, reporter, signer, ledger } = runtime.real.environment
     const now = (): number => this.#time
     this.#time = runtime.real.clock.now()
     this.#store = new SwitchedStore(store.dependency, now)
@@ -72,6 +74,8 @@ export class QuotaFake {
       store: this.#store,
       reporter,
       signer,
+      // Tables of its own keep its usage from the real store's journal and the real deliveries.
+      ledger: ledger && { ...ledger, database: ledger.database.scratch(), isOnDemand: true },
     })
     runtime.current.observer.recorder = {
       decided: (message) => this.decisions.push(message),

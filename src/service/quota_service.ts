@@ -16,6 +16,8 @@ import type {
   Snapshot,
   TenantLike,
 } from '../core/types.js'
+import { requireDeliveries } from '../delivery/deliveries.js'
+import type { DeliverySummary } from '../delivery/types.js'
 import type { BillingRow, ExportOptions } from '../ledger/billing_export.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import { listGrants } from '../usage/grant_list.js'
@@ -223,6 +225,17 @@ export class QuotaService extends ChargingService {
    */
   async closePeriod(tenant: TenantLike): Promise<BillingRow[]> {
     return requireLedger(this.#parts.ledger).closePeriod(tenant)
+  }
+
+  /**
+   * Sends what is due to the ledger's destinations now, as each process does every minute.
+   *
+   * @example
+   * const { sent, retrying, setAside } = await quotas.deliver()
+   */
+  async deliver(): Promise<DeliverySummary> {
+    requireLedger(this.#parts.ledger)
+    return requireDeliveries(this.#parts.deliveries).deliver()
   }
 
   /**

@@ -10,7 +10,11 @@ export class Runtime {
   }
 
   restore(): void {
-    if (this.current !== this.real) this.current.discard()
+    const fake = this.current
+    if (fake === this.real) return
     this.current = this.real
+    fake.discard()
+    const database = fake.environment.ledger?.database
+    if (database) void this.real.background.run("A fake's tables remain", () => database.close())
   }
 }

@@ -1,5 +1,6 @@
 import type { HttpContext } from '@adonisjs/core/http'
 import type { MaybePromise, Nothing, TenantId } from '../core/types.js'
+import type { DeliverySettings } from '../delivery/types.js'
 import type { LedgerSettings } from '../ledger/ledger.js'
 import type { PlanHooks } from '../plans/limit_resolver.js'
 import type { Plans } from '../plans/plans.js'
@@ -16,6 +17,7 @@ export type Settings = {
   timeout: number
   idempotencyTtl: number
   ledger: LedgerSettings | undefined
+  delivery: DeliverySettings | undefined
   refusalStyle: RefusalStyle
   clock: { now(): number } | undefined
 }

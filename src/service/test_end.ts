@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { StoreClient } from '../client/store_client.js'
 import type { BackgroundTasks } from '../core/background_tasks.js'
 import { withTimeout } from '../core/timeout.js'
+import type { Deliveries } from '../delivery/deliveries.js'
 import type { Ledger } from '../ledger/ledger.js'
 import type { Monitor } from '../monitoring/monitor.js'
 import type { Poller } from '../overrides/poller.js'
@@ -16,16 +17,20 @@ type Parts = {
   observer: Monitor
   background: BackgroundTasks
   ledger: Ledger | undefined
+  deliveries: Deliveries | undefined
   poller: Poller
 }
 
-async function finishWork({ client, observer, background, ledger, poller }: Parts): Promise<void> {
+async function finishWork(parts: Parts): Promise<void> {
+  const { client, observer, background, ledger, deliveries, poller } = parts
   const until = performance.now() + PATIENCE
   const sending = background.settled().then(() => observer.watchlist.publish())
   await withTimeout(sending, PATIENCE, 'The store').catch(() => {})
 
   const isBusy = (): boolean =>
-    ledger?.isFlushing || [...client.breakers.values()].some(({ batcher }) => batcher.isBusy)
+    ledger?.isFlushing ||
+    deliveries?.isRunning ||
+    [...client.breakers.values()].some(({ batcher }) => batcher.isBusy)
   while (isBusy() && performance.now() < until) await sleep(2)
   observer.thresholds.forget()
   // The rollback takes the test's overrides away, so the next call has to read them again.

@@ -7,6 +7,7 @@ import { SQLITE, findDialect, type Dialect } from './dialects.js'
 import { createPool, isInMemory, type Knex, type SqlConfig } from './pool.js'
 import { asRefusal } from './refusals.js'
 import type { Tables } from './schema.js'
+import { createScratch, dropScratch, scratchConfig, withEarlier } from './scratch.js'
 import { Session, type Row } from './session.js'
 import { inTurnWithApp } from './sqlite_turns.js'
 import { sendIn, type KnexTransaction, type TestTransaction } from './test_transaction.js'
@@ -55,6 +56,7 @@ export class Database {
   #timeout: number
   #tables: Tables
   #prepared = new WeakSet<object>()
+  #scratchMade: Promise<void> | undefined
   #joined = new WeakMap<TestTransaction, KnexTransaction>()
 
   /** `timeout` bounds each statement. */
@@ -64,6 +66,11 @@ export class Database {
     this.#knex = createPool(config, this.dialect, timeout)
     this.#timeout = timeout
     this.#tables = tables
+  }
+
+  /** A private, empty copy of its tables, which is made on first use and lasts until `close`. */
+  scratch(): Database {
+    return new Database(scratchConfig(this.#config, this.dialect), this.#tables, this.#timeout)
   }
 
   transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
@@ -107,6 +114,7 @@ export class Database {
 
   /** Gives up after 2 s at most if the server does not answer. */
   async close(): Promise<void> {
+    if (this.#scratchMade) await this.#ownSession(dropScratch(this.#config)).catch(() => {})
     const closing = withTimeout(this.#knex.destroy(), Math.min(this.#timeout, 2000), 'The database')
     await closing.catch(() => {})
   }
@@ -135,8 +143,12 @@ export class Database {
     const connection = await acquiring.catch((error: Error) => {
       throw asRefusal(error) ?? error
     })
-    const session = new Session(this.#knex, this.dialect, connection, (statement) =>
-      statement.connection(connection).timeout(this.#timeout)
+    const session = new Session(
+      this.#knex,
+      this.dialect,
+      connection,
+      (statement) => statement.connection(connection).timeout(this.#timeout),
+      this.#config.scratch
     )
 
     try {
@@ -187,11 +199,12 @@ export class Database {
     for (const sql of this.dialect.setUp(this.#timeout)) await session.query(sql)
     // An in-memory database exists only on this connection, so no migration can reach it.
     if (isInMemory(this.#config)) {
-      const chain = (last?: Tables): Tables[] => (last ? [...chain(last.follows), last] : [])
-      for (const tables of chain(this.#tables)) {
+      for (const tables of withEarlier(this.#tables)) {
         await tables.create(this.#knex.schema.connection(connection as never) as never)
       }
     }
+    if (this.#config.scratch)
+      await (this.#scratchMade ??= createScratch(session, this.#knex, this.#tables))
     this.#prepared.add(connection)
   }
 

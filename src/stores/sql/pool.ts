@@ -11,6 +11,8 @@ export type SqlConfig = ConnectionConfig & {
   /** The app's own pool for this connection, once it has one. */
   findAppPool?(): Promise<AppPool | null | undefined>
   findTestTransaction?(): Promise<TestTransaction | undefined>
+  /** Replaces `quota_` in the tables' names: see scratch.ts. */
+  scratch?: string
 }
 
 const SILENT = { warn() {}, error() {}, deprecate() {}, debug() {}, trace() {}, emit() {} }
@@ -47,13 +49,15 @@ export function createPool(config: SqlConfig, dialect: Dialect, timeout: number)
     connection = { ...config.connection, ...connection }
   }
 
+  // Tables that exist only on one connection need that one to stay.
+  const keepsOne = isInMemory(config) || (dialect === POSTGRES && !!config.scratch)
   const own = {
     ...rest,
     connection: withConnectTimeout(connection, dialect, timeout),
     pool: {
       afterCreate: replicas?.write.pool?.afterCreate ?? config.pool?.afterCreate,
-      min: isInMemory(config) ? 1 : 0,
-      max: dialect === SQLITE ? 1 : 4,
+      min: keepsOne ? 1 : 0,
+      max: keepsOne || dialect === SQLITE ? 1 : 4,
       idleTimeoutMillis: dialect.keepIdle,
       createTimeoutMillis: timeout,
       acquireTimeoutMillis: timeout,

@@ -1,5 +1,6 @@
 import { POSTGRES, type Dialect } from './dialects.js'
 import type { Knex } from './pool.js'
+import { toScratch } from './scratch.js'
 
 export type Row = Record<string, string | number | null>
 
@@ -40,8 +41,10 @@ export class Session {
   #knex: Knex
   #options: object
   #send: Send
+  #scratch: string | undefined
 
-  constructor(knex: Knex, dialect: Dialect, connection: object, send: Send) {
+  constructor(knex: Knex, dialect: Dialect, connection: object, send: Send, scratch?: string) {
+    this.#scratch = scratch
     this.dialect = dialect
     this.#knex = knex
     this.#options = dialect.plainRows(connection)
@@ -49,7 +52,8 @@ export class Session {
   }
 
   async query<T = Record<string, string>>(sql: string, ...bindings: unknown[]): Promise<T[]> {
-    const statement = this.#knex.raw(sql, bindings as never).options(this.#options)
+    const text = this.#scratch ? toScratch(sql, this.#scratch, this.dialect) : sql
+    const statement = this.#knex.raw(text, bindings as never).options(this.#options)
     return this.dialect.toRows(await this.#send(statement))
   }
 
