@@ -1,3 +1,4 @@
+import { drawnAt } from './counters/pools.js'
 import type { Label } from './journal_records.js'
 import { markerKey } from './keys.js'
 import {
@@ -89,7 +90,10 @@ export function moveToTime(operation: Operation, now: number): void {
 export function chargeOrigin({ amount, draw }: Entry, reading: Origin | undefined): Origin {
   const { used = amount, generation = UNKNOWN_GENERATION, paid = [] } = reading ?? {}
   const origin: Origin = { used, generation, paid }
-  if (draw) origin.pool = chargeOrigin(draw.pool, reading?.pool)
+  if (!draw) return origin
+  // Nobody saw who paid. If the pool did, it was at this price and not at a later call's.
+  if (generation === UNKNOWN_GENERATION) origin.paid = [drawnAt(draw, amount)]
+  origin.pool = chargeOrigin(draw.pool, reading?.pool)
   return origin
 }
 

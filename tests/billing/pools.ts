@@ -147,6 +147,16 @@ export function pools(start: Start, site: Site) {
       expect(await scene.pool()).toMatchObject({ used: 70, held: 0, overage: 0 })
     })
 
+    test('counts in a process that has made none', async () => {
+      const scene = await startPool(each(5))
+      const other = await scene.deploy(
+        { mode: BILLED.mode, ...each(5) },
+        { quotas: { pool: BILLED } }
+      )
+      for (const amount of [8, 9]) await scene.hold(amount)
+      expect([await other.admits(4), await other.admits(3)]).toEqual([false, true])
+    })
+
     test('lapses in the pool too', async () => {
       const scene = await startPool(each(5))
       await scene.hold(20)
@@ -199,6 +209,20 @@ export function pools(start: Start, site: Site) {
       const { quotas, tenant } = await startPool(byModel)
       await expect(quotas.track(tenant, 'calls', amount, model(name))).rejects.toThrow(message)
       expect((await quotas.snapshot(tenant)).usage).toEqual({ calls: 0, images: 0, pool: 0 })
+    }
+  )
+
+  test.runIf(canBeCutOff(site))(
+    'a charge from an outage is refunded at its own price',
+    async () => {
+      const { quotas, tenant, ...scene } = await startPool(byModel)
+      const away = await scene.cutOff()
+      const decision = await away.quotas.attempt(tenant, { calls: 1000 }, model('small'))
+      expect(decision).toMatchObject({ allowed: true, degraded: true })
+      await away.heal()
+      await quotas.attempt(tenant, { calls: 1000 }, model('large'))
+      await away.quotas.refund(decision.id)
+      expect(await scene.pool()).toMatchObject({ used: 30 })
     }
   )
 

@@ -28,6 +28,9 @@ const STORIES: [string, { periods: number; max?: number }, Step[], Line[]?][] = 
   ['a refund returns it last', { periods: 1 }, [use(60), FEB, refunded(30, use(50)), shows({ used: 50, credits: 0 }), set(10), shows({ credits: 30 })], [[JANUARY, 60, 60, 0, 0], [FEBRUARY, 10, 0, 10, 0]]],
   ['a reset leaves it spent', { periods: 1 }, [use(60), FEB, refunded(30, reset, has(110)), has(140)], [[JANUARY, 60, 60, 0, 0]]],
   ['late usage takes from it', { periods: 2 }, [use(60), FEB, use(5), backdated(30, '01-20'), has(105)], [[JANUARY, 90, 90, 0, 0], [FEBRUARY, 5, 0, 5, 0]]],
+  ['late usage in an idle period finds it, long after the last busy one', { periods: 3 }, [use(60), at('04-10'), use(5), backdated(30, '03-20'), has(305)], [[JANUARY, 60, 60, 0, 0], ['03-01 04-01', 30, 0, 30, 0], ['04-01 05-01', 5, 0, 5, 0]]],
+  ['backdated usage tells of a higher limit', { periods: 1 }, [track(120), at('01-20'), limit(200), backdated(10, '01-19'), FEB, has(270)], [[JANUARY, 130, 130, 0, 0]]],
+  ['backdated usage is not judged by a lower limit', { periods: 1 }, [use(60), at('01-20'), limit(50), backdated(10, '01-19')], [[JANUARY, 70, 70, 0, 0]]],
   ['a late refund adds to it', { periods: 1 }, [use(10), refunded(50, FEB, use(5)), has(185)]],
 ]
 

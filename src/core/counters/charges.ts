@@ -31,17 +31,20 @@ export function learnTerms(counter: Counter, force: boolean = false): number {
   const { rule, period, at } = counter
   if (!period) return rule.limit
   const limit = Math.min(rule.limit, NEVER)
-  if (counter.limitsAt === BACKDATED && period.end <= counter.now) return period.limit
-  const isNewer = counter.isPresent || counter.limitsAt > period.changedAt
+  const isBackdated = counter.limitsAt === BACKDATED
+  if (isBackdated && period.end <= counter.now) return period.limit
+  // Backdated usage has a limit from after `at`. So it can tell of a higher one, but not a lower.
+  const limitsAt = isBackdated && limit > period.limit ? at : counter.limitsAt
+  const isNewer = counter.isPresent || limitsAt > period.changedAt
   // The period has a newer limit. If that is lower, it must not turn earlier usage into overage.
   if (!isNewer) return Math.max(limit, period.limit)
 
-  const moved = rule.kind === 'period' && moveWindow(period, rule, at, force)
+  const moved = rule.kind === 'period' && !isBackdated && moveWindow(period, rule, at, force)
   const forgiven = counter.forgivable
   if (moved || forgiven > 0 || limit !== period.limit) {
     period.overage -= forgiven
     period.limit = limit
-    period.changedAt = counter.limitsAt
+    period.changedAt = limitsAt
     const split = { included: forgiven, credits: 0, overage: 0 - forgiven }
     if (rule.billed) journal(counter, at, split, true)
     counter.save()

@@ -25,8 +25,9 @@ export function livePeriods(periods: Period[], rule: Rule, now: number): Period[
   if (periods.every(isLive)) return periods
   if (rule.kind !== 'period') return periods.filter(isLive)
   const oldest = periods.findIndex(isLive)
-  if (oldest >= 0) return periods.slice(oldest)
-  return rule.rollover ? periods.slice(-1) : []
+  const dropped = oldest < 0 ? periods.length : oldest
+  // What rolls into the idle periods after the last of these, for late usage too, comes from it.
+  return periods.slice(rule.rollover ? Math.max(0, dropped - 1) : dropped)
 }
 
 function isKnownBy(period: Period, start: number): boolean {

@@ -23,6 +23,11 @@ function divideUp(value: number, per: number): number {
   return (value - rest) / per + Math.sign(rest)
 }
 
+/** The payment for units that are drawn at this price. */
+export function drawnAt({ cost, per }: NonNullable<Entry['draw']>, units: number): Credits {
+  return [`*${cost}/${per}`, units, NEVER, 0]
+}
+
 function dueOf(pool: Counter): Due {
   return (pool.due ??= { amount: 0, guaranteed: 0, unchecked: 0 })
 }
@@ -72,7 +77,7 @@ export function draw(counter: Counter, period: Period, drawn: number, charge: Du
   due.amount += price
   due.guaranteed += priceOfFirst(charge.guaranteed)
   due.unchecked += priceOfFirst(charge.unchecked)
-  return [`*${cost}/${per}`, drawn, NEVER, 0]
+  return drawnAt(counter.entry.draw!, drawn)
 }
 
 /** Gives the pool back what freed units cost. False if they were a grant's. */

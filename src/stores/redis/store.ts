@@ -1,3 +1,4 @@
+import { withPools } from '../../core/entries.js'
 import { SHARD_TAGS } from '../../core/keys.js'
 import type { Batch, BatchResult, QuotaStore, Restoration } from '../contract.js'
 import { BalanceList } from './balance_list.js'
@@ -84,7 +85,8 @@ export class RedisStore implements QuotaStore {
     result.outcomes.forEach(({ verdict, text }, index) => {
       // Another process holds units of these quotas, so the script needs their sets of holds.
       if (verdict !== 'again' || text !== 'holds') return
-      for (const { rule } of batch.operations[index].entries) this.#context.holding.add(rule.quota)
+      for (const { rule } of withPools(batch.operations[index].entries))
+        this.#context.holding.add(rule.quota)
     })
     return result
   }

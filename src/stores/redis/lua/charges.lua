@@ -31,13 +31,15 @@ local function learn_terms(entry, insists)
   local rule, period = entry.rule, entry.period
   if not period then return rule.limit end
   local limit = min(rule.limit, NEVER)
-  if op.limits_at == 0 and period.finish <= now then return period.limit end
-  if not op.is_present and op.limits_at <= period.changed_at then return max(limit, period.limit) end
+  local is_backdated = op.limits_at == 0
+  if is_backdated and period.finish <= now then return period.limit end
+  local limits_at = is_backdated and limit > period.limit and op.at or op.limits_at
+  if not op.is_present and limits_at <= period.changed_at then return max(limit, period.limit) end
 
-  local moved = rule.kind == 'period' and move_window(period, rule, op.at, insists)
+  local moved = rule.kind == 'period' and not is_backdated and move_window(period, rule, op.at, insists)
   local forgiven = forgivable(entry)
   if moved or forgiven > 0 or limit ~= period.limit then
-    period.overage, period.limit, period.changed_at = period.overage - forgiven, limit, op.limits_at
+    period.overage, period.limit, period.changed_at = period.overage - forgiven, limit, limits_at
     if rule.billed then journal(entry, op.at, forgiven, 0, -forgiven, true) end
     save(entry)
   end

@@ -20,7 +20,8 @@ local function all_periods(periods, rule)
   while periods.unread do decode_period(periods) end
   local i = 1
   while periods[i] do
-    if kept_until(periods[i], rule) <= now and (periods[i + 1] or not rule.rollover) then table.remove(periods, i)
+    local rolls_on = rule.rollover and (not periods[i + 1] or kept_until(periods[i + 1], rule) > now)
+    if kept_until(periods[i], rule) <= now and not rolls_on then table.remove(periods, i)
     elseif rule.kind == 'period' then break
     else i = i + 1 end
   end
