@@ -1,30 +1,21 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { Counter } from '../../src/core/counters/counter.js'
-import { migrate } from '../helpers/migrate.js'
-import { startSqlite } from '../helpers/servers.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { start } from '../ledger/scenes.js'
 import { START } from '../ledger/setup.js'
-import { WAYS, playMonths, tenants } from './invoice_run.js'
+import { WAYS, playMonths } from './invoice_run.js'
+import { sharedOptions } from './model_apps.js'
 
 const RUNS: Record<string, number> = { memory: 90, redis: 45 }
 
 async function playRuns(backend: Backend, runs: number) {
-  let sql = backend.server?.config
-  if (!sql?.client) {
-    const sqlite = await startSqlite()
-    onTestFinished(() => sqlite.stop())
-    await migrate((sql = sqlite.config))
-  }
-  const clock = { time: START }
-  const store = backend.server?.config ?? (await backend.create(() => clock.time))
-  const options = { store, sql, clock, find: (id: string) => tenants.get(id) }
+  const options = await sharedOptions(backend)
   const billing = await start({ ...options, quotas: WAYS.billing })
   const rolling = await start({ ...options, quotas: WAYS.rolling })
 
   const invoices = []
   for (let seed = Number(process.env.INVOICE_SEED ?? 1); invoices.length < runs; seed++) {
-    clock.time = START
+    options.clock.time = START
     invoices.push(await playMonths({ billing, rolling }, seed))
   }
   return invoices

@@ -25,7 +25,7 @@ const total = (rows: any[]) =>
   Object.fromEntries(PARTS.map((part) => [part, rows.reduce((sum, row) => sum + row[part], 0)]))
 
 /** Each period's revisions summed, oldest period first. It checks what has to hold of any export. */
-function periodsOf(rows: any[]) {
+export function periodsOf(rows: any[]) {
   const starts = [...new Set(rows.map((row) => +row.periodStart))].sort((a, b) => a - b)
   let lastEnd = 0
   return starts.map((start) => {

@@ -1,5 +1,5 @@
 // One of several processes that race on a store. It does what its parent asks, and answers.
-import { QuotaThresholdReached } from '../../src/core/events.js'
+import { QuotaBalanceLow, QuotaThresholdReached } from '../../src/core/events.js'
 import { DatabaseStore } from '../../src/stores/database/store.js'
 import { RedisStore } from '../../src/stores/redis/store.js'
 import { createHarness } from '../../src/testing/harness.js'
@@ -10,8 +10,13 @@ const store = server.client
   ? new DatabaseStore(server, patient)
   : await RedisStore.create(server, patient)
 const { quotas, events } = createHarness(store, {
-  plans: { defaultPlan: 'only', definitions: { only: { limits: {} } } },
+  plans: {
+    defaultPlan: 'only',
+    definitions: { only: { limits: {} } },
+    getBillingPeriod: ({ period }: any) => period,
+  },
   quotas: definitions,
+  subjects: { user: () => null },
   resilience: patient,
 })
 
@@ -23,7 +28,8 @@ process.on('message', async ({ method, args, count }: any) => {
       results.push(await (quotas as any)[method](...args).catch(({ code }: any) => ({ code })))
   }
   await Promise.all(Array.from({ length: 25 }, worker))
-  const thresholds = events.splice(0).filter((event) => event instanceof QuotaThresholdReached)
-  process.send!({ results, thresholds })
+  const thresholds = events.filter((event) => event instanceof QuotaThresholdReached)
+  const lows = events.splice(0).filter((event) => event instanceof QuotaBalanceLow)
+  process.send!({ results, thresholds, lows })
 })
 process.send!('ready')

@@ -17,14 +17,24 @@ const MODES = {
   'snapshot': {},
   'concurrency': {},
 }
-const quotas = Object.fromEntries(
-  Object.entries(MODES).map(([mode, more]) => [mode, { mode, limit: 100, ...more }])
-)
+const billed = { mode: 'billing-period' }
+const quotas = {
+  ...Object.fromEntries(
+    Object.entries(MODES).map(([mode, more]) => [mode, { mode, limit: 100, ...more }])
+  ),
+  pool: { ...billed, limit: 100, lowBalance: [10] },
+  tokens: { ...billed, limit: 20, draws: { from: 'pool', cost: 2, per: 3 } },
+  images: { ...billed, draws: { from: 'pool', cost: 1 } },
+  saved: { ...billed, limit: 100, rollover: { periods: 1 } },
+  users: { ...billed, limit: 3, distinct: 'user' },
+}
+
+const admitted = (results: any[]) => results.filter((one) => one.allowed || one.expiresAt).length
 
 async function ask(child: ChildProcess, method: string, args: unknown[], count = 1) {
   child.send({ method, args, count })
   const [answer] = await once(child, 'message')
-  return answer as { results: any[]; thresholds: unknown[] }
+  return answer as { results: any[]; thresholds: unknown[]; lows: unknown[] }
 }
 
 onStores(['redis', 'cluster', 'postgres', 'mysql', 'sqlite'], (backend) => {
@@ -51,9 +61,61 @@ onStores(['redis', 'cluster', 'postgres', 'mysql', 'sqlite'], (backend) => {
     const tenant = { id: mode }
     const method = mode === 'concurrency' ? 'reserve' : 'attempt'
     const { results, thresholds } = await race(method, [tenant, { [mode]: 1 }], 1000)
-    expect(results.filter((result) => result.allowed || result.expiresAt)).toHaveLength(100)
+    expect(admitted(results)).toBe(100)
     expect(await first('getUsage', tenant, mode)).toBe(100)
     expect(thresholds).toHaveLength(mode === 'rolling-day' ? 1 : 0)
+  })
+
+  test('calls at a fractional price get exactly what a pool pays for', async () => {
+    const tenant = { id: 'fractions' }
+    const { results } = await race('attempt', [tenant, { tokens: 1 }], 100)
+    expect(admitted(results)).toBe(20 + 150)
+    expect((await first('snapshot', tenant)).usage).toMatchObject({ tokens: 170, pool: 100 })
+  })
+
+  test('several quotas and holds share one pool exactly', async () => {
+    const tenant = { id: 'shared' }
+    const calls = [
+      ['attempt', 'tokens'],
+      ['attempt', 'images'],
+      ['reserve', 'images'],
+      ['attempt', 'pool'],
+    ]
+    const answers = await Promise.all(
+      calls.map(([method, quota], nth) => ask(racers[nth], method, [tenant, { [quota]: 1 }], 200))
+    )
+    const [tokens, images, held, direct] = answers.map(({ results }) => admitted(results))
+    const used = Math.ceil(((tokens - 20) * 2) / 3) + images + direct
+    expect(used + held).toBe(100)
+    const { statuses } = await first('check', tenant, { pool: 0 })
+    expect(statuses).toMatchObject([{ used, held }])
+  })
+
+  test('one process announces a low balance', async () => {
+    const args = [{ id: 'low' }, { images: 1 }]
+    const answers = await Promise.all(racers.map((racer) => ask(racer, 'attempt', args, 40)))
+    expect(answers.flatMap(({ lows }) => lows)).toMatchObject([{ level: 10, remaining: 10 }])
+  })
+
+  test("a period's first calls get what has rolled over once", async () => {
+    // Usage with its own time fills the period before, so that the race opens the running one.
+    const anchor = Date.now() - 1000
+    const tenant = { id: 'rollover', period: { anchor: new Date(anchor), every: 'week' } }
+    await first('track', tenant, 'saved', 60, { at: new Date(anchor - 1) })
+    const { results } = await race('attempt', [tenant, { saved: 1 }], 100)
+    expect(admitted(results)).toBe(140)
+    expect(await first('getUsage', tenant, 'saved')).toBe(140)
+  })
+
+  test('one of four users gets the last place, with all of its calls', async () => {
+    const visit = (user: string) => [{ id: 'distinct' }, { users: 1 }, { subjects: { user } }]
+    for (const user of ['a', 'b'])
+      expect(admitted((await race('attempt', visit(user), 25)).results)).toBe(100)
+    const answers = await Promise.all(
+      racers.map((racer, nth) => ask(racer, 'attempt', visit(`new ${nth}`), 25))
+    )
+    expect(answers.map(({ results }) => admitted(results)).sort()).toEqual([0, 0, 0, 25])
+    expect(await first('getUsage', { id: 'distinct' }, 'users')).toBe(3)
   })
 
   test('one key, one refund and one commit take effect once across processes', async () => {
