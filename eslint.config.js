@@ -11,7 +11,7 @@ const LAYERS = [
   ['src/usage'],
   ['src/ledger', 'src/monitoring', 'src/overrides'],
   ['src/delivery'],
-  ['src/format1'],
+  ['src/erasure', 'src/format1'],
   ['src/service'],
   ['src/config', 'src/http'],
   ['src/admin', 'src/configure', 'src/testing'],

@@ -3,6 +3,7 @@ import type { CommandMetaData } from '@adonisjs/core/types/ace'
 import Deliveries from './deliveries.js'
 import Doctor from './doctor.js'
 import Export from './export.js'
+import Forget from './forget.js'
 import Grant from './grant.js'
 import Grants from './grants.js'
 import History from './history.js'
@@ -19,6 +20,7 @@ const COMMANDS = [
   History,
   SetUsage,
   Reset,
+  Forget,
   Grant,
   Grants,
   SetOverride,

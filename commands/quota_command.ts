@@ -21,7 +21,7 @@ export function moment(date: Date): string {
   return date.toISOString().replace(/T(.*)\.\d+Z/, ' $1 UTC')
 }
 
-function actor(): string {
+export function actor(): string {
   try {
     return `${userInfo().username} (ace)`
   } catch {
@@ -53,6 +53,13 @@ export abstract class QuotaCommand extends BaseCommand {
       this.logger.error(escapeControls(what + why))
       this.exitCode = 1
     }
+  }
+
+  /** False if there is no terminal to ask in. */
+  protected async confirms(text: string): Promise<boolean> {
+    const question = escapeControls(text)
+    const canAsk = process.stdin.isTTY || this.prompt.traps.prompts.has(question)
+    return canAsk && (await this.prompt.confirm(question))
   }
 
   /** The fields of a subject, from `--subject=user=42`. */

@@ -1,7 +1,7 @@
 import { args, flags } from '@adonisjs/core/ace'
 import type { Operator } from '../src/admin/operator.js'
 import { InvalidInputException } from '../src/core/exceptions.js'
-import { QuotaCommand, escapeControls } from './quota_command.js'
+import { QuotaCommand } from './quota_command.js'
 
 export default class Reset extends QuotaCommand {
   static commandName = 'quotas:reset'
@@ -38,9 +38,7 @@ export default class Reset extends QuotaCommand {
 
   async #confirm(whose: string): Promise<void> {
     if (this.force) return
-    const question = escapeControls(`Reset ${this.quota ?? 'every quota'} of ${whose}?`)
-    const canAsk = process.stdin.isTTY || this.prompt.traps.prompts.has(question)
-    if (canAsk && (await this.prompt.confirm(question))) return
+    if (await this.confirms(`Reset ${this.quota ?? 'every quota'} of ${whose}?`)) return
     throw new InvalidInputException('Nothing was reset. Confirm in a terminal, or pass --force')
   }
 }

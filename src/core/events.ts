@@ -96,11 +96,11 @@ export class QuotaBalanceLow extends BaseEvent {
   }
 }
 
-/** Someone set or reset usage, granted or revoked credits, or changed an override. */
+/** Someone set or reset usage, granted or revoked credits, changed an override, or erased data. */
 export class QuotaAdjusted extends BaseEvent {
-  declare action: 'set' | 'reset' | 'grant' | 'revoke' | 'override' | 'removeOverride'
+  declare action: 'set' | 'reset' | 'grant' | 'revoke' | 'override' | 'removeOverride' | 'forget'
   declare tenantId: TenantId | null
-  /** `null` for a reset of all quotas. */
+  /** `null` for a reset of all quotas, and for an erasure. */
   declare quota: string | null
   declare subjects: Record<string, unknown> | undefined
   /** The new usage, the credits granted or withdrawn, or an override's limit. */

@@ -142,6 +142,12 @@ export type ActorOptions = {
   /** Who made the change, for `QuotaAdjusted` and the ledger. */
   actor?: string
 }
+export type ForgetOptions = ActorOptions & {
+  /** Erases these subjects alone. Their usage stays in the tenant's totals. */
+  subjects?: Subjects
+  /** Goes ahead even if usage has not been billed. */
+  force?: boolean
+}
 export type GrantOptions = ActorOptions & {
   id: string | number
   expiresAt?: Moment | Nothing

@@ -11,7 +11,7 @@ export const MOST_COMBINATIONS = 1000
 /** No call has this combination, since one with no values is not stored. */
 export const OVERFLOW = '{}'
 
-const HISTORY_KEY = ['tenant', 'quota', 'hours', 'starts_at', 'combination']
+export const HISTORY_KEY = ['tenant', 'quota', 'hours', 'starts_at', 'combination']
 const ADD_AMOUNT = { amount: 'old.amount + new.amount' }
 
 /** A row of `quota_total_dimensions`. */
@@ -36,9 +36,13 @@ function storedCombination(journaled: string): Combination {
   return { dimensions, combination: digest(dimensions) }
 }
 
+export function shareId(tenant: string, total: string, dimensions: string): string {
+  return `${tenant} ${digest(total + dimensions)}`
+}
+
 export function emptyShare(total: Addition['row'], dimensions: string): Share {
   const key = totalKey(total)
-  const id = `${total.tenant} ${digest(key + dimensions)}`
+  const id = shareId(total.tenant, key, dimensions)
   return { id, total: key, dimensions, ends_at: total.ends_at, amount: 0, stated: 0 }
 }
 

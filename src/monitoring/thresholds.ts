@@ -50,7 +50,7 @@ export class Thresholds {
     return claims && Promise.all(claims)
   }
 
-  /** For when the store's claims have been rolled back. */
+  /** For when the store's claims have been rolled back or erased. */
   forget(): void {
     this.#taken.clear()
   }
@@ -58,7 +58,7 @@ export class Thresholds {
   async #claim(
     name: string,
     quota: Quota,
-    { rule, shard, tenantId, subject }: Entry,
+    { rule, shard, tenantId, subject, name: owner }: Entry,
     threshold: number,
     reading: Reading,
     now: number
@@ -83,7 +83,8 @@ export class Thresholds {
     }
 
     try {
-      const key = markerKey(shard, 'record', digest(name))
+      // It ends like the counter's key, so that an erasure finds it.
+      const key = markerKey(shard, 'record', `${digest(name)}:${owner}`)
       const write = { expect: '', version: 'taken', text: String(until), ttl: until - now }
       const reply = await this.#client.send({ type: 'record', shard, entries: [], key, write }, now)
       if (reply instanceof Unanswered) reply.whenKnown(settle)

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import type { StoreClient } from '../client/store_client.js'
 import { Unanswered, type Reply } from '../client/unanswered.js'
-import { SHARED_SHARD, markerKey } from '../core/keys.js'
+import { erasureMark } from '../core/erasure_mark.js'
+import { SHARED_SHARD, keyPart, markerKey } from '../core/keys.js'
 import type { Entry, Reading, RecordOperation } from '../core/operations.js'
 import { DAY, HOUR, SECOND } from '../core/windows/duration.js'
 import type { Quota } from '../plans/quota.js'
@@ -9,6 +10,8 @@ import type { Quota } from '../plans/quota.js'
 const LENGTH = 300
 const PUBLISH_EVERY = 5 * SECOND
 const LONGEST_LISTED_ID = 1000
+const MOST_MARKS = 200
+const MOST_ERASE_TRIES = 50
 
 /** Refusals further apart than this are separate streaks. */
 const STREAK_GAP = HOUR
@@ -27,7 +30,19 @@ export type RefusalStreak = {
 }
 
 export type Lists = { nearest: UsageSample[]; refused: RefusalStreak[] }
-type Published = Lists & { version: string }
+/** `erased` has the latest erasures, each as its mark, a space and its time. */
+type Published = Lists & { version: string; erased?: string[] }
+
+function isMarked(
+  marks: Set<string>,
+  { tenantId, subject }: { tenantId: string | null; subject?: string }
+): boolean {
+  if (marks.size === 0) return false
+  const tenant = keyPart(tenantId ?? '')
+  if (marks.has(erasureMark(tenant))) return true
+  // A quota across tenants is listed under the tenant that called.
+  return !!subject && [tenant, ''].some((owner) => marks.has(erasureMark(owner, keyPart(subject))))
+}
 
 function listKey({ tenantId, quota }: UsageSample | RefusalStreak): string {
   return JSON.stringify([tenantId, quota])
@@ -47,6 +62,8 @@ export class Watchlist {
   #streaks = new Map<string, RefusalStreak>()
   /** Usage below this percentage would not make the list. */
   #floor = 1
+  /** The erasures that the list had when this process last wrote it. */
+  #erased = new Set<string>()
   #timer = setInterval(() => this.publish().catch(() => {}), PUBLISH_EVERY).unref()
 
   constructor(client: StoreClient) {
@@ -98,7 +115,9 @@ export class Watchlist {
   async read(): Promise<Lists | undefined> {
     await this.publish()
     const reply = await this.#send()
-    return reply instanceof Unanswered ? undefined : this.#merge(reply.text, [], [])
+    if (reply instanceof Unanswered) return
+    const { nearest, refused } = this.#merge(reply.text, [], [])
+    return { nearest, refused }
   }
 
   async publish(): Promise<void> {
@@ -109,23 +128,55 @@ export class Watchlist {
     this.#floor = 1
     if (samples.length + streaks.length === 0) return
 
-    // A failed swap answers with the newer list, to merge into next.
-    let reply = await this.#send()
-    for (let tries = 0; tries < 5 && reply.verdict === 'skipped'; tries++) {
-      const { version: expect, ...lists } = this.#merge(reply.text, samples, streaks)
-      const version = randomUUID()
-      const text = JSON.stringify({ version, ...lists })
-      reply = await this.#send({ expect, version, text, ttl: 2 * DAY })
-    }
+    let last: Published | undefined
+    await this.#swap(5, (text) => (last = this.#merge(text, samples, streaks)))
+    if (last) this.#erased = new Set(last.erased)
+  }
+
+  /** Takes tenants or subjects off the lists, and off what any process has yet to publish. */
+  async erase(marks: string[]): Promise<void> {
+    const [all, now] = [new Set(marks), Date.now()]
+    const reply = await this.#swap(MOST_ERASE_TRIES, (text) => {
+      const { version, nearest, refused, erased = [] } = this.#merge(text, [], [])
+      return {
+        version,
+        nearest: nearest.filter((one) => !isMarked(all, one)),
+        refused: refused.filter((one) => !isMarked(all, one)),
+        erased: [...erased, ...marks.map((mark) => `${mark} ${now}`)].slice(-MOST_MARKS),
+      }
+    })
+    if (reply instanceof Unanswered) throw reply.error
+    if (reply.verdict !== 'applied') throw new Error('Other processes keep changing the lists')
+    for (const own of [this.#samples, this.#streaks])
+      for (const [name, one] of own) if (isMarked(all, one)) own.delete(name)
+    for (const mark of marks) this.#erased.add(`${mark} ${now}`)
   }
 
   stop(): void {
     clearInterval(this.#timer)
   }
 
-  #merge(text: string, samples: UsageSample[], streaks: RefusalStreak[]): Published {
+  /** A failed swap answers with the newer list, to change next. */
+  async #swap(tries: number, change: (text: string) => Published): Promise<Reply> {
+    let reply = await this.#send()
+    while (tries-- > 0 && reply.verdict === 'skipped') {
+      const { version: expect, ...lists } = change(reply.text)
+      const version = randomUUID()
+      const text = JSON.stringify({ version, ...lists })
+      reply = await this.#send({ expect, version, text, ttl: 2 * DAY })
+    }
+    return reply
+  }
+
+  #merge(text: string, seen: UsageSample[], seenStreaks: RefusalStreak[]): Published {
     const now = this.#client.clock.now()
     const stored: Published = text ? JSON.parse(text) : { version: '', nearest: [], refused: [] }
+    // What this process has seen may be from before an erasure that is news to it.
+    const erased = stored.erased?.filter((one) => Date.now() - Number(one.split(' ')[1]) < DAY)
+    const news = erased?.filter((one) => !this.#erased.has(one)) ?? []
+    const marks = new Set(news.map((one) => one.split(' ')[0]))
+    const samples = seen.filter((one) => !isMarked(marks, one))
+    const streaks = seenStreaks.filter((one) => !isMarked(marks, one))
     const nearest = new Map([...stored.nearest, ...samples].map((one) => [listKey(one), one]))
     const refused = new Map(stored.refused.map((one) => [listKey(one), one]))
     for (const streak of streaks) {
@@ -138,6 +189,7 @@ export class Watchlist {
 
     return {
       version: stored.version,
+      erased,
       nearest: [...nearest.values()]
         .filter(({ until, percent }) => until > now && percent > 0)
         .sort((a, b) => b.percent - a.percent)

@@ -10,6 +10,7 @@ import { detached } from '../core/detached.js'
 import { withPools } from '../core/entries.js'
 import type { Reporter } from '../core/reporter.js'
 import { Deliveries } from '../delivery/deliveries.js'
+import { Erasure } from '../erasure/erasure.js'
 import { Upgrade } from '../format1/upgrade.js'
 import { Ledger } from '../ledger/ledger.js'
 import { Monitor } from '../monitoring/monitor.js'
@@ -70,6 +71,7 @@ export type Components = Omit<UsageParts, 'observer'> & {
   adjustments: Adjustments
   overrides: Overrides
   poller: Poller
+  erasure: Erasure
   /** Sends what is pending, and closes the connections. */
   close(): Promise<void>
   /** Stops at once, and sends nothing more. */
@@ -188,6 +190,10 @@ function build(environment: Environment): Components {
     }),
     poller,
     deliveries,
+    erasure: new Erasure({
+      ...{ ...usage, observer, replica, spool, background, timeout, ledger },
+      database: environment.ledger?.database,
+    }),
 
     async close(): Promise<void> {
       await waiting.close()

@@ -4,6 +4,7 @@ import type {
   Amount,
   CommitOptions,
   FeatureName,
+  ForgetOptions,
   Grant,
   GrantOptions,
   HistoryOptions,
@@ -191,6 +192,16 @@ export class QuotaService extends ChargingService {
    */
   overrides(tenant: Who): Promise<Override[]> {
     return this.#parts.overrides.list(tenant)
+  }
+
+  /**
+   * Erases a tenant, or some of its subjects, from the store and the ledger. Unbilled usage stops it.
+   *
+   * @example
+   * await quotas.forget(tenant, { subjects: { user: user.id } })
+   */
+  forget(tenant: Who, options?: ForgetOptions): Promise<void> {
+    return this.#parts.erasure.forget(tenant, options)
   }
 
   /**

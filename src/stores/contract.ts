@@ -102,6 +102,10 @@ export interface KeyScan {
   keys(partition: number, containing?: string): AsyncIterable<string[]>
   /** Deletes keys of one partition, so that no backup brings them back. */
   delete(partition: number, keys: string[]): Promise<void>
+  /** The keys of the leases that hold units in the balances among these keys, if it keeps those. */
+  leases?(partition: number, keys: string[]): Promise<string[]>
+  /** Rewrites the `text` of the outcomes that it keeps for resent batches. `edit` only shortens. */
+  editReplies?(partition: number, edit: (text: string) => string): Promise<void>
 }
 
 export interface QuotaStore {

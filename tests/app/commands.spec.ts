@@ -60,6 +60,27 @@ test.group('Ace commands', () => {
     assert.equal(await quotas.getUsage(acme, 'calls'), 0)
   })
 
+  test('forget asks first, and takes a subject alone', async ({ assert }) => {
+    const { ace, quotas } = await bootAce()
+    const login = () => quotas.attempt(null, { login: 1 }, { subjects: { ip: '203.0.113.9' } })
+    await Promise.all([login(), login(), quotas.attempt(acme, { daily: 5 })])
+    const answer = (how: string) => (command: any) =>
+      command.prompt.trap('Erase tenant acme for good?')[how]()
+
+    await ace('forget', ['--subject=ip=203.0.113.9', '--yes'])
+    assert.isTrue((await login()).allowed)
+    assert.include((await ace('forget', ['--yes'])).text, 'Give a tenant')
+    assert.equal((await ace('forget', ['acme'], answer('reject'))).code, 1)
+    assert.equal(await quotas.getUsage(acme, 'daily'), 5)
+    await ace('forget', ['acme'], answer('accept'))
+    assert.equal(await quotas.getUsage(acme, 'daily'), 0)
+
+    quotas.fake()
+    await quotas.consume(acme, 'daily')
+    await quotas.forget(acme)
+    assert.equal(await quotas.getUsage(acme, 'daily'), 0)
+  })
+
   test('a subject is shown and unblocked', async ({ assert }) => {
     const { ace, quotas } = await bootAce()
     const login = () => quotas.attempt(null, { login: 1 }, { subjects: { ip: '203.0.113.9' } })

@@ -1,6 +1,9 @@
 import type { Outcome, Reading } from '../../core/operations.js'
 import type { BatchResult } from '../contract.js'
 
+/** The start of the id of a producer's row. */
+export const PRODUCER_PREFIX = 'lane:'
+
 /** A producer's last batch. It is written with every batch, so the result is packed. */
 export type LastBatch = { expiresAt: number; sequence: number; result: Packed | null }
 

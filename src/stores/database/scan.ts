@@ -3,6 +3,7 @@ import type { KeyScan } from '../contract.js'
 import type { Database } from '../sql/database.js'
 import { keyPages } from '../sql/key_pages.js'
 import { lockOn } from './journal.js'
+import { PRODUCER_PREFIX, type LastBatch } from './last_batch.js'
 
 export class DatabaseScan implements KeyScan {
   #database: Database
@@ -25,5 +26,22 @@ export class DatabaseScan implements KeyScan {
     await this.#database.transaction(lockOn(tags), (session) =>
       session.queryIn('delete from quota_records where id', keys)
     )
+  }
+
+  async editReplies(_partition: number, edit: (text: string) => string): Promise<void> {
+    const sql = `select * from quota_records where content like '%"text":%' and id`
+    for await (const ids of keyPages(this.#database, 'quota_records', PRODUCER_PREFIX, '')) {
+      await this.#database.transaction(lockOn(SHARD_TAGS), async (session) => {
+        const edited = (await session.queryIn(sql, ids)).flatMap((row) => {
+          const last: LastBatch = JSON.parse(row.content)
+          const before = JSON.stringify(last)
+          for (const outcome of last.result?.[1] ?? [])
+            if (!Array.isArray(outcome)) outcome.text &&= edit(outcome.text)
+          const content = JSON.stringify(last)
+          return content === before ? [] : { ...row, content }
+        })
+        await session.upsert('quota_records', ['id'], edited, ['content'])
+      })
+    }
   }
 }

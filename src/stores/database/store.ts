@@ -13,7 +13,7 @@ import { addressOf, type SqlConfig } from '../sql/pool.js'
 import { storeTablesV1 } from '../sql/schema.js'
 import type { Session } from '../sql/session.js'
 import { DatabaseJournal, lockOn } from './journal.js'
-import { packResult, unpackResult, type LastBatch } from './last_batch.js'
+import { PRODUCER_PREFIX, packResult, unpackResult, type LastBatch } from './last_batch.js'
 import { LoadedRecords } from './records.js'
 import { encodeRow } from './row_content.js'
 import { DatabaseScan } from './scan.js'
@@ -118,8 +118,7 @@ export class DatabaseStore implements QuotaStore {
     // A cancellation locks the first operation's shard too, so it cannot overlap with its batch.
     const firstTag = SHARD_TAGS[batch.operations[0].shard]
     const tags = new Set([firstTag, ...keys.map((key) => key.slice(0, firstTag.length))])
-    // `lane:` is the stored prefix of a producer's row.
-    const producerKey = `lane:${batch.producer}`
+    const producerKey = PRODUCER_PREFIX + batch.producer
     const lock = lockOn(SHARD_TAGS.filter((tag) => tags.has(tag)))
 
     return this.database.transaction(lock, async (session) => {

@@ -1,12 +1,17 @@
-import type { KeyScan } from '../contract.js'
+import type { Balance } from '../../core/counters/state.js'
+import type { BatchResult, KeyScan } from '../contract.js'
 import type { MemoryRecords } from './records.js'
 
 const KEYS_PER_PAGE = 500
 
+type Producers = Map<string, { result: BatchResult | null }>
+
 export class MemoryScan implements KeyScan {
   #records: MemoryRecords
+  #producers: Producers
 
-  constructor(records: MemoryRecords) {
+  constructor(records: MemoryRecords, producers: Producers) {
+    this.#producers = producers
     this.#records = records
   }
 
@@ -23,5 +28,17 @@ export class MemoryScan implements KeyScan {
       const [namespace, name] = this.#records.locate(key)
       namespace.delete(name)
     }
+  }
+
+  async leases(_partition: number, keys: string[]): Promise<string[]> {
+    return keys.flatMap((key) => {
+      const [namespace, name] = this.#records.locate(key)
+      return (namespace.get(name) as Balance | undefined)?.holds?.map(([, lease]) => lease) ?? []
+    })
+  }
+
+  async editReplies(_partition: number, edit: (text: string) => string): Promise<void> {
+    for (const { result } of this.#producers.values())
+      for (const outcome of result?.outcomes ?? []) outcome.text &&= edit(outcome.text)
   }
 }

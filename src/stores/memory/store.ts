@@ -28,7 +28,7 @@ export class MemoryStore implements QuotaStore {
   constructor(now: () => number = Date.now) {
     this.#now = now
     this.#records = new MemoryRecords(this.journal, now)
-    this.scan = new MemoryScan(this.#records)
+    this.scan = new MemoryScan(this.#records, this.#producers)
   }
 
   /** How many keys it holds. */

@@ -27,4 +27,21 @@ function steps.delete(has_ledger)
   return 1
 end
 
+function steps.get()
+  return call('GET', KEYS[OWN_KEYS + 1])
+end
+
+-- Replaces a value with one of the same length, unless it has changed.
+function steps.swap(has_ledger, before, after)
+  if has_ledger == '1' and not is_intact() then return false end
+  if steps.get() ~= before then return 1 end
+  call('SETRANGE', KEYS[OWN_KEYS + 1], 0, after)
+  if has_ledger == '1' then call('HSET', CHANGED, KEYS[OWN_KEYS + 1], '\0' .. after) end
+  return 1
+end
+
+function steps.holds(first, last)
+  return call('ZRANGE', KEYS[OWN_KEYS + 1], first, last)
+end
+
 return steps[ARGV[1]](unpack(ARGV, 2))
