@@ -68,7 +68,8 @@ export class Erasure {
       // Taken now, because the replica is about to follow the store back in time.
       const known = recentMarks(replica, client.clock.now())
       void background.run('What was erased may be back in the quota store: forget it again', () =>
- this.#eraseAgain(known))
+        this.#eraseAgain(known)
+      )
     }
   }
 
@@ -176,7 +177,7 @@ export class Erasure {
         )
       })
       found = await this.#find(target, scope, scan)
-      if (found.keys.length === 0) return
+      if (!found.isAnyLive) return
     }
     const message = `Calls keep charging ${show(target.tenant.id)}: stop those, and forget it again`
     throw new QuotaError('E_TENANT_IN_USE', message, 409)

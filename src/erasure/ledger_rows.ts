@@ -55,7 +55,8 @@ export async function eraseTenantRows(
 ): Promise<void> {
   await database.transaction(LEDGER_LOCK, async (session) => {
     await check(session)
-    for (const table of SOURCES) await session.query(`delete from ${table} where tenant = ?`, tenant)
+    for (const table of SOURCES)
+      await session.query(`delete from ${table} where tenant = ?`, tenant)
   })
   await database.prune('quota_total_dimensions', sharesOf(tenant), LEDGER_LOCK)
   for (const table of TABLES) await database.prune(table, `tenant = '${tenant}'`, LEDGER_LOCK)

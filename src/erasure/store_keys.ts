@@ -9,8 +9,13 @@ import { hasDimension, type Target } from './target.js'
 
 const READ_AT_ONCE = 100
 
-/** `calls` has the ids of the calls whose memos are among the keys. */
-export type Found = { keys: string[]; calls: Set<string> }
+export type Found = {
+  keys: string[]
+  /** The ids of the calls whose memos are among the keys. */
+  calls: Set<string>
+  /** False if it has only expired markers, of which a busy tenant has new ones all the time. */
+  isAnyLive: boolean
+}
 
 export type Search = { target: Target; scope: Scope; scan: KeyScan; partition: number; send: Send }
 
@@ -24,7 +29,7 @@ function mentions(search: Search, [quota, subject, , , , , , pricing]: PackedEnt
   )
 }
 
-/** Nothing if the marker has expired. */
+/** Nothing if the marker has expired. It is then deleted unread, as its row may name the subject. */
 async function readMemo(search: Search, key: string): Promise<Memo<PackedEntry> | undefined> {
   const { shard } = search.target.tenant
   const { text } = await search.send({ type: 'record', shard, entries: [], key })
@@ -45,6 +50,7 @@ export async function findKeys(search: Search, sources: AsyncIterable<string[]>[
     }
   }
 
+  const isAnyOwned = keys.size > 0
   const unread = [...markers]
   while (unread.length > 0) {
     const reads = unread.splice(-READ_AT_ONCE).map(async (key) => {
@@ -60,7 +66,7 @@ export async function findKeys(search: Search, sources: AsyncIterable<string[]>[
   const held = subjects ? [] : ((await scan.leases?.(partition, [...keys])) ?? [])
   const claimed = subjects ? [] : Array.from(calls, (call) => leaseKey(tenant.shard, call))
   // Leases go first, because nothing leads to them once the other keys are gone.
-  return { keys: [...held, ...claimed, ...keys], calls }
+  return { keys: [...held, ...claimed, ...keys], calls, isAnyLive: isAnyOwned || calls.size > 0 }
 }
 
 type Listed = Partial<Owned> & { tenantId?: string | null; quota: string }

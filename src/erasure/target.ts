@@ -13,7 +13,8 @@ export type Subject = { per: string; id: string }
 export type Target = { tenant: TenantKey; subjects: Subject[] | undefined }
 
 function parseSubjects(given: unknown, plans: Plans): Subject[] {
-  const pairs = typeof given === 'object' && !Array.isArray(given) ? Object.entries(given ?? {}) : []
+  const pairs =
+    typeof given === 'object' && !Array.isArray(given) ? Object.entries(given ?? {}) : []
   // A subject that is missing must not turn into the whole tenant.
   if (pairs.length === 0)
     throw invalidArgument(`"subjects" must name one, as in { user: 42 }, not ${show(given)}`)
@@ -29,7 +30,10 @@ function parseSubjects(given: unknown, plans: Plans): Subject[] {
       throw invalidArgument(`Unknown subject ${show(per)}. The config has ${quoteAll(known)}`)
     const id = requireId(value, `"subjects.${per}"`)
     // A counter has an address in its counted form, and a dimension has it as it was given.
-    return [...new Set([id, per === 'ip' ? countedAddress(id) : id])].map((one) => ({ per, id: one }))
+    return [...new Set([id, per === 'ip' ? countedAddress(id) : id])].map((one) => ({
+      per,
+      id: one,
+    }))
   })
 }
 

@@ -38,7 +38,7 @@ type Parts = Pick<
   | 'localCounts'
 > & { reader: UsageReader }
 
-type Action = Exclude<QuotaAdjusted['action'], 'override' | 'removeOverride'>
+type Action = Exclude<QuotaAdjusted['action'], 'override' | 'removeOverride' | 'forget'>
 
 const METHODS = {
   set: 'setUsage',

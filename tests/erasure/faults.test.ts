@@ -55,14 +55,12 @@ describe.skipIf(!has('redis-server'))('on Redis', () => {
     expect(await quotas.consume(tenant, 'calls')).toBe(1)
   })
 
-  test('its leases go, so a late commit brings nothing back', async () => {
-    const { app, quotas, tenant, find } = await scene()
-    await quotas.reserve(tenant, { tokens: 1 })
-    const reservation = await quotas.reserve(tenant, { tokens: 2 })
-    await quotas.forget(tenant, { force: true })
-    await reservation.commit()
-    await app.ledger.flush()
-    expect(await find()).toEqual([])
+  test('the leases that its holds name go too', async () => {
+    const { quotas, redis, tenant } = await scene(false)
+    const before = await redis.call('keys', '*}r:*')
+    await quotas.forget(tenant)
+    // The first of its three holds does not name its lease.
+    expect(await redis.call('keys', '*}r:*')).toHaveLength(before.length - 2)
   })
 
   test('a run that ended halfway is finished by the next', async () => {

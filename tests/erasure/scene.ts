@@ -55,7 +55,8 @@ async function dumpRedis(port: number) {
 
 const LIST_TABLES: Record<string, string> = {
   pg: 'select tablename as name from pg_tables',
-  mysql2: 'select table_name as name from information_schema.tables where table_schema = database()',
+  mysql2:
+    'select table_name as name from information_schema.tables where table_schema = database()',
 }
 
 /** It asks the server for the tables, so that a new one cannot be missed. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { afterAll, beforeAll, expect, test } from 'vitest'
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { QuotaAdjusted } from '../../src/core/events.js'
 import { keyPart } from '../../src/core/keys.js'
 import { startSqlite } from '../helpers/servers.js'
@@ -48,7 +48,12 @@ onStores(['memory', 'redis', 'cluster', 'postgres', 'mysql', 'sqlite'], (backend
     await app.ledger.flush()
     const states = () => Promise.all(neighbours.map((one) => stateOf(app, one, 'ann')))
     const expected = await states()
-    const texts = [name, user, keyPart(erased[2].id), ...[':', ' ', '"'].map((end) => `${stem}a${end}`)]
+    const texts = [
+      name,
+      user,
+      keyPart(erased[2].id),
+      ...[':', ' ', '"'].map((end) => `${stem}a${end}`),
+    ]
     expect((await find(app, ...texts)).length).toBeGreaterThan(100)
 
     for (const tenant of erased) await app.quotas.forget(tenant, { force: true, actor: 'dpo' })
@@ -120,6 +125,25 @@ onStores(['memory', 'redis', 'cluster', 'postgres', 'mysql', 'sqlite'], (backend
   })
 })
 
+test('undelivered usage stops it, and its deliveries are erased', async () => {
+  const file = await startSqlite()
+  onTestFinished(() => file.stop())
+  await migrate(file.config)
+  const destinations = { billing: { send: async () => {} } }
+  const [app, tenant] = [await open({ sql: file.config, ledger: { destinations } }), newTenant()]
+  await app.quotas.deliver()
+  await app.quotas.consume(tenant, 'tokens', 5)
+  app.clock.time += 1000
+  await app.quotas.closePeriod(tenant)
+  await expect(app.quotas.forget(tenant)).rejects.toThrow('not delivered')
+
+  await app.quotas.deliver()
+  const find = () => traces(app, null, file.config, tenant.id)
+  expect(await find()).toContainEqual(expect.stringMatching(/^quota_deliveries/))
+  await app.quotas.forget(tenant)
+  expect(await find()).toEqual([])
+})
+
 test('bad input erases nothing', async () => {
   const [{ quotas }, tenant] = [await open({}), newTenant()]
   await quotas.consume(tenant, 'calls')
@@ -138,11 +162,11 @@ test('bad input erases nothing', async () => {
 })
 
 test('a subject of another kind with the same id stays', async () => {
-  const perKey = { mode: 'rolling-day', per: 'apiKey', limit: 5 }
+  const perKey = { mode: 'rolling-day', per: 'ip', limit: 5 }
   const [{ quotas }, tenant] = [await open({ quotas: { perKey } }), newTenant()]
-  const subjects = { user: 7, apiKey: 7 }
+  const subjects = { user: '192.0.2.7', ip: '192.0.2.7' }
   await quotas.attempt(tenant, { perKey: 1, perUser: 1 }, { subjects })
-  await quotas.forget(tenant, { subjects: { user: 7 } })
+  await quotas.forget(tenant, { subjects: { user: subjects.user } })
   expect((await quotas.snapshot(tenant, { subjects })).usage).toMatchObject({
     perKey: 1,
     perUser: 0,
