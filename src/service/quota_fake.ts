@@ -5,7 +5,7 @@ import type { Entry, Operation, Outcome } from '../core/operations.js'
 import { requireTime } from '../core/parsers/date.js'
 import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import type { DecisionMessage, Duration, Moment, QuotaName, TenantLike } from '../core/types.js'
-import type { Batch, BatchResult, Journal, QuotaStore } from '../stores/contract.js'
+import type { Batch, BatchResult, Journal, KeyScan, QuotaStore } from '../stores/contract.js'
 import { MemoryStore } from '../stores/memory/store.js'
 import { compose, type Components } from './compose.js'
 import type { Runtime } from './runtime.js'
@@ -16,6 +16,7 @@ class SwitchedStore implements QuotaStore {
   readonly producers = 1
   readonly dependency: string
   readonly journal: Journal
+  readonly scan: KeyScan
   /** Present while the store is on. Without it, calls go through batches, which then fail. */
   applyNow: ((operation: Operation, now: number) => Outcome) | undefined
   #memory: MemoryStore
@@ -24,6 +25,7 @@ class SwitchedStore implements QuotaStore {
     this.dependency = dependency
     this.#memory = new MemoryStore(now)
     this.journal = this.#memory.journal
+    this.scan = this.#memory.scan
     this.switchOn()
   }
 
