@@ -12,6 +12,7 @@ const LAYERS = [
   ['src/ledger', 'src/monitoring', 'src/overrides'],
   ['src/delivery'],
   ['src/erasure', 'src/format1'],
+  ['src/moving'],
   ['src/service'],
   ['src/config', 'src/http'],
   ['src/admin', 'src/configure', 'src/testing'],

@@ -3,6 +3,8 @@ import { describeSetAside } from '../src/admin/delivery_operator.js'
 import { inspect } from '../src/admin/health.js'
 import type { Operator } from '../src/admin/operator.js'
 import { mentions } from '../src/http/route_quotas.js'
+import { STORE_CHANGED } from '../src/moving/store_change.js'
+import { Runtime } from '../src/service/runtime.js'
 import { findMistake } from '../src/service/store_check.js'
 import { QuotaCommand, escapeControls } from './quota_command.js'
 
@@ -55,7 +57,9 @@ export default class Doctor extends QuotaCommand {
   }
 
   async #checkServers(parts: AdminParts): Promise<void> {
-    const mistake = await findMistake(parts)
+    const mistake = await findMistake((await this.app.container.make(Runtime)).current)
+    // The other checks would use the store, which has to stay as it is for the move.
+    if (mistake?.code === STORE_CHANGED) return this.#report('Store', [mistake.message], '')
     const { health, causes } = await inspect(parts)
     const { name, state, problems } = health.store
     const failure = (mistake ?? causes.store)?.message ?? `${name} is not answering`

@@ -7,6 +7,7 @@ import Forget from './forget.js'
 import Grant from './grant.js'
 import Grants from './grants.js'
 import History from './history.js'
+import Move from './move.js'
 import SetOverride from './override.js'
 import ListOverrides from './overrides.js'
 import Plans from './plans.js'
@@ -29,6 +30,7 @@ const COMMANDS = [
   Plans,
   Export,
   Deliveries,
+  Move,
   Doctor,
 ]
 

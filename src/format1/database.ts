@@ -20,7 +20,7 @@ import {
 } from './types.js'
 
 const ROWS_PER_STEP = 500
-const PROGRESS = 'format'
+export const PROGRESS = 'format'
 const OLD_LINES = "(content like '{%' or content like '!%')"
 const REPLACE = ['content', 'expires_at']
 const EXTEND = { expires_at: newest('expires_at', 'expires_at') }

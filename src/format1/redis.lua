@@ -1,5 +1,5 @@
 #!lua
--- The Redis side of the conversion from format 1.
+-- The Redis side of the conversion from format 1. A move between stores reads and writes with it too.
 --
 -- KEYS[1]  the partition's progress: when its conversion ended (or 0), and until when old ids are valid
 -- KEYS[..] depend on the step
@@ -112,6 +112,17 @@ function steps.finish(at, till, head)
   if KEYS[2] then redis.call('UNLINK', KEYS[2]) end
   save_progress(at, till)
   return 1
+end
+
+function steps.remove()
+  for i = 2, #KEYS do redis.call('UNLINK', KEYS[i]) end
+  return 1
+end
+
+-- Sets KEYS[2], and removes the keys after it.
+function steps.put(value)
+  steps.remove()
+  return redis.call('SET', KEYS[2], value)
 end
 
 return steps[ARGV[1]](unpack(ARGV, 2, math.min(#ARGV, 5)))

@@ -1,18 +1,15 @@
 import { randomUUID } from 'node:crypto'
-import { readFileSync } from 'node:fs'
 import { StoreFault } from '../core/errors.js'
 import { SHARD_TAGS, quotaOfBalance } from '../core/keys.js'
 import { NEVER } from '../core/operations.js'
 import { balanceListKey } from '../stores/redis/balance_list.js'
 import type { Connection } from '../stores/redis/connection.js'
 import type { RedisJournal } from '../stores/redis/journal.js'
-import { script } from '../stores/redis/scripts.js'
 import { writeValue } from '../stores/redis/values.js'
 import { parseCounterKey } from './records.js'
+import { RedisSteps } from './redis_steps.js'
 import { readOldCounter, readOldMarker } from './redis_values.js'
 import type { Format1Store, OldRecord, OldSegment, Progress, Recorded, Step } from './types.js'
-
-const SCRIPT = script(readFileSync(new URL('redis.lua', import.meta.url), 'utf8'))
 
 const KEYS_PER_STEP = 250
 
@@ -23,26 +20,25 @@ const WATCHLIST = `${SHARD_TAGS[0]}n:watchlist`
 export class RedisFormat1 implements Format1Store {
   #connection: Connection
   #journal: RedisJournal
-  /** What the keys of both formats start with. */
-  #base: string
+  #steps: RedisSteps
 
   constructor(connection: Connection, journal: RedisJournal) {
     this.#connection = connection
     this.#journal = journal
-    this.#base = connection.prefix.slice(0, -'2:'.length)
+    this.#steps = new RedisSteps(connection)
   }
 
   /** This comes before any other use of the store, so it also finds out what the partitions are. */
   async progress(partition: number): Promise<Progress> {
     await this.#connection.findLayout()
-    const [convertedAt, idsUntil] = await this.#step<Buffer[]>(partition, [], 'progress')
+    const [convertedAt, idsUntil] = await this.#steps.run<Buffer[]>(partition, [], 'progress')
     return { convertedAt: Number(`${convertedAt}`), idsUntil: Number(`${idsUntil}`) }
   }
 
   async producers(partition: number): Promise<string[]> {
     const producers: string[] = []
     for await (const keys of this.#scan(partition, 'w:*')) {
-      const found = await this.#read(partition, keys)
+      const found = await this.#steps.read(1, partition, keys)
       producers.push(...found.map(([key, value]) => `${key} ${value.toString('hex', 0, 8)}`))
     }
     return producers
@@ -53,7 +49,7 @@ export class RedisFormat1 implements Format1Store {
       .keys(partition)
       .slice(0, 2)
       .map((key) => `1:${key}`)
-    const step = <T>(...args: string[]): Promise<T> => this.#step(partition, keys, ...args)
+    const step = <T>(...args: string[]): Promise<T> => this.#steps.run(partition, keys, ...args)
     async function* pages(id: string): AsyncIterable<string> {
       for (let from = 0; ;) {
         const entries = await step<Buffer[]>('lines', id, `${from}`)
@@ -72,7 +68,8 @@ export class RedisFormat1 implements Format1Store {
 
   async *records(partition: number): AsyncIterable<OldRecord[]> {
     for await (const keys of this.#scan(partition, '[cblirognw]:*')) {
-      const found = await this.#read(
+      const found = await this.#steps.read(
+        1,
         partition,
         keys.filter((key) => !key.endsWith('/holds'))
       )
@@ -104,7 +101,7 @@ export class RedisFormat1 implements Format1Store {
     }
     const quotas = [...new Set(live.map(({ key }) => quotaOfBalance(key)))].join(' ')
     const head = [`${idsUntil}`, quotas, `${Number(keepsExisting)}`, `${removed.length}`]
-    await this.#step(
+    await this.#steps.run(
       partition,
       [`2:${balanceListKey(partition)}`, ...removed, ...keys],
       'apply',
@@ -125,7 +122,7 @@ export class RedisFormat1 implements Format1Store {
     const head = { era: randomUUID(), sequence: 0, recorded: '', server: '', cursor: '0' }
     const [headKey] = this.#journal.keys(partition)
     const keys = recorded ? [`1:${headKey}`, `2:${headKey}`] : []
-    await this.#step(
+    await this.#steps.run(
       partition,
       keys,
       'finish',
@@ -137,22 +134,22 @@ export class RedisFormat1 implements Format1Store {
 
   /** False if the old journal's head is missing, or the ledger is ahead of it. */
   async #isCurrent(partition: number, recorded: Recorded): Promise<boolean> {
-    const [found] = await this.#read(partition, this.#journal.keys(partition).slice(0, 1))
+    const [found] = await this.#steps.read(1, partition, this.#journal.keys(partition).slice(0, 1))
     const head = found && (JSON.parse(`${found[1]}`) as { sequence: number })
     return !!head && head.sequence >= (await recorded(this.#source(partition)))
   }
 
   /** The old journal's name in the ledger. */
   #source(partition: number): string {
-    return `${this.#base}1:${this.#journal.keys(partition)[0].slice(0, -':head'.length)}`
+    return `${this.#steps.base}1:${this.#journal.keys(partition)[0].slice(0, -':head'.length)}`
   }
 
   async *#scan(partition: number, rest: string): AsyncIterable<string[]> {
-    const prefix = `${this.#base}1:`
+    const prefix = `${this.#steps.base}1:`
     const pattern = this.#connection.pattern(prefix, partition, rest)
     let cursor = '0'
     do {
-      const reply = await this.#step<[Buffer, Buffer[]] | null>(
+      const reply = await this.#steps.run<[Buffer, Buffer[]] | null>(
         partition,
         [],
         'scan',
@@ -172,28 +169,12 @@ export class RedisFormat1 implements Format1Store {
    */
   async #requireNothingToScan(partition: number): Promise<void> {
     const found = await Promise.all([
-      this.#read(0, [WATCHLIST]),
-      this.#read(partition, this.#journal.keys(partition).slice(0, 1)),
+      this.#steps.read(1, 0, [WATCHLIST]),
+      this.#steps.read(1, partition, this.#journal.keys(partition).slice(0, 1)),
     ])
     if (found.flat().length === 0) return
     throw new StoreFault(
       'Redis has quota data of release 0.1. To convert it, allow SCAN in scripts'
     )
-  }
-
-  /** Those of the keys that exist, each with its value and its set of holds. */
-  async #read(partition: number, keys: string[]): Promise<[string, Buffer, string[]][]> {
-    const pairs = keys.flatMap((key) => [`1:${key}`, `1:${key}/holds`])
-    const reply = await this.#step<(Buffer & Buffer[])[]>(partition, pairs, 'read')
-    return keys.flatMap((key, index) =>
-      reply[2 * index]
-        ? [[key, reply[2 * index], Array.from<Buffer, string>(reply[2 * index + 1], String)]]
-        : []
-    )
-  }
-
-  #step<T>(partition: number, keys: string[], ...args: (string | Buffer)[]): Promise<T> {
-    const all = [`2:${SHARD_TAGS[partition]}format`, ...keys]
-    return this.#connection.run(SCRIPT, all, args, this.#base) as Promise<T>
   }
 }

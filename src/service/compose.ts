@@ -3,6 +3,7 @@ import { Coordinator } from '../client/coordinator.js'
 import { OutageLog } from '../client/outage_log.js'
 import { RetentionWatch } from '../client/retention_watch.js'
 import { SentBundles } from '../client/sent_bundles.js'
+import type { Spool } from '../client/spool.js'
 import { StoreClient } from '../client/store_client.js'
 import { StoreClock } from '../client/store_clock.js'
 import { BackgroundTasks } from '../core/background_tasks.js'
@@ -72,6 +73,7 @@ export type Components = Omit<UsageParts, 'observer'> & {
   overrides: Overrides
   poller: Poller
   erasure: Erasure
+  spool: Spool
   /** Sends what is pending, and closes the connections. */
   close(): Promise<void>
   /** Stops at once, and sends nothing more. */
@@ -194,6 +196,7 @@ function build(environment: Environment): Components {
       ...{ ...usage, observer, replica, spool, background, timeout, ledger },
       database: environment.ledger?.database,
     }),
+    spool,
 
     async close(): Promise<void> {
       await waiting.close()

@@ -3,13 +3,14 @@ import { blankRead } from '../core/entries.js'
 import { StoreFault, StoreRefusal } from '../core/errors.js'
 import { SHARD_TAGS } from '../core/keys.js'
 import { withTimeout } from '../core/timeout.js'
+import { findStoreChange } from '../moving/store_change.js'
 import type { QuotaStore } from '../stores/contract.js'
 import type { DatabaseStore } from '../stores/database/store.js'
 import { listPartitions, partitionFor } from '../stores/partitions.js'
 import type { RedisStore } from '../stores/redis/store.js'
 import type { Components } from './compose.js'
 
-type Parts = Pick<Components, 'client' | 'clock' | 'upgrade' | 'ledger'>
+type Parts = Pick<Components, 'client' | 'clock' | 'upgrade' | 'ledger' | 'environment'>
 
 /** A store that takes longer is having an outage, which must not hold up the app's start. */
 const PATIENCE = 2000
@@ -71,12 +72,22 @@ async function checkPartitions(parts: Parts): Promise<unknown[]> {
   )
 }
 
+/** Whatever keeps it from finding out is reported by the other checks, or is an outage. */
+async function checkForChange({ environment }: Parts): Promise<StoreRefusal | undefined> {
+  const { store, ledger } = environment
+  return inTime(findStoreChange(store, ledger?.database)).catch(() => undefined)
+}
+
 /**
  * Converts old data and runs a batch on each partition. Returns a mistake that this uncovers, a
  * refusal before a fault. An outage is no mistake, and is left to the first call.
  */
 export async function findMistake(parts: Parts): Promise<StoreRefusal | StoreFault | undefined> {
+  // The ledger is asked first, since using the wrong store would already write to both.
+  const change = parts.ledger && (await checkForChange(parts))
+  if (change) return change
   const errors = await checkPartitions(parts).catch((error: unknown) => [error])
+  if (!parts.ledger && !errors.some(Boolean)) return checkForChange(parts)
   return (
     errors.find((error) => error instanceof StoreRefusal) ??
     errors.find((error) => error instanceof StoreFault)

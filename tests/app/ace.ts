@@ -1,10 +1,10 @@
 import { Kernel } from '@adonisjs/core/ace'
+import type { ApplicationService } from '@adonisjs/core/types'
 import { bootAdmin } from './admin_app.js'
 
-export async function bootAce(options?: Parameters<typeof bootAdmin>[0]) {
-  const booted = await bootAdmin(options)
-  async function ace(name: string, args: string[] = [], prepare?: (command: any) => void) {
-    const kernel = new Kernel(booted.app)
+export function aceOn(app: ApplicationService) {
+  return async function ace(name: string, args: string[] = [], prepare?: (command: any) => void) {
+    const kernel = new Kernel(app)
     kernel.addLoader(() => import('adonisjs-tenant-quotas/commands'))
     kernel.ui.switchMode('raw')
     await kernel.boot()
@@ -14,5 +14,9 @@ export async function bootAce(options?: Parameters<typeof bootAdmin>[0]) {
     const logs = kernel.ui.logger.getLogs()
     return { code: command.exitCode, text: logs.map(({ message }) => message).join('\n') }
   }
-  return { ...booted, ace }
+}
+
+export async function bootAce(options?: Parameters<typeof bootAdmin>[0]) {
+  const booted = await bootAdmin(options)
+  return { ...booted, ace: aceOn(booted.app) }
 }

@@ -17,10 +17,10 @@ type Options = {
   routes?: (router: Router, app: ApplicationService) => unknown
 }
 
-/** Boots a real app on the built package, serves it on a free port, and ends it with the test. */
-export async function bootApp(
+export async function createApp(
+  environment: 'web' | 'console',
   multitenancy: unknown,
-  { config, providers = [], routes }: Options = {}
+  { config, providers = [] }: Options
 ) {
   const logs: any[] = []
   const destination = { write: (line: string) => void logs.push(JSON.parse(line)) }
@@ -39,10 +39,15 @@ export async function bootApp(
       },
     })
     .create(new URL('./', import.meta.url))
-    .createApp('web')
+    .createApp(environment)
   await app.init()
   await app.boot()
+  return { app, logs }
+}
 
+/** Boots a real app on the built package, serves it on a free port, and ends it with the test. */
+export async function bootApp(multitenancy: unknown, { routes, ...options }: Options = {}) {
+  const { app, logs } = await createApp('web', multitenancy, options)
   const server = await app.container.make('server')
   const router = await app.container.make('router')
   server.errorHandler(async () => ({

@@ -23,6 +23,8 @@ export type Options = {
   /** More than the usual ones. */
   quotas?: object
   find?: (id: string) => any
+  /** Where pending usage is saved without a ledger. */
+  folder?: string
   /** Of each of the ledger's statements. */
   timeout?: number
 }
@@ -72,7 +74,8 @@ export async function open({
       },
       subjects: { user: () => null },
     },
-    sql && ledgerOn(sql, rest.timeout)
+    sql && ledgerOn(sql, rest.timeout),
+    rest.folder
   )
   const { components, quotas } = harness
 

@@ -9,7 +9,7 @@ import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { writeValue } from '../../src/stores/redis/values.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { newTenants, openScene, range, type Tenant } from './large_scene.js'
-import { readBalance, readCounter } from './redis_state.js'
+import { readBalance, readCounter } from '../../src/stores/redis/read_values.js'
 
 async function start(backend: Backend, api: object) {
   const scene = openScene(await backend.create(() => 0), { api })
@@ -205,7 +205,7 @@ test.each([1024, 1025, 1121])('a converted log of %i entries keeps them all', (c
   const state = emptyCounter()
   state.plan.buckets = range(count).flatMap((n) => [1e12 + 7 * n, 1 + (n % 2)])
   state.plan.used = count + Math.floor(count / 2)
-  const { plan } = readCounter(writeValue(state, 'trailing'), 'trailing', 1)
+  const { plan } = readCounter(writeValue(state, 'trailing'), { kind: 'trailing', step: 1 })
   expect(plan.buckets).toEqual(state.plan.buckets)
 })
 
@@ -217,7 +217,7 @@ test('converted grants and payments keep their order', () => {
     payments: grants,
   }))
   const stored = writeValue({ ...emptyCounter(), periods }, 'period')
-  expect(readCounter(stored, 'period', 0).periods).toEqual(periods)
+  expect(readCounter(stored, { kind: 'period', step: 0 }).periods).toEqual(periods)
 })
 
 test("a row keeps its holds' times and amounts, however large", () => {

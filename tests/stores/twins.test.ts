@@ -16,7 +16,7 @@ import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { largeOperationsFor } from './large_operations.js'
 import { operationsFor, pricedOperationsFor, steadyOperationsFor } from './raw_operations.js'
-import { readBalance, readCounter, readMarker } from './redis_state.js'
+import { readBalance, readCounter, readMarker } from '../../src/stores/redis/read_values.js'
 
 const PREFIX = 'quotas:2:'
 const RUNS = Number(process.env.TWIN_RUNS ?? 150)
@@ -151,13 +151,13 @@ async function compare(
         }
         const rule = rules.get(key) as Rule | undefined
         if (rule) {
-          const theirs = bytes && readCounter(bytes, rule.kind, rule.step)
+          const theirs = bytes && readCounter(bytes, rule)
           expect(liveCounter(theirs, rule, now), `${where}, ${key}`).toEqual(
             liveCounter(ours, rule, now)
           )
           // The shortcut leaves an expiry alone within a bucket, and what is kept to spare covers that.
           if (ours)
-            expect(theirs.expiresAt, `${where}, ${key}`).toBeGreaterThanOrEqual(
+            expect(theirs!.expiresAt, `${where}, ${key}`).toBeGreaterThanOrEqual(
               ours.expiresAt - rule.step
             )
         } else if (key[4] === 'a') {

@@ -27,11 +27,11 @@ class ReplyReader extends ByteReader {
       if (this.integer(4) === 0) entries = 0
     }
     const readings = new Array<Reading>(entries)
-    for (let index = 0; index < entries; index++) readings[index] = this.#flaggedReading()
+    for (let index = 0; index < entries; index++) readings[index] = this.flaggedReading()
     return { verdict: VERDICTS[verdict % BARE], at, readings, text }
   }
 
-  #flaggedReading(): Reading {
+  flaggedReading(): Reading {
     const flag = this.integer(1)
     if (flag >= BRIEF) return this.#briefReading(flag)
     const reading = this.#reading(flag > 0)
@@ -39,7 +39,7 @@ class ReplyReader extends ByteReader {
     const low = this.integer(2)
     if (low > 0) reading.low = low
     reading.paid = this.#payments()
-    if (flag === 2) reading.pool = this.#flaggedReading()
+    if (flag === 2) reading.pool = this.flaggedReading()
     return reading
   }
 
@@ -51,7 +51,7 @@ class ReplyReader extends ByteReader {
     const draw = this.text(1)
     if (draw) reading.paid = [[draw, units, NEVER, 0]]
     else reading.moved = units
-    if (flag === BRIEF_WITH_POOL) reading.pool = this.#flaggedReading()
+    if (flag === BRIEF_WITH_POOL) reading.pool = this.flaggedReading()
     return reading
   }
 
@@ -80,6 +80,14 @@ class ReplyReader extends ByteReader {
     }
     return paid
   }
+}
+
+/** The readings that an idempotency key's marker keeps for its replays. */
+export function readReadings(bytes: Buffer): Reading[] {
+  const reader = new ReplyReader(bytes)
+  const readings: Reading[] = []
+  while (reader.left > 0) readings.push(reader.flaggedReading())
+  return readings
 }
 
 /** Returns `null` if the batch did not run. */

@@ -61,7 +61,7 @@ function writeList(pages: Buffer[], count: number, sum: number, at: number): Buf
   return head.number(sum).number(at).raw(bytes).bytes
 }
 
-function sumBuckets(buckets: number[]): number {
+export function sumBuckets(buckets: number[]): number {
   return buckets.reduce((sum, value, index) => (index % 2 ? sum + value : sum), 0)
 }
 

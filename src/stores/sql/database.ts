@@ -73,6 +73,10 @@ export class Database {
     return new Database(scratchConfig(this.#config, this.dialect), this.#tables, this.#timeout)
   }
 
+  withOwnPool(): Database {
+    return new Database(this.#config, this.#tables, this.#timeout)
+  }
+
   transaction<T>(lock: Lock, work: (session: Session) => Promise<T>): Promise<T> {
     const locking = this.#lockStatement(lock)
     const begin = this.dialect.begin(this.#timeout, locking, lock.byKey)

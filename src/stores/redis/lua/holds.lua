@@ -2,7 +2,8 @@
 -- their total and bounds on those times (next_lapse, last_lapse).
 --
 -- Those three numbers fully describe a single (`lone`) hold, so it needs no set. When a second hold moves it
--- into the set, its lease is unknown, so it is named "<amount> <time>".
+-- into the set, its lease is unknown, so it is named "<amount> <time>". Holds that came from the SQL store have no
+-- lease either, and are named "<amount> <time>.<number>".
 --
 -- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now, value_count), algorithms (work)
 -- Gives: HOLD_MARGIN, holds_between, add_hold, drop_hold, drop_lapsed_holds
@@ -56,13 +57,21 @@ local function add_hold(entry, lease, lapses_at)
   balance.held, balance.next_lapse, balance.lone = balance.held + entry.held, min(balance.next_lapse, lapses_at), false
 end
 
+local function drop_moved_hold(key, held, lapses_at)
+  local start, time = lone_hold_name(held, lapses_at) .. '.', integer_text(lapses_at)
+  for _, name in ipairs(call('ZRANGEBYSCORE', key, time, time)) do
+    if sub(name, 1, #start) == start then return call('ZREM', key, name) end
+  end
+end
+
 local function drop_hold(entry, lease, lapses_at)
   local balance, key = entry.balance, KEYS[value_count + entry.holds]
   if balance.held == 0 or entry.held == 0 then return false end
   if balance.lone then
     if balance.held ~= entry.held or balance.next_lapse ~= lapses_at then return false end
   elseif call('ZREM', key, hold_name(entry, lease)) == 0
-    and call('ZREM', key, lone_hold_name(entry.held, lapses_at)) == 0 then
+    and call('ZREM', key, lone_hold_name(entry.held, lapses_at)) == 0
+    and not drop_moved_hold(key, entry.held, lapses_at) then
     return false
   end
   balance.held = balance.held - entry.held
