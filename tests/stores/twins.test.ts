@@ -11,6 +11,7 @@ import type { Outcome, Rule } from '../../src/core/operations.js'
 import { Aggregator } from '../../src/ledger/aggregator.js'
 import { toRows } from '../../src/ledger/rows.js'
 import { BACKED_UP, backupKind, readCopy } from '../../src/stores/redis/backups.js'
+import { writeValue } from '../../src/stores/redis/values.js'
 import { LoadedRecords } from '../../src/stores/database/records.js'
 import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
@@ -80,12 +81,13 @@ function booked(lines: string[]) {
   }
 }
 
-/** Returns the verdicts that came up. */
+/** Returns the verdicts that came up. With `swaps`, the two now and then exchange their counters. */
 async function compare(
   backend: Backend,
   takesShortcut: boolean,
   sourceFor = operationsFor,
-  runs = RUNS
+  runs = RUNS,
+  swaps = false
 ) {
   const store: any = await backend.create()
   const redis = new Redis(backend.server.config)
@@ -145,7 +147,7 @@ async function compare(
         ]
         // The ledger's copy of a key is the key itself.
         const hasGrants = key[4] === 'a' && ours?.grants.length > 0
-        if (bytes && (backupKind(key) === BACKED_UP || hasGrants)) {
+        if (!swaps && bytes && (backupKind(key) === BACKED_UP || hasGrants)) {
           const copy = readCopy(key, (await redis.hgetBuffer(`${PREFIX}j:changed`, PREFIX + key))!)
           expect(copy.value, `${where}, ${key}`).toBe(bytes.toString('base64'))
         }
@@ -160,6 +162,14 @@ async function compare(
             expect(theirs!.expiresAt, `${where}, ${key}`).toBeGreaterThanOrEqual(
               ours.expiresAt - rule.step
             )
+          if (swaps && theirs && ours && turn % 3 === 2) {
+            const written = writeValue(ours, rule.kind)
+            // A move stops if a value does not read back as it was written.
+            const reread = decodeRow(encodeRow(readCounter(written, rule)))
+            expect(writeValue(reread, rule.kind), `${where}, ${key}`).toEqual(written)
+            await redis.set(PREFIX + key, written, 'KEEPTTL')
+            rows.set(key, encodeRow(theirs))
+          }
         } else if (key[4] === 'a') {
           const theirs =
             bytes &&
@@ -198,6 +208,12 @@ onStores(['redis'], (backend) => {
 
   test('Lua and TypeScript agree on charges that are made from a note', async () => {
     expect(await compare(backend, true, steadyOperationsFor)).toContain('replayed')
+  })
+
+  test("Lua and TypeScript can go on from each other's counters, as after a move", async () => {
+    for (const source of [operationsFor, pricedOperationsFor])
+      expect(await compare(backend, true, source, RUNS / 5, true)).toContain('refused')
+    await compare(backend, true, largeOperationsFor, RUNS / 75, true)
   })
 
   test('Lua and TypeScript agree on values that are stored in pages', async () => {
