@@ -5,11 +5,10 @@ import { TenantKey } from '../core/tenant_key.js'
 import { withTimeout } from '../core/timeout.js'
 import { HOUR, SECOND } from '../core/windows/duration.js'
 import type { Ledger } from '../ledger/ledger.js'
-import { LEDGER_LOCK } from '../ledger/repository.js'
 import type { Database } from '../stores/sql/database.js'
 import type { FindTenant } from '../usage/present_limits.js'
 import { Outbox } from './outbox.js'
-import { planAll, planTenants } from './planner.js'
+import { planAll } from './planner.js'
 import { Sender } from './sender.js'
 import {
   countDeliveries,
@@ -19,9 +18,8 @@ import {
   type SetAsideFilter,
   type SetAsidePage,
 } from './set_aside.js'
-import { subscribe, type Subscription } from './subscriptions.js'
+import { subscribe } from './subscriptions.js'
 import type { DeliverySettings, DeliverySummary } from './types.js'
-import { hasUndelivered } from './undelivered.js'
 
 export type DeliveryParts = {
   settings: DeliverySettings
@@ -96,16 +94,6 @@ export class Deliveries {
     return done
   }
 
-  /** Like the function, but leaves out usage that no destination wants. Flush the ledger first. */
-  async hasUndelivered(tenant: string): Promise<boolean> {
-    const { database, clock } = this.#parts
-    const subscriptions = await this.#subscribe()
-    return database.transaction(LEDGER_LOCK, async (session) => {
-      await planTenants(session, [tenant], subscriptions, clock.now())
-      return hasUndelivered(session, tenant)
-    })
-  }
-
   /** Starts no more sends, and waits a little for those under way to be recorded. */
   async stop(): Promise<void> {
     clearInterval(this.#timer)
@@ -132,13 +120,14 @@ export class Deliveries {
   }
 
   async #run(): Promise<DeliverySummary> {
-    const { ledger, database, clock } = this.#parts
+    const { ledger, database, settings, clock } = this.#parts
     const summary = { sent: 0, retrying: 0, setAside: 0 }
     await ledger.check()
     // What is in SQL goes out even if the store is unreachable.
     const [flush] = await Promise.allSettled([ledger.catchUp()])
-    const subscriptions = await this.#subscribe()
     const dueBy = clock.now()
+    const since = Math.min(this.#startedAt, dueBy)
+    const subscriptions = await subscribe(database, settings.targets, since)
 
     // A total gets its next delivery only once its last has ended, so what waits goes first.
     await this.#send(dueBy, summary)
@@ -152,11 +141,6 @@ export class Deliveries {
   async #send(dueBy: number, summary: DeliverySummary): Promise<void> {
     const runs = await Promise.allSettled(this.#senders.map((one) => one.run(dueBy, summary)))
     for (const run of runs) if (run.status === 'rejected') throw run.reason
-  }
-
-  #subscribe(): Promise<Subscription[]> {
-    const { database, settings, clock } = this.#parts
-    return subscribe(database, settings.targets, Math.min(this.#startedAt, clock.now()))
   }
 
   async #prune(): Promise<void> {

@@ -21,6 +21,11 @@ function figuresOf(total: StoredTotal): Figures {
   return { amount: included + credits + overage, credits, overage }
 }
 
+/** A period that `closePeriod` cut at that very instant was still running. */
+function hadEnded(total: StoredTotal, { end }: Interval, time: number): boolean {
+  return end < time || (end === time && total.ends_at <= time)
+}
+
 /** Plans the deliveries of some tenants. */
 class Page {
   readonly rows: DeliveryRow[] = []
@@ -42,7 +47,11 @@ class Page {
     let isBehind = false
     for (const subscription of this.#subscriptions) {
       const { target, quota, since } = subscription
-      if (quota !== total.quota || (interval.end <= since && !delivered.has(target.name))) continue
+      if (
+        quota !== total.quota ||
+        (hadEnded(total, interval, since) && !delivered.has(target.name))
+      )
+        continue
       const key = digest(`${target.name} ${totalKey(total)}`)
       const pending = this.#pending.get(key)
       if (pending) this.#follow(pending, interval)
@@ -105,7 +114,7 @@ class Page {
   }
 }
 
-export async function planTenants(
+async function planTenants(
   session: Session,
   tenants: string[],
   subscriptions: Subscription[],

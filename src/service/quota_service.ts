@@ -222,7 +222,7 @@ export class QuotaService extends ChargingService {
    * Usage and overage of closed periods, from the ledger. A row never changes once it is given.
    *
    * @example
-   * for await (const row of quotas.exportUsage({ since: lastRun })) await bill(row)
+   * for await (const row of quotas.exportUsage({ since: lastRun })) await saveIfNew(row)
    */
   async *exportUsage(options?: ExportOptions): AsyncGenerator<BillingRow> {
     yield* await requireLedger(this.#parts.ledger).export(options)

@@ -70,6 +70,36 @@ test.group('deliveries for operators', () => {
       assert.equal((await ace('deliveries', args)).code, 1, String(args))
   })
 
+  test("a fake's ledger needs no migration, and ignores a global transaction", async ({
+    assert,
+  }) => {
+    const billed: UsageChange[] = []
+    const ledger = {
+      destinations: { own: { send: (sent: UsageChange[]) => billed.push(...sent) } },
+    }
+    const options = await withLedger({ migrated: false })
+    const { app, quotas } = await bootAdmin({ ...options, multitenancy: { ledger } })
+    const db = await app.container.make('lucid.db')
+    for (const amount of [130, 105]) {
+      await db.beginGlobalTransaction()
+      using fake = quotas.fake()
+      await quotas.override({ id: 'acme' }, 'daily', 101)
+      await quotas.track({ id: 'acme' }, 'daily', amount)
+      await quotas.deliver()
+      await db.rollbackGlobalTransaction()
+      fake.advance('1 day')
+      const rows = await Array.fromAsync(quotas.exportUsage())
+      assert.deepEqual(
+        rows.map(({ usage }) => usage),
+        [amount]
+      )
+    }
+    assert.deepEqual(
+      billed.map(({ overage }) => overage),
+      [29, 4]
+    )
+  })
+
   test('without a destination, the error says what to add', async ({ assert }) => {
     const { send } = await bootAdmin(await withLedger())
     const { status, error } = await send('GET', '/deliveries')

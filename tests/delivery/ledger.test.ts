@@ -1,6 +1,8 @@
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
+import { startLibsql } from '../helpers/libsql.js'
 import { eventually } from '../helpers/servers.js'
 import { onStores } from '../helpers/stores.js'
+import { start } from '../ledger/scenes.js'
 import { EVER, START, countRows, withKnex } from '../ledger/setup.js'
 import { DAY, FEB, HOUR, JAN, MINUTE, recorder, world } from './scene.js'
 
@@ -63,7 +65,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     const { id } = await quotas.attempt(team, { tokens: 7 })
     clock.time = FEB
     await quotas.track(team, 'tokens', 20)
-    await after(HOUR)
+    await after(0)
 
     const added = recorder()
     const deployed = await boot({ own, added })
@@ -78,7 +80,7 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
 
   test('closePeriod, a replaced period and a change of mode agree with the export', async () => {
     const { quotas, team, boot, own, after, rows } = await scene()
-    const period = (start: number, end: number) => ({ start: new Date(start), end: new Date(end) })
+    const period = (from: number, to: number) => ({ start: new Date(from), end: new Date(to) })
     team.period = period(JAN + 7 * DAY, FEB + 7 * DAY)
     const { id } = await quotas.attempt(team, { tokens: 20 })
     await quotas.track(team, 'tokens', 110)
@@ -141,20 +143,19 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     expect(await rowCount()).toBe(0)
   })
 
-  test('a tenant has undelivered usage until it is sent or dismissed', async () => {
+  test('a tenant cannot be forgotten until its usage is sent or dismissed', async () => {
     const send = ([{ id }]: any) => [{ id, outcome: 'refused', reason: 'Closed' }]
-    const meters = { tokens: { send: 'overage' } }
-    const { quotas, team, ledger, deliveries, after, setAside } = await scene({ send, meters })
-    const isOwed = () => ledger.flush().then(() => deliveries.hasUndelivered(team.id))
-    await quotas.track(team, 'tokens', 100)
-    expect(await isOwed()).toBe(false)
-    await quotas.track(team, 'tokens', 1)
-    expect(await isOwed()).toBe(true)
+    const { quotas, team, deliveries, after, setAside } = await scene({ send })
     await after(0)
-    expect(await isOwed()).toBe(true)
+    await quotas.track(team, 'tokens', 101)
+    await quotas.closePeriod(team)
+    await expect(quotas.forget(team)).rejects.toThrow('not delivered')
+    await after(0)
+    await expect(quotas.forget(team)).rejects.toThrow('not delivered')
     await deliveries.resolve('dismiss', [(await setAside())[0].id], 'ann')
-    expect(await isOwed()).toBe(false)
     expect(await after(HOUR)).toEqual({ sent: 0, retrying: 0, setAside: 0 })
+    await quotas.forget(team)
+    expect(await rowCount()).toBe(0)
   })
 
   test('the background tick delivers', async () => {
@@ -194,4 +195,14 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     expect(await after(HOUR)).toMatchObject({ sent: 0 })
     expect(await recorded(team, 'tokens')).toBe(1)
   })
+})
+
+test("a fake's ledger works with libsql too", async () => {
+  const { config, stop } = await startLibsql()
+  onTestFinished(() => void stop())
+  const { quotas, recorded } = await start({ sql: config })
+  quotas.fake()
+  await quotas.track({ id: 1 }, 'calls', 3)
+  expect(await recorded({ id: 1 })).toBe(3)
+  quotas.restore()
 })

@@ -12,6 +12,11 @@ declare module '#models/team' {
   export default class Team {
     id: number
     plan: string
+    stripeId: string | null
+    periodStart: Date | null
+    periodEnd: Date | null
+    merge(fields: Partial<Team>): this
+    save(): Promise<this>
     static find(id: string): Promise<Team | null>
   }
 }
