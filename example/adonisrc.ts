@@ -17,5 +17,6 @@ export default defineConfig({
   preloads: [
     () => import('./start/kernel.js'),
     { file: () => import('./start/routes.js'), environment: ['web', 'console'] },
+    { file: () => import('./start/events.js'), environment: ['web'] },
   ],
 })

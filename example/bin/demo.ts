@@ -12,6 +12,7 @@ The app is still running. Ctrl+C stops it.
                   any user name, with the password ${token}
   Reach a limit   curl -i ${key} -X POST ${url}/reports
   Stream tokens   curl -N ${key} -d 'prompt=each word costs one token' ${url}/completions
+  Usage by model  curl ${key} ${url}/usage/models
   See the usage   curl ${key} ${url}/usage
   Fail to log in  curl -i -d 'account=${tenant}&password=wrong' ${url}/login
                   five times, and then not even "${PASSWORD}" gets in`

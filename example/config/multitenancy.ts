@@ -1,10 +1,12 @@
 import { defineConfig, stores } from 'adonisjs-tenant-quotas'
 import type { InferQuotas } from 'adonisjs-tenant-quotas/types'
 import { accountName } from '../app/account_name.js'
+import { IMAGE_PRICE, LOW_BALANCE, TOKEN_PRICES, type Model } from '../app/prices.js'
 import env from '../start/env.js'
 
 // Config files load before the services that a model may need.
 const workspaces = async () => (await import('../app/models/workspace.js')).default
+const apiKeys = async () => (await import('../app/models/api_key.js')).default
 
 const failedLogins = {
   mode: 'sliding-log',
@@ -24,6 +26,8 @@ const config = defineConfig({
 
   subjects: {
     account: ({ request }) => accountName(request.input('account')),
+    // The key's name is stored and shown, so this must never be the secret.
+    apiKey: async ({ request }) => (await apiKeys()).nameOf(request.header('x-api-key')),
   },
 
   plans: {
@@ -31,17 +35,17 @@ const config = defineConfig({
     getPlan: (workspace) => workspace.plan,
     definitions: {
       starter: {
-        limits: { apiRequests: 1_000, reports: 5, tokens: 100_000, streams: 2, seats: 5 },
+        limits: { apiRequests: 1_000, reports: 5, credits: 1_000, streams: 2, seats: 5 },
       },
       pro: {
-        limits: { apiRequests: 25_000, reports: 100, tokens: 2_000_000, streams: 10, seats: 50 },
+        limits: { apiRequests: 25_000, reports: 100, credits: 20_000, streams: 10, seats: 50 },
         features: ['webhooks'],
       },
       enterprise: {
         limits: {
           apiRequests: 500_000,
           reports: Infinity,
-          tokens: { limit: 50_000_000, grace: 0.2 },
+          credits: { limit: 500_000, grace: 0.2 },
           streams: 100,
           seats: 1_000,
         },
@@ -53,7 +57,19 @@ const config = defineConfig({
   quotas: {
     apiRequests: { mode: 'rolling-day' },
     reports: { mode: 'rolling-day' },
-    tokens: { mode: 'billing-period', thresholds: [0.8, 1] },
+    credits: { mode: 'billing-period', rollover: { periods: 1 }, lowBalance: [LOW_BALANCE] },
+    tokens: {
+      mode: 'billing-period',
+      dimensions: ['model', 'apiKey'],
+      draws: {
+        from: 'credits',
+        per: 100,
+        cost: ({ dimensions }) => TOKEN_PRICES[dimensions.model as Model],
+      },
+    },
+    images: { mode: 'billing-period', draws: { from: 'credits', cost: IMAGE_PRICE } },
+    // A workspace sets each key's budget itself, as an override.
+    keyTokens: { mode: 'billing-period', per: 'apiKey', limit: Infinity },
     streams: { mode: 'concurrency' },
     seats: { mode: 'snapshot' },
     loginsPerAddress: { ...failedLogins, per: 'ip', limit: 20 },

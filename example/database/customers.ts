@@ -3,8 +3,10 @@ export type Customer = { id: string; plan: string; load: number }
 
 export const PASSWORD = 'example-password'
 
-export function apiKeyOf(id: string): string {
-  return `example-key-${id}`
+export const KEY_NAMES = ['live', 'test']
+
+export function apiKeyOf(id: string, name: string = 'live'): string {
+  return `example-${name}-${id}`
 }
 
 /** The demo's traffic comes from these two. */

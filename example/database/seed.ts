@@ -1,7 +1,8 @@
 import hash from '@adonisjs/core/services/hash'
 import quotas from 'adonisjs-tenant-quotas/services/main'
-import Workspace, { digestOf } from '../app/models/workspace.js'
-import { CUSTOMERS, PASSWORD, apiKeyOf } from './customers.js'
+import ApiKey, { digestOf } from '../app/models/api_key.js'
+import Workspace from '../app/models/workspace.js'
+import { CUSTOMERS, KEY_NAMES, PASSWORD, apiKeyOf } from './customers.js'
 
 const HOUR = 3_600_000
 const DAY = 24 * HOUR
@@ -14,8 +15,12 @@ async function createCustomers(): Promise<Customer[]> {
   const passwordHash = await hash.make(PASSWORD)
   const customers: Customer[] = []
   for (const { id, plan, load } of CUSTOMERS) {
-    const fields = { plan, passwordHash, apiKeyDigest: digestOf(apiKeyOf(id)) }
-    const workspace = await Workspace.firstOrCreate({ id }, fields)
+    const workspace = await Workspace.firstOrCreate({ id }, { plan, passwordHash })
+    for (const name of KEY_NAMES)
+      await ApiKey.firstOrCreate(
+        { digest: digestOf(apiKeyOf(id, name)) },
+        { workspaceId: id, name }
+      )
     customers.push({ workspace, load, limits: (await quotas.snapshot({ id, plan })).limits })
   }
   return customers
@@ -39,9 +44,15 @@ async function useFor(step: number, now: number, customer: Customer): Promise<vo
   const wave = (length: number): number => Math.sin(2 * Math.PI * (step / length + load * 7))
   const growth = Math.min(load, 1) * (0.75 - (0.4 * (now - step)) / (DAYS * DAY))
   const share = (growth * (1 + 0.5 * wave(DAY)) * (1 + 0.15 * wave(7 * DAY)) * STEP) / DAY
+  const credits = (limits.credits * share) / 24
+  const generate = (model: string, apiKey: string, tokens: number): Promise<unknown> =>
+    quotas.attempt(workspace, { tokens: Math.ceil(tokens) }, { dimensions: { model, apiKey } })
   await Promise.all([
     quotas.attempt(workspace, { apiRequests: Math.ceil(limits.apiRequests * share) }),
-    quotas.attempt(workspace, { tokens: Math.ceil((limits.tokens * share) / 24) }),
+    generate('small', 'live', 40 * credits),
+    generate('small', 'test', 5 * credits),
+    generate('large', 'live', 4 * credits),
+    quotas.attempt(workspace, { images: Math.round(credits / 300) }),
   ])
 }
 
@@ -63,8 +74,8 @@ async function useToday({ workspace, load, limits }: Customer): Promise<void> {
 
 /** A grant's id makes it safe to repeat. */
 async function grantCredits(now: number): Promise<void> {
-  await quotas.grant(await Workspace.findOrFail('bluefin-media'), 'tokens', 500_000, {
-    id: 'token-pack-1',
+  await quotas.grant(await Workspace.findOrFail('bluefin-media'), 'credits', 5_000, {
+    id: 'pack-1',
     actor: 'billing',
   })
   await quotas.grant(await Workspace.findOrFail('delta-robotics'), 'apiRequests', 250, {

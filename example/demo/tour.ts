@@ -1,8 +1,16 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { IMAGE_PRICE, LOW_BALANCE, PACK } from '../app/prices.js'
 import { VISITORS, apiKeyOf } from '../database/customers.js'
 import type { RunningApp } from './start_app.js'
 
 type Step = { as: string; request: string; body?: object; expect: number }
-type Usage = { data: { usage: Record<string, number>; limits: Record<string, number> } }
+type Usage = {
+  data: {
+    usage: Record<string, number>
+    limits: Record<string, number>
+    statuses: { quota: string; remaining: number }[]
+  }
+}
 
 const OPERATOR = 'operator'
 
@@ -44,6 +52,25 @@ export async function tour({ url, token }: RunningApp): Promise<void> {
     if (usage.reports !== expected) throw new Error(`${as} should have used ${expected} reports`)
   }
 
+  async function creditsOf(as: string): Promise<number> {
+    return (await usageOf(as)).statuses.find(({ quota }) => quota === 'credits')!.remaining
+  }
+
+  async function showTopUp(as: string): Promise<void> {
+    const before = await creditsOf(as)
+    const count = Math.ceil((before - LOW_BALANCE) / IMAGE_PRICE)
+    console.log(
+      `  ${as.padEnd(9)}has ${before} credits, and orders ${count} images at ${IMAGE_PRICE}`
+    )
+    await send({ as, request: 'POST /images', body: { count }, expect: 200 })
+    const left = before - count * IMAGE_PRICE
+    for (let waits = 0; (await creditsOf(as)) !== left + PACK; waits++) {
+      if (waits === 200) throw new Error(`${as} should have been topped up`)
+      await sleep(50)
+    }
+    console.log(`  ${as.padEnd(9)}is down to ${left}, so it is topped up to ${left + PACK}`)
+  }
+
   const report = (as: string, expect: number): Step => ({ as, request: 'POST /reports', expect })
   const plan = (as: string, name: string): Step => {
     return { as, request: 'PUT /plan', body: { plan: name }, expect: 200 }
@@ -78,4 +105,7 @@ export async function tour({ url, token }: RunningApp): Promise<void> {
   await show(reset(first))
   await expectReports(first, 0)
   await expectReports(second, 1)
+
+  console.log('\nTokens and images are paid from one pool of credits, which tops itself up')
+  await showTopUp(second)
 }

@@ -1,11 +1,16 @@
 import router from '@adonisjs/core/services/router'
 import { adminToken, multitenancyAdminRoutes, tenantUsage } from 'adonisjs-tenant-quotas/admin'
 import { enforceQuota, reserveQuota } from 'adonisjs-tenant-quotas/middleware'
-import CompletionsController, { MOST_TOKENS } from '../app/controllers/completions_controller.js'
+import CompletionsController, {
+  MOST_TOKENS,
+  modelOf,
+} from '../app/controllers/completions_controller.js'
 import env from './env.js'
 
+const BudgetsController = () => import('../app/controllers/budgets_controller.js')
 const PlansController = () => import('../app/controllers/plans_controller.js')
 const SessionsController = () => import('../app/controllers/sessions_controller.js')
+const UsagePagesController = () => import('../app/controllers/usage_pages_controller.js')
 
 router
   .group(() => {
@@ -14,7 +19,12 @@ router
     router
       .post('/completions', [CompletionsController, 'create'])
       .use(enforceQuota('streams'))
-      .use(reserveQuota('tokens', { amount: MOST_TOKENS }))
+      .use(reserveQuota(['tokens', 'keyTokens'], { amount: MOST_TOKENS, dimensions: modelOf }))
+    router
+      .post('/images', () => ({ queued: true }))
+      .use(enforceQuota('images', { amount: ({ request }) => request.input('count', 1) }))
+    router.put('/keys/:name/budget', [BudgetsController, 'update'])
+    router.get('/usage/models', [UsagePagesController, 'show'])
   })
   .use(enforceQuota('apiRequests'))
 

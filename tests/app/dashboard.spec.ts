@@ -55,7 +55,7 @@ test.group('dashboard', (group) => {
       REDIS_URL: undefined,
     })
     cleanup(() => app.stop().then(() => rmSync(dir, { recursive: true })))
-    const headers = { 'x-api-key': 'example-key-acme' }
+    const headers = { 'x-api-key': 'example-live-acme' }
     const report = async () =>
       (await fetch(`${app.url}/reports`, { method: 'POST', headers })).status
     await eventually(async () => (await report()) === 429)

@@ -23,7 +23,10 @@ test.group('the demo', () => {
   test('runs again and again on SQLite, which keeps the usage', async ({ assert, cleanup }) => {
     const DATA_DIR = scratch()
     cleanup(() => remove(DATA_DIR))
-    assert.match(await demo({ DATA_DIR }), /200[^]*429[^]*PUT \/plan[^]*quotas\/reset {2}200/)
+    assert.match(
+      await demo({ DATA_DIR }),
+      /200[^]*429[^]*PUT \/plan[^]*quotas\/reset {2}200[^]*topped up/
+    )
     assert.include(await demo({ DATA_DIR }), 'globex still has 1 used from an earlier run')
   })
 
@@ -58,7 +61,7 @@ test.group('the example app', (group) => {
 
   async function usageOf(id: string) {
     const { data }: any = await (await fetch(`${app.url}/usage`, { headers: keyOf(id) })).json()
-    const { held } = data.statuses.find(({ quota }: any) => quota === 'tokens')
+    const { held } = data.statuses.find(({ quota }: any) => quota === 'credits')
     return { ...data.usage, held }
   }
 
@@ -81,6 +84,41 @@ test.group('the example app', (group) => {
         streams: 0,
       })
     })
+  })
+
+  test('prices tokens by model, and lists them', async ({ assert }) => {
+    const headers = keyOf('acme')
+    const page = async () => (await fetch(`${app.url}/usage/models`, { headers })).text()
+    const large = async () =>
+      Number([...(await page()).matchAll(/large<\/td><td>([\d,]+)/g)].at(-1)![1].replace(/,/g, ''))
+    const [before, listed] = [await usageOf('acme'), await large()]
+    assert.equal((await post('/completions', { prompt: 'a', model: 'huge' }, headers)).status, 422)
+    await (
+      await post('/completions', { prompt: 'word '.repeat(20), model: 'large' }, headers)
+    ).text()
+    await eventually(async () => assert.equal((await usageOf('acme')).credits, before.credits + 2))
+    await eventually(async () => assert.equal(await large(), listed + 20), 30_000)
+  })
+
+  test('keeps each API key to its budget', async ({ assert }) => {
+    const budget = (tokens: number | null) =>
+      fetch(`${app.url}/keys/test/budget`, {
+        method: 'PUT',
+        headers: { 'content-type': 'application/json', ...keyOf('acme') },
+        body: JSON.stringify({ tokens }),
+      })
+    async function statusOf(name: string) {
+      const reply = await post(
+        '/completions',
+        { prompt: 'a' },
+        { 'x-api-key': apiKeyOf('acme', name) }
+      )
+      return reply.text().then(() => reply.status)
+    }
+    await budget(100)
+    assert.deepEqual([await statusOf('test'), await statusOf('live')], [429, 200])
+    await budget(null)
+    assert.equal(await statusOf('test'), 200)
   })
 
   test('charges an abandoned stream as far as it got, and frees its slot', async ({ assert }) => {

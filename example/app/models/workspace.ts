@@ -1,9 +1,5 @@
-import { createHash } from 'node:crypto'
 import { BaseModel, column } from '@adonisjs/lucid/orm'
-
-export function digestOf(apiKey: string): string {
-  return createHash('sha256').update(apiKey).digest('hex')
-}
+import ApiKey from './api_key.js'
 
 /** The tenant. */
 export default class Workspace extends BaseModel {
@@ -16,12 +12,10 @@ export default class Workspace extends BaseModel {
   declare plan: string
 
   @column({ serializeAs: null })
-  declare apiKeyDigest: string
-
-  @column({ serializeAs: null })
   declare passwordHash: string
 
-  static async findByApiKey(apiKey: string | undefined): Promise<Workspace | null> {
-    return apiKey ? this.findBy('apiKeyDigest', digestOf(apiKey)) : null
+  static async findByApiKey(secret: string | undefined): Promise<Workspace | null> {
+    const key = await ApiKey.findBySecret(secret)
+    return key && this.find(key.workspaceId)
   }
 }

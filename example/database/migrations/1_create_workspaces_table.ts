@@ -5,12 +5,17 @@ export default class extends BaseSchema {
     this.schema.createTable('workspaces', (table) => {
       table.string('id').primary()
       table.string('plan').notNullable()
-      table.string('api_key_digest').notNullable().unique()
       table.string('password_hash').notNullable()
+    })
+    this.schema.createTable('api_keys', (table) => {
+      table.string('digest').primary()
+      table.string('workspace_id').notNullable().references('workspaces.id')
+      table.string('name').notNullable()
     })
   }
 
   async down(): Promise<void> {
+    this.schema.dropTable('api_keys')
     this.schema.dropTable('workspaces')
   }
 }
