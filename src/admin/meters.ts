@@ -2,10 +2,14 @@ import { DependencyUnavailableException } from '../core/exceptions.js'
 import type { AnyTenant, Decision, QuotaStatus, ReadOptions } from '../core/types.js'
 import type { Quota } from '../plans/quota.js'
 import type { Admin } from './admin.js'
-import type { Meter } from './replies.js'
+import type { Meter, QuotaWords } from './replies.js'
 
 /** `amount` is the size of the call in question, 1 unless given. */
 type ProbeOptions = ReadOptions & { amount?: number }
+
+export function quotaWords({ name, shown }: Quota): QuotaWords {
+  return { label: shown?.label ?? name, unit: shown?.unit ?? null }
+}
 
 /** Whether the amount would be admitted. Unlike `check`, it throws during an outage. */
 export async function probe(
@@ -26,12 +30,13 @@ export async function readMeters(
   quotas: Quota[],
   options?: ProbeOptions
 ): Promise<{ plan: string; meters: Meter[] }> {
-  const { reader, clock } = admin.parts
+  const { reader, clock, plans } = admin.parts
   const { plan, statuses } = await reader.read('snapshot', tenant, quotas, {
     subjects: options?.subjects,
   })
 
-  const toMeter = async (status: QuotaStatus): Promise<Meter> => {
+  const toMeter = async (plain: QuotaStatus): Promise<Meter> => {
+    const status = { ...plain, ...quotaWords(plans.quota(plain.quota)) }
     if (status.remaining >= (options?.amount || 1) && !status.blockedUntil) {
       return { ...status, state: 'ok', freesAt: null }
     }

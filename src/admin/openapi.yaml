@@ -628,8 +628,10 @@ components:
       allOf:
         - $ref: '#/components/schemas/StatusFields'
         - type: object
-          required: [state, freesAt]
+          required: [label, unit, state, freesAt]
           properties:
+            label: &label { type: string, description: The label in the config or else the name }
+            unit: &unit { type: [string, 'null'], description: What the quota counts }
             state:
               enum: [ok, spent, refusing, blocked]
               description: '"spent": nothing remains, yet calls are admitted, as under grace'
@@ -790,10 +792,12 @@ components:
           type: array
           items:
             type: object
-            required: [name, mode, window, per, counts, resets, shared, takesCredits]
+            required: [name, label, unit, mode, window, per, counts, resets, shared, takesCredits]
             additionalProperties: false
             properties:
               name: *name
+              label: *label
+              unit: *unit
               mode: *name
               window: *textOrNull
               per: *name

@@ -1,6 +1,7 @@
 import type { Allowance } from '../plans/allowance.js'
 import { takesCredits, type Quota } from '../plans/quota.js'
 import type { AdminParts } from './admin.js'
+import { quotaWords } from './meters.js'
 import type { PlanLimit, PlanTable, QuotaDescription } from './replies.js'
 
 function describe(quota: Quota): QuotaDescription {
@@ -11,7 +12,17 @@ function describe(quota: Quota): QuotaDescription {
   const scope = per === 'tenant' ? '' : per === 'global' ? ', all tenants' : `, per ${per}`
   const resets = !!traits.followsCalendar
   const counts = traits.describe(window ?? '') + scope
-  return { name, mode, window, per, counts, resets, shared, takesCredits: takesCredits(quota) }
+  return {
+    name,
+    ...quotaWords(quota),
+    mode,
+    window,
+    per,
+    counts,
+    resets,
+    shared,
+    takesCredits: takesCredits(quota),
+  }
 }
 
 function describeLimit({ quota, terms: { limit, grace, rate } }: Allowance): PlanLimit {

@@ -3,13 +3,17 @@ import type { Health } from './health.js'
 
 export type TenantLabel = { id: string; name: string | null }
 
+/** How a quota is named to people. `label` is its name, unless the config gives one. */
+export type QuotaWords = { label: string; unit: string | null }
+
 /** A quota's status, with whether it admits calls and when it will again. */
-export type Meter = QuotaStatus & {
-  /** `spent`: nothing remains, yet calls are admitted, as under grace. */
-  state: 'ok' | 'spent' | 'refusing' | 'blocked'
-  /** When one more unit will be admitted. `null` if it is now, or if waiting cannot help. */
-  freesAt: Date | null
-}
+export type Meter = QuotaStatus &
+  QuotaWords & {
+    /** `spent`: nothing remains, yet calls are admitted, as under grace. */
+    state: 'ok' | 'spent' | 'refusing' | 'blocked'
+    /** When one more unit will be admitted. `null` if it is now, or if waiting cannot help. */
+    freesAt: Date | null
+  }
 
 export type UsageRow = { tenant: TenantLabel; plan: string; meter: Meter }
 
@@ -49,7 +53,7 @@ export type SubjectReport = {
   meters: Meter[]
 }
 
-export type QuotaDescription = {
+export type QuotaDescription = QuotaWords & {
   name: string
   mode: Mode
   window: string | null

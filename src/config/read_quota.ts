@@ -11,9 +11,13 @@ import { PRICING_KEYS, checkPricing, readPricing } from './read_pricing.js'
 export const POLICIES: OutagePolicy[] = ['fail-open', 'fail-closed']
 
 const KEYS =
-  'mode window timeZone per optional tenantless limit grace thresholds blockFor onOutage unit'
+  'mode window timeZone per optional tenantless limit grace thresholds blockFor onOutage unit label'
 
 type QuotaContext = { subjects: string[]; policy: OutagePolicy; ledger: boolean }
+
+function trimmed(value: unknown): string | undefined {
+  return typeof value === 'string' ? value.trim() || undefined : undefined
+}
 
 function readSpan(section: Options, mode: Mode): Span | undefined {
   const { window, defaultSpan } = MODES[mode]
@@ -64,6 +68,7 @@ export function readQuota(quotas: Options, name: string, context: QuotaContext):
   }
   const isThreshold = (item: unknown): item is number => isFraction(item) && item > 0 && item <= 10
   const thresholds = section.list('thresholds', 'fractions such as [0.8, 1]', isThreshold)
+  const unit = section.read('unit', 'a word such as "tokens" or "bytes"', trimmed)
 
   const quota = createQuota({
     ...readPricing(section, context.subjects),
@@ -84,9 +89,8 @@ export function readQuota(quotas: Options, name: string, context: QuotaContext):
     policy:
       section.choice('onOutage', POLICIES) ??
       (MODES[mode].isGauge ? 'fail-closed' : context.policy),
-    unit: section.read('unit', 'a word such as "tokens" or "bytes"', (value) =>
-      typeof value === 'string' ? value.trim().toLowerCase() || undefined : undefined
-    ),
+    unit: unit?.toLowerCase(),
+    shown: { unit, label: section.read('label', 'a text such as "API requests"', trimmed) },
     journaled: context.ledger && !shared && !MODES[mode].countsLeases,
   })
   checkPricing(section, quota)

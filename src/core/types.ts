@@ -81,6 +81,8 @@ export type QuotaDefinition<T = any> = {
   onOutage?: OutagePolicy
   /** What it counts, such as `'tokens'` or `'bytes'`, for the IETF headers. Left out: requests. */
   unit?: string
+  /** What operators see in place of the quota's name, such as "API requests". */
+  label?: string
   /** Up to 5 names by which the ledger breaks usage down, such as `['model', 'apiKey']`. */
   dimensions?: readonly string[]
   /** Counts each of this subject once in a period, as for monthly active users. */

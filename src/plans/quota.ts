@@ -34,7 +34,10 @@ export type QuotaSettings = Pricing & {
   thresholds: number[]
   blockFor: number
   policy: OutagePolicy
+  /** In lower case, for the IETF headers. */
   unit?: string
+  /** What operators see, as it was typed. */
+  shown?: { label?: string; unit?: string }
   /** Its usage goes to the ledger. */
   journaled: boolean
 }
