@@ -3,7 +3,8 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eventually } from '../helpers/servers.js'
 import type { TallyWriter } from './tally.js'
-import { GRANT, OWN_TENANTS, POLICIES, seeded, TENANTS, unitsOf, type Job } from './workload.js'
+import { GRANT, MODELS, OWN_TENANTS, POLICIES, TENANTS } from './workload.js'
+import { dimensionsOf, seeded, unitsOf, type Job } from './workload.js'
 
 const CALLERS = 96
 const GRANTERS = 8
@@ -17,10 +18,12 @@ function jobOf(pick: (bound: number) => number): Job {
   const { own, shared } = Object.values(POLICIES)[pick(2)]
   const amount = 1 + pick(3)
   const charges = pick(4) ? { [own]: amount } : { [own]: amount, [shared]: amount }
-  return {
+  const job = {
     tenant: pick(1 + pick(TENANTS)),
     charges: pick(3) ? charges : { ...charges, metered: amount },
   }
+  if (pick(4)) return job
+  return { ...job, charges: { ...job.charges, tokens: amount }, model: MODELS[pick(MODELS.length)] }
 }
 
 export function startCallers({ quotas, tally, seed, isInOutage }: Parts) {
@@ -40,8 +43,9 @@ export function startCallers({ quotas, tally, seed, isInOutage }: Parts) {
   /** A reservation does not say whether the store made it. */
   const decidedUnmarked = () => decided(isInOutage() ? 'degraded' : 'answered')
 
-  async function attempt({ tenant, charges }: Job, options?: object) {
-    const decision = await quotas.attempt({ id: tenant }, charges, options)
+  async function attempt(job: Job, more?: object) {
+    const options = { ...dimensionsOf(job), ...more }
+    const decision = await quotas.attempt({ id: job.tenant }, job.charges, options)
     for (const { quota, used, held, limit } of decision.statuses) {
       if (/closed/i.test(quota) && used + held > limit) tally.count('overLimit')
     }
@@ -68,12 +72,14 @@ export function startCallers({ quotas, tally, seed, isInOutage }: Parts) {
   }
 
   /** What a hold covered is never overage, which would make the bill depend on the order of calls. */
-  async function reserved({ tenant, charges: { metered, ...charges } }: Job) {
-    const reservation = await quotas.reserve({ id: tenant }, charges)
+  async function reserved({ charges: { metered, ...charges }, ...rest }: Job) {
+    const job = { ...rest, charges }
+    const reservation = await quotas.reserve({ id: job.tenant }, charges, dimensionsOf(job))
     await decidedUnmarked()
     if (random(3) === 0) return reservation.release()
     const actual = Object.fromEntries(Object.keys(charges).map((quota) => [quota, 1]))
-    if (await reservation.commit(actual)) tally.add({ units: unitsOf({ tenant, charges: actual }) })
+    const done = { ...job, charges: actual, model: job.model && MODELS[random(MODELS.length)] }
+    if (await reservation.commit(actual, dimensionsOf(done))) tally.add({ units: unitsOf(done) })
   }
 
   const KINDS = [plain, plain, plain, plain, plain, plain, plain, refunded, keyed, reserved]

@@ -27,7 +27,9 @@ describe.skipIf(lacksServers).concurrent('a short chaos run', () => {
       faults: 8,
       unprotected: true,
     })
-    expect(failed).toEqual(expect.arrayContaining(['storeOff', 'ledgerOff', 'overageOff']))
+    expect(failed).toEqual(
+      expect.arrayContaining(['storeOff', 'ledgerOff', 'overageOff', 'partsOff'])
+    )
   })
 })
 

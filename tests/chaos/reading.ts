@@ -1,4 +1,5 @@
 import { eventually } from '../helpers/servers.js'
+import type { Units } from './workload.js'
 
 const AT_ONCE = 8
 
@@ -12,6 +13,17 @@ export type Reading = {
   recorded?: number
   /** The final invoice. */
   row?: { usage: number; credits: number; overage: number }
+  /** The usage of each model, in the history and on the invoice. */
+  parts?: Units[]
+}
+
+const groupBy = ['model']
+
+function byModel(parts: any[]) {
+  const sums: Units = {}
+  for (const { dimensions, amount, usage = amount } of parts)
+    sums[dimensions.model] = (sums[dimensions.model] ?? 0) + usage
+  return sums
 }
 
 /** Each counter's status and, for a tenant's, what the ledger has. This closes their periods. */
@@ -19,6 +31,12 @@ export async function readCounters(quotas: any, tenants: number) {
   const stored: Record<string, Reading> = {}
   const [from, to] = [-1, 1].map((days) => new Date(Date.now() + days * 86_400_000))
   const range = { from, to, step: 'month' }
+
+  async function readParts(id: number, quota: string) {
+    const points = await quotas.history({ id }, quota, { ...range, groupBy })
+    const rows: any[] = await Array.fromAsync(quotas.exportUsage({ tenantId: id, quota, groupBy }))
+    return [points, rows.flatMap(({ breakdown }) => breakdown)].map(byModel)
+  }
 
   async function read(id: number | null) {
     const tenant = id === null ? null : { id }
@@ -33,10 +51,12 @@ export async function readCounters(quotas: any, tenants: number) {
       }
       const points = await eventually<any[]>(() => quotas.history(tenant, quota, range))
       const recorded = points.reduce((total, { amount }) => total + amount, 0)
+      const hasParts = quota === 'tokens' || quota === 'pool'
       stored[`${quota} ${id}`] = {
         ...status,
         recorded,
         row: rows.find((row) => row.quota === quota),
+        parts: hasParts ? await eventually(() => readParts(tenant.id, quota)) : undefined,
       }
     }
   }

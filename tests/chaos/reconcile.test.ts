@@ -44,6 +44,25 @@ describe('the check of a chaos run', () => {
     expect(check({ 'open 1': reading(6) }).failed).toEqual(['storeOff', 'ledgerOff'])
   })
 
+  test.for([
+    [5, { small: 3, large: 2 }, { small: 1, large: 4 }, []],
+    [4, { small: 3, large: 2 }, { large: 4 }, ['storeOff', 'ledgerOff', 'partsOff']],
+    [5, { small: 2, large: 3 }, { small: 1, large: 4 }, ['partsOff']],
+    [5, { small: 3, large: 2 }, { small: 1, large: 3 }, ['partsOff']],
+  ] as const)(
+    'judges a pool at %d, with tokens %o and parts %o',
+    ([used, tokens, pool, failed]) => {
+      // They cost 0.9 and 3.2.
+      const units = { 'tokens 1': 5, 'tokens 1 small': 3, 'tokens 1 large': 2 }
+      const stored = {
+        'tokens 1': { ...reading(5), row: { usage: 5, credits: 5, overage: 0 }, parts: [tokens] },
+        'pool 1': { ...reading(used), parts: [pool] },
+      }
+      const lives = [{ name: 'only', deltas: [{ at: 0, units }] }]
+      expect(reconcile(lives, stored, { decisions: 100_000 }).failed).toEqual(failed)
+    }
+  )
+
   test('excuses a global counter only where Redis forgets', () => {
     expect(check({ allOpen: reading(8) })).toMatchObject({ failed: [], errors: { sharedOver: 1 } })
     expect(check({ allOpen: reading(8) }, false).failed).toEqual(['sharedOver'])

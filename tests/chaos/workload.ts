@@ -11,6 +11,11 @@ export const POLICIES = {
 
 export const GRANT = 5
 
+/** What `PER` tokens cost in the pool, by model. */
+export const PRICES: Record<string, number> = { small: 3, medium: 7, large: 16 }
+export const MODELS = Object.keys(PRICES)
+export const PER = 10
+
 /** The limits of `metered`, lowest first. */
 export function plansFor(decisions: number) {
   return [8, 4, 2].map((share) => Math.ceil(decisions / TENANTS / share))
@@ -20,11 +25,16 @@ export function plansFor(decisions: number) {
 export function quotasFor(decisions: number) {
   const year = { mode: 'fixed-window', window: 'year' }
   const limit = Math.ceil((2 * decisions) / TENANTS)
+  const byModel = { ...year, dimensions: ['model'], onOutage: 'fail-open' }
+  const cost = ({ dimensions }: any) => PRICES[dimensions.model]
   return {
     open: { ...year, limit, onOutage: 'fail-open' },
     closed: { ...year, limit, onOutage: 'fail-closed' },
     // It admits everything. Its tenants change plans, and are granted credits, as the run goes on.
     metered: { ...year, limit: plansFor(decisions).at(-1)!, grace: 100_000, onOutage: 'fail-open' },
+    // The pool admits everything too, and pays for every token.
+    pool: { ...byModel, limit: 1_000_000_000 },
+    tokens: { ...byModel, limit: 0, draws: { from: 'pool', per: PER, cost } },
     allOpen: { ...year, per: 'global', limit: Number.MAX_SAFE_INTEGER, onOutage: 'fail-open' },
     allClosed: { ...year, per: 'global', limit: Math.ceil(decisions / 8), onOutage: 'fail-closed' },
   }
@@ -39,15 +49,21 @@ export function seeded(seed: number) {
   }
 }
 
-export type Job = { tenant: number; charges: Record<string, number> }
+export type Job = { tenant: number; charges: Record<string, number>; model?: string }
 
-/** By counter: a global quota's name, or a quota's name and a tenant's id. */
+/**
+ * By counter: a global quota's name, or a quota's name and a tenant's id. Tokens are also kept
+ * under both and their model.
+ */
 export type Units = Record<string, number>
 
-export function unitsOf({ tenant, charges }: Job, sign = 1): Units {
+export function unitsOf({ tenant, charges, model }: Job, sign = 1): Units {
   const units: Units = {}
   for (const [quota, amount] of Object.entries(charges)) {
     units[quota.startsWith('all') ? quota : `${quota} ${tenant}`] = sign * amount
   }
+  if (model) units[`tokens ${tenant} ${model}`] = sign * charges.tokens
   return units
 }
+
+export const dimensionsOf = ({ model }: Job) => (model ? { dimensions: { model } } : {})
