@@ -34,13 +34,13 @@ export class OverrideLookup implements StoredLimits {
     const { tenants } = this.#replica
     if (tenants.size === 0) return
     const id = idText((tenant as AnyTenant | null)?.id)
-    const own = id === undefined ? undefined : tenants.get(keyPart(id))
-    const shared = tenants.get('')
-    if (!own && !shared) return
+    const part = id === undefined ? '' : keyPart(id)
+    if (!tenants.has(part) && !tenants.has('')) return
 
     return (base) => {
       const { quota } = base
-      const overrides = quota.shared ? shared : own
+      // Not looked up earlier, because a poll may have replaced the tenant's map since.
+      const overrides = tenants.get(quota.shared ? '' : part)
       if (!overrides) return base
       const allowance = this.#lay(overrides.get(targetName(quota.name)), base)
       const given = quota.subject && idText(Reflect.get(subjects ?? {}, quota.subject))

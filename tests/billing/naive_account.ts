@@ -75,7 +75,7 @@ export class Account {
   }
 
   /** What is left of each earlier period's allowance, replayed from the first period on. */
-  rolledLots(time: number) {
+  #lotsAtStart(time: number) {
     const { periods, max = Infinity } = this.terms.rollover ?? { periods: 0 }
     let [lots, limit] = [[] as number[], 0]
     if (periods === 0) return lots
@@ -86,7 +86,20 @@ export class Account {
       lots = [...without(lots, period?.rolled ?? 0), unused].slice(-periods)
       lots = without(lots, sum(lots) - max)
     }
-    return without(lots, this.find(time)?.rolled ?? 0)
+    return lots
+  }
+
+  rolledLots(time: number) {
+    return without(this.#lotsAtStart(time), this.find(time)?.rolled ?? 0)
+  }
+
+  /** What late usage can have: the lots of its period that no later one has spent. */
+  #unspent(time: number) {
+    const spent = [...this.periods].map(([index, { window, rolled }]) => {
+      const since = index - this.#index(time)
+      return since > 0 ? Math.min(rolled, sum(this.#lotsAtStart(window.start).slice(0, -since))) : 0
+    })
+    return sum(this.rolledLots(time)) - sum(spent)
   }
 
   /** What is left of each kind of credit, in the order of spending. */
@@ -145,9 +158,11 @@ export class Account {
     const isShared = cost !== undefined && at === now && this.held(now) > 0
     const own = isShared ? this.room(now) : Infinity
 
+    const rolled = this.#unspent(at)
+
     const payerOf = (nth: number): Payer => {
       if (nth < own) {
-        if (sum(this.rolledLots(at)) > 0) return (period.rolled++, 'included')
+        if (nth < rolled) return (period.rolled++, 'included')
         if (period.planUsage < limit) return 'included'
         const since = nth < covered ? reservedAt : at
         const grant = this.grants.find(

@@ -109,6 +109,22 @@ export function pools(start: Start, site: Site) {
     expect(await scene.pool()).toMatchObject({ used: 5, credits: 95 })
   })
 
+  test("a refund from an earlier period of the pool leaves the later one's draws", async () => {
+    const scene = await startPool(
+      { limit: 10, ...each(5) },
+      { mode: 'fixed-window', window: 'day' }
+    )
+    const { id } = await scene.attempt(10)
+    scene.at('01-16T12:00')
+    await scene.use(4)
+    await scene.quotas.refund(id)
+    await scene.use(10)
+    expect(await scene.bills()).toEqual([
+      [JANUARY, 14, 10, 4, 0],
+      ['01-16 01-17', 20, 20, 0, 0],
+    ])
+  })
+
   test('a replay has the same statuses, and draws nothing', async () => {
     const { quotas, tenant, ...scene } = await startPool(each(5))
     const call = () => quotas.attempt(tenant, { calls: 2, images: 1 }, { idempotencyKey: 'job' })

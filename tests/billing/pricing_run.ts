@@ -33,6 +33,7 @@ export const QUOTAS = {
 const KINDS = [
   ...'attempt attempt attempt attempt retry track late late refund refund'.split(' '),
   ...'reserve reserve commit commit release grant plan refresh wait wait wait export'.split(' '),
+  ...['override', 'removeOverride'],
 ]
 
 const groupBy = ['model']
@@ -51,7 +52,11 @@ export async function playWeeks({ quotas, clock, rows }: App, seed: number) {
   const limits = Object.fromEntries(NAMES.map((name) => [name, pick(LIMITS[name])]))
   const tenant = { id: randomUUID(), limits, period: { anchor: new Date(0), every: '7 days' } }
   tenants.set(tenant.id, tenant)
-  const model = new Pricing((name) => limits[name])
+  const overrides = new Map<Name, { limit: number; until: number }>()
+  const model = new Pricing((name) => {
+    const override = overrides.get(name)
+    return override && override.until > clock.time ? override.limit : limits[name]
+  })
   const { accounts } = model
 
   const refunds: (() => Promise<unknown>)[] = []
@@ -116,6 +121,10 @@ export async function playWeeks({ quotas, clock, rows }: App, seed: number) {
     })
   }
 
+  function refreshed(now: number) {
+    for (const account of Object.values(accounts)) (account.open(now), account.learn(now))
+  }
+
   async function step(kind: string) {
     const now = ++clock.time
     const name = pick([...NAMES, 'tokens', 'tokens'] as const)
@@ -142,7 +151,17 @@ export async function playWeeks({ quotas, clock, rows }: App, seed: number) {
       accounts[name].grant(amount, now, expiresAt, coversOverage)
     } else if (kind === 'refresh') {
       await quotas.refresh(tenant)
-      for (const account of Object.values(accounts)) (account.open(now), account.learn(now))
+      refreshed(now)
+    } else if (kind === 'override') {
+      const [limit, until] = [pick(LIMITS[name]) + 1, now + pick([HOUR, 6 * DAY, 900 * DAY])]
+      await quotas.override(tenant, name, limit, { until: new Date(until) })
+      overrides.set(name, { limit, until })
+      refreshed(now)
+    } else if (kind === 'removeOverride') {
+      const wasInForce = overrides.get(name)?.until! > now
+      expect(await quotas.removeOverride(tenant, name)).toBe(wasInForce)
+      overrides.delete(name)
+      refreshed(now)
     } else if (kind === 'plan') limits[name] = pick(LIMITS[name])
     else if (kind === 'wait') clock.time += pick(WAITS)
     else if (kind === 'export') await rows(tenant)

@@ -31,6 +31,8 @@ const STORIES: [string, { periods: number; max?: number }, Step[], Line[]?][] = 
   ['late usage in an idle period finds it, long after the last busy one', { periods: 3 }, [use(60), at('04-10'), use(5), backdated(30, '03-20'), has(305)], [[JANUARY, 60, 60, 0, 0], ['03-01 04-01', 30, 0, 30, 0], ['04-01 05-01', 5, 0, 5, 0]]],
   ['backdated usage tells of a higher limit', { periods: 1 }, [track(120), at('01-20'), limit(200), backdated(10, '01-19'), FEB, has(270)], [[JANUARY, 130, 130, 0, 0]]],
   ['backdated usage is not judged by a lower limit', { periods: 1 }, [use(60), at('01-20'), limit(50), backdated(10, '01-19')], [[JANUARY, 70, 70, 0, 0]]],
+  ['late usage cannot have what a later period has spent', { periods: 2 }, [use(60), MAR, use(30), backdated(120, '02-20')], [[JANUARY, 60, 60, 0, 0], [FEBRUARY, 120, 100, 10, 10], ['03-01 04-01', 30, 0, 30, 0]]],
+  ['late usage keeps its limit when the plan has none by now', { periods: 1 }, [use(100), FEB, limit(Infinity), backdated(30, '01-20')], [[JANUARY, 130, 100, 0, 30]]],
   ['a late refund adds to it', { periods: 1 }, [use(10), refunded(50, FEB, use(5)), has(185)]],
 ]
 

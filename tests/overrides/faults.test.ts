@@ -19,6 +19,15 @@ describe.runIf(has('redis-server'))('overrides on Redis', () => {
   afterAll(() => redis.stop())
   const tenant = newTenant()
 
+  test('a call that has looked up its limits keeps them while the replica is reloaded', async () => {
+    const { quotas, components } = await startApp({ store: redis.config, sql: await startLedger() })
+    const [own, quota] = [newTenant(), components.plans.quota('calls')]
+    await quotas.override(own, 'calls', 7)
+    const entitlement = await components.resolver.resolve(own, [{ quota }])
+    await quotas.overrides(own)
+    expect(components.resolver.allowance(entitlement, quota).terms.limit).toBe(7)
+  })
+
   test.each(['redis', 'cluster'])('they survive a rebuild of a %s', async (kind) => {
     const server: any = await (kind === 'redis' ? startRedis() : startCluster())
     onTestFinished(() => server.stop())

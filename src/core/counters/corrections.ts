@@ -6,7 +6,7 @@ import { amountSince } from './algorithms.js'
 import { NOTHING, charge, journal, learnTerms } from './charges.js'
 import type { Counter } from './counter.js'
 import { addCredits, addPayments, sumCredits, takePayments } from './credits.js'
-import { findPeriod } from './periods.js'
+import { findPeriod, periodAround } from './periods.js'
 import { returnDrawn } from './pools.js'
 import { returnRolled } from './rollover.js'
 import { emptyTally, type Period, type Tally } from './state.js'
@@ -73,6 +73,10 @@ function forgiveToday(counter: Counter, room: number): void {
   journal(counter, now, { included: forgiven, credits: 0, overage: -forgiven }, false)
 }
 
+function hasMovedOn({ rule, at, now }: Counter, { end }: Period): boolean {
+  return periodAround(rule, at)[1] < Math.min(now + 1, end)
+}
+
 /** The generation is -1, for unknown, if the charge was made while the store was unreachable. */
 export function refund(counter: Counter, amount: number, { used, generation, paid }: Origin): void {
   const { state, rule, algorithm, period, now, at } = counter
@@ -89,7 +93,12 @@ export function refund(counter: Counter, amount: number, { used, generation, pai
     amount = Math.min(amount, period[field])
     period[field] -= amount
   }
-  const mostCredits = counts ? counter.paidUsage : rule.billed ? amount : sumCredits(paid)
+  let mostCredits = counts ? counter.paidUsage : rule.billed ? amount : sumCredits(paid)
+  if (period && counter.pool && hasMovedOn(counter.pool, period)) {
+    // Later draws were paid in a period of the pool that this refund does not reach.
+    const excess = rule.kind === 'period' ? sumCredits(period.payments) - period.used : 0
+    mostCredits = Math.min(mostCredits, Math.max(sumCredits(paid), excess))
+  }
   const split = unbill(counter, period, amount, { own: paid, mostCredits, cleared })
 
   if (counts && rule.kind === 'bucket') {

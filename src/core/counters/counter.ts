@@ -22,7 +22,7 @@ import { dropLapsedHolds } from './holds.js'
 import { findPeriod, keptUntil, livePeriods, newPeriod } from './periods.js'
 import type { Due } from './pools.js'
 import { fitsAt } from './retry_time.js'
-import { rollOnFrom, rolledGrants, rolledLeft } from './rollover.js'
+import { rollOnFrom, rolledGrants, rolledLeft, spentLater } from './rollover.js'
 import {
   emptyBalance,
   emptyCounter,
@@ -154,7 +154,8 @@ export class Counter {
 
   get rolledLeft(): number {
     const period = this.#periodOrNew
-    return period?.rolled.length ? rolledLeft(period) : 0
+    if (!period?.rolled.length) return 0
+    return Math.max(0, rolledLeft(period) - spentLater(period, this.state.periods!, this.rule))
   }
 
   get credits(): number {

@@ -6,6 +6,10 @@ import type { Period } from './state.js'
 /** The id of rolled-over allowance in a list of grants. No grant can have it. */
 export const ROLLED = '^'
 
+function sum(amounts: number[]): number {
+  return amounts.reduce((total, units) => total + units, 0)
+}
+
 /** What is left of each amount. The oldest is spent first. */
 function leftOf({ rolled, rolledUsed, rolledCleared }: Period): number[] {
   let spent = rolledUsed + rolledCleared
@@ -45,8 +49,20 @@ export function rollOnFrom(period: Period, periods: Period[], rule: Rule): void 
 }
 
 export function rolledLeft({ rolled, rolledUsed, rolledCleared }: Period): number {
-  const total = rolled.reduce((sum, units) => sum + units, 0)
-  return Math.max(0, total - rolledUsed - rolledCleared)
+  return Math.max(0, sum(rolled) - rolledUsed - rolledCleared)
+}
+
+/** How much of what rolled into a period the later ones have spent. Late usage cannot have that. */
+export function spentLater(period: Period, periods: Period[], { rollover }: Rule): number {
+  let spent = 0
+  for (const { start, rolled, rolledUsed, rolledCleared } of periods.slice(
+    periods.indexOf(period) + 1
+  )) {
+    const newer = rollover ? Math.round((start - period.start) / rollover.length) : 0
+    const older = newer > 0 ? rolled.slice(0, -newer) : []
+    spent += Math.min(rolledUsed + rolledCleared, sum(older))
+  }
+  return spent
 }
 
 /** In place of times, each has the number of periods that it lasts after this one, and its amount. */

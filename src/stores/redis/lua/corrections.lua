@@ -2,8 +2,8 @@
 --
 -- Takes: names (floor, max, min, unpack, DAY), request (now), algorithms (amount_since), credits (sum_credits,
 --   drop_dead_grants, add_credits, add_payments, take_payments), records (new_tally, extra_of), rollover (rollover),
---   pools (pools), periods (find_period), counter (NO_EXTRA, op, save, edit_balance, result_of, clear, reset_counter,
---   paid_usage, plan_usage), charges (journal, learn_terms, charge)
+--   pools (pools), periods (find_period, period_around), counter (NO_EXTRA, op, save, edit_balance, result_of, clear,
+--   reset_counter, paid_usage, plan_usage), charges (journal, learn_terms, charge)
 -- Gives: refund, lower, set_usage, reset, settle_pool, cover_overage
 
 -- Reverses the billing of `amount` units. Returns the credits given back and the overage removed.
@@ -58,6 +58,11 @@ local function refund(entry, amount, origin)
     period[field] = period[field] - amount
   end
   local most_credits = counts and paid_usage(entry) or rule.billed and amount or sum_credits(origin.paid)
+  if period and entry.pool and select(2, period_around(entry.pool.rule, at)) < min(now + 1, period.finish) then
+    -- Later draws were paid in a period of the pool that this refund does not reach.
+    local excess = rule.kind == 'period' and period.payments.sum - period.used or 0
+    most_credits = min(most_credits, max(sum_credits(origin.paid), excess))
+  end
   local credits, overage = unbill(entry, period, amount, most_credits, origin.paid, cleared)
   local included = amount - credits - overage
 

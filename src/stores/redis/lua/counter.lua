@@ -149,7 +149,8 @@ end
 
 local function rolled_left(entry)
   local period = period_or_new(entry)
-  return period and period.rolled[1] and rollover.left(period) or 0
+  if not (period and period.rolled[1]) then return 0 end
+  return max(0, rollover.left(period) - rollover.spent_later(period, entry.counter.periods, entry.rule))
 end
 
 local function credits_of(entry)

@@ -44,6 +44,18 @@ function rollover.left(period)
   return max(0, total - period.rolled_used - period.rolled_cleared)
 end
 
+function rollover.spent_later(period, periods, rule)
+  local total = 0
+  for i = rule.rollover and #periods or 0, 1, -1 do
+    local later, older = periods[i], 0
+    if later == period then break end
+    local newer = floor((later.start - period.start) / rule.rollover.length + 0.5)
+    for nth = 1, newer > 0 and #later.rolled - newer or 0 do older = older + later.rolled[nth] end
+    total = total + min(later.rolled_used + later.rolled_cleared, older)
+  end
+  return total
+end
+
 function rollover.grants(period, rule)
   local grants, first = {}, (rule.rollover and rule.rollover.periods or 0) - #period.rolled
   for i, left in ipairs(rollover.each_left(period)) do
