@@ -10,6 +10,7 @@ import History from './history.js'
 import Move from './move.js'
 import SetOverride from './override.js'
 import ListOverrides from './overrides.js'
+import Periods from './periods.js'
 import Plans from './plans.js'
 import RemoveOverride from './remove_override.js'
 import Reset from './reset.js'
@@ -19,6 +20,7 @@ import Usage from './usage.js'
 const COMMANDS = [
   Usage,
   History,
+  Periods,
   SetUsage,
   Reset,
   Forget,

@@ -1,7 +1,11 @@
 import { args, flags } from '@adonisjs/core/ace'
+import type { Admin } from '../src/admin/admin.js'
+import { resetEffect } from '../src/admin/invoice_effect.js'
+import { quotaNamed } from '../src/admin/lookups.js'
 import type { Operator } from '../src/admin/operator.js'
+import { describe } from '../src/admin/plan_table.js'
 import { InvalidInputException } from '../src/core/exceptions.js'
-import { QuotaCommand } from './quota_command.js'
+import { QuotaCommand, escapeControls } from './quota_command.js'
 
 export default class Reset extends QuotaCommand {
   static commandName = 'quotas:reset'
@@ -19,7 +23,7 @@ export default class Reset extends QuotaCommand {
   @flags.boolean({ description: 'Do not ask for confirmation' })
   declare force: boolean
 
-  protected async perform(operator: Operator): Promise<void> {
+  protected async perform(operator: Operator, { parts }: Admin): Promise<void> {
     const { tenant, quota, subject } = this
     if (subject !== undefined) {
       const fields = { ...this.subjectFields(subject), tenant, quota }
@@ -27,7 +31,12 @@ export default class Reset extends QuotaCommand {
       await this.#confirm(subject)
       this.printUsage((await operator.unblock(fields)).meters)
     } else if (tenant !== undefined) {
-      await operator.snapshot(tenant)
+      const { statuses } = await operator.snapshot(tenant)
+      const name = quota && quotaNamed(parts.plans, quota).name
+      for (const status of statuses.filter((one) => !name || one.quota === name)) {
+        const effect = resetEffect(describe(parts.plans.quota(status.quota)), status)
+        if (effect) this.logger.warning(escapeControls(effect))
+      }
       await this.#confirm(`tenant ${tenant}`)
       this.printUsage((await operator.reset(tenant, { quota })).statuses)
     } else {

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import type { TenantLabel } from '../src/admin/replies.js'
-import type { Change } from '../src/ledger/history.js'
+import type { Change } from '../src/ledger/changes.js'
 import { tenantPath, useData, type Json } from './api.js'
 import type { Ask } from './confirm.js'
 import { count } from './format.js'

@@ -305,6 +305,9 @@ paths:
               properties:
                 quota: *name
                 value: &count { type: integer, minimum: 0 }
+                expected:
+                  { type: integer, description: 'If the usage is not this, the answer is 409' }
+                dimensions: { type: object, description: Those of an increase }
       responses: *snapshotReplies
 
   /tenants/{tenantId}/quotas/reset:
@@ -401,8 +404,8 @@ paths:
     get:
       operationId: history
       summary: Usage over time, from the ledger
-      parameters:
-        - { name: quota, in: query, required: true, schema: { type: string } }
+      parameters: &historyFields
+        - &quotaRequired { name: quota, in: query, required: true, schema: { type: string } }
         - { name: step, in: query, schema: { enum: [hour, day, month], default: day } }
         - {
             name: from,
@@ -444,6 +447,76 @@ paths:
                         other:
                           description: Marks the sum of the combinations past a period's first 1,000
                           const: true
+        4XX: *failure
+        5XX: *failure
+
+  /tenants/{tenantId}/quotas/history/export:
+    parameters: *tenant
+    get:
+      operationId: exportHistory
+      summary: The same history as a CSV file
+      parameters: *historyFields
+      responses:
+        '200':
+          description: Rows of start and amount. With groupBy, also dimensions as JSON, and other
+          content: { text/csv: { schema: { type: string } } }
+        4XX: *failure
+        5XX: *failure
+
+  /tenants/{tenantId}/quotas/periods:
+    parameters: *tenant
+    get:
+      operationId: periods
+      summary: The periods of one quota, with the running one. It closes none
+      parameters:
+        - *quotaRequired
+        - &page { name: page, in: query, schema: { type: integer, minimum: 1, default: 1 } }
+        - {
+            name: perPage,
+            in: query,
+            schema: { type: integer, minimum: 1, maximum: 100, default: 12 },
+          }
+      responses:
+        '200':
+          description: A page of them, newest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                additionalProperties: false
+                properties:
+                  data:
+                    type: array
+                    items:
+                      allOf: [{ $ref: '#/components/schemas/PeriodFields' }]
+                      unevaluatedProperties: false
+                  meta:
+                    type: object
+                    required: [page, perPage, total]
+                    additionalProperties: false
+                    properties: { page: *count, perPage: *count, total: *count }
+        4XX: *failure
+        5XX: *failure
+
+  /tenants/{tenantId}/quotas/period:
+    parameters: *tenant
+    get:
+      operationId: period
+      summary: The period that holds a time, or 404
+      parameters:
+        - *quotaRequired
+        - { name: at, in: query, schema: { type: string }, description: 'Left out: now' }
+      responses:
+        '200':
+          description: The period
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                additionalProperties: false
+                properties: { data: { $ref: '#/components/schemas/PeriodReport' } }
         4XX: *failure
         5XX: *failure
 
@@ -537,7 +610,17 @@ paths:
     parameters: *tenant
     get:
       operationId: changes
-      summary: The last 50 sets, resets, grants, revocations, overrides and refunds, from the ledger
+      summary: Sets, resets, grants, revocations, overrides and refunds, from the ledger
+      parameters:
+        - *quotaFilter
+        - { name: from, in: query, schema: { type: string }, description: Made on or after it }
+        - { name: to, in: query, schema: { type: string }, description: Made before it }
+        - *page
+        - {
+            name: perPage,
+            in: query,
+            schema: { type: integer, minimum: 1, maximum: 100, default: 50 },
+          }
       responses:
         '200':
           description: Newest first
@@ -573,7 +656,8 @@ components:
   responses:
     Failure:
       description: >-
-        401 without credentials, 403 for a write from another site, 404 for an unknown tenant, 422
+        401 without credentials, 403 for a write from another site, 404 for an unknown tenant or
+        period, 409 for usage that is not as expected, 422
         for wrong input, 500 for a fault in the app or its set-up, 501 with the ledger off, and 503
         while the store or the ledger is unreachable
       content:
@@ -805,6 +889,9 @@ components:
               resets: { type: boolean, description: Usage drops to zero when a window ends }
               shared: { type: boolean, description: Counted across tenants }
               takesCredits: { type: boolean }
+              billed: { type: boolean, description: Usage above the limit is overage in the export }
+              drawsOn: *textOrNull
+              dimensions: { type: array, items: *name }
         plans:
           type: array
           items:
@@ -832,6 +919,46 @@ components:
         amount: *count
         remaining: *count
         expiresAt: *timeOrNull
+
+    PeriodFields:
+      description: The figures are the sums of the period's rows in the export, once those are all there
+      type: object
+      required: [start, end, timeZone, running, usage, included, credits, overage, limit]
+      properties:
+        start: *time
+        end: *time
+        timeZone: *name
+        running: { type: boolean }
+        usage: *count
+        included: *count
+        credits: *count
+        overage: *count
+        limit: { type: [integer, 'null'], description: Null if none applies to the whole period }
+        peak: *count
+
+    PeriodReport:
+      unevaluatedProperties: false
+      allOf:
+        - $ref: '#/components/schemas/PeriodFields'
+        - type: object
+          required: [quota, rows, openingOverride, drawnBy]
+          properties:
+            quota: *name
+            rows:
+              description: What exports have given of it so far, as in JSON Lines
+              type: array
+              items: { type: object }
+            openingOverride:
+              description: The override from before the period that was in force at its start
+              oneOf: [{ $ref: '#/components/schemas/Change' }, { type: 'null' }]
+            drawnBy:
+              description: For a pool, each quota that draws on it, in that quota's own units
+              type: array
+              items:
+                type: object
+                required: [quota, usage, credits]
+                additionalProperties: false
+                properties: { quota: *name, usage: *count, credits: *count }
 
     OverrideLimit:
       oneOf:
@@ -869,6 +996,7 @@ components:
         amount: { type: integer, description: How far usage or credits went up or down }
         actor: *textOrNull
         at: *time
+        value: { type: integer, description: What the usage was set to }
         grantId: { type: string }
         limit: *overrideLimit
         reason: { type: string }

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto'
-import { InvalidInputException } from '../core/exceptions.js'
+import { ClientFacingException, InvalidInputException } from '../core/exceptions.js'
 import { withTimeout } from '../core/timeout.js'
 import type { AnyTenant, Grant, HistoryPoint, Snapshot } from '../core/types.js'
 import { DAY, HOUR } from '../core/windows/duration.js'
 import type { BillingRow } from '../ledger/billing_export.js'
 import type { ExportFormat } from '../ledger/export_formats.js'
-import type { Change } from '../ledger/history.js'
+import type { Change } from '../ledger/changes.js'
 import { requireLedger } from '../ledger/require_ledger.js'
 import { takesCredits } from '../plans/quota.js'
 import type { QuotaService } from '../service/quota_service.js'
@@ -22,6 +22,7 @@ import {
 } from './lookups.js'
 import { probe, readMeters } from './meters.js'
 import { OverrideOperator } from './override_operator.js'
+import { PeriodOperator } from './period_operator.js'
 import type { SubjectReport } from './replies.js'
 import { validate } from './validators.js'
 
@@ -37,6 +38,7 @@ type Export = { format: ExportFormat; rows: AsyncIterable<BillingRow>; isGrouped
 export class Operator {
   readonly overrides: OverrideOperator
   readonly deliveries: DeliveryOperator
+  readonly periods: PeriodOperator
 
   #admin: Admin
   #service: QuotaService
@@ -49,6 +51,7 @@ export class Operator {
     this.#parts = admin.parts
     this.#actor = actor
     this.deliveries = new DeliveryOperator(admin, actor)
+    this.periods = new PeriodOperator(admin.parts)
     this.overrides = new OverrideOperator(admin, actor)
   }
 
@@ -58,7 +61,7 @@ export class Operator {
 
   async set(id: string, input: unknown): Promise<Snapshot> {
     const tenant = await this.#tenant(id)
-    const { quota, value } = validate.set(input)
+    const { quota, value, expected, dimensions } = validate.set(input)
     const { name, declared } = tenantQuotaNamed(this.#parts.plans, quota)
     if (!declared && (await probe(this.#admin, tenant, name)).statuses[0].used > 0) {
       throw new InvalidInputException(
@@ -67,7 +70,15 @@ export class Operator {
         'E_USAGE_HIDDEN'
       )
     }
-    await this.#service.setUsage(tenant, name, value, { actor: this.#actor })
+    if (expected !== undefined) await this.#requireUsage(tenant, name, expected)
+    await this.#service
+      .setUsage(tenant, name, value, { dimensions, actor: this.#actor })
+      .catch((error) => {
+        if (error?.code !== 'E_INVALID_PRICE') throw error
+        throw new InvalidInputException(
+          `"${name}" has no price for the dimensions given, so its usage cannot be raised`
+        )
+      })
     // Flush now, so that the list of changes already shows this one.
     const { ledger } = this.#parts
     if (ledger) await withTimeout(ledger.flush(), 1000, 'The ledger').catch(() => {})
@@ -122,8 +133,11 @@ export class Operator {
     return this.#service.history(tenant, name, { ...given, from, to, step })
   }
 
-  async changes(id: string): Promise<Change[]> {
-    return requireLedger(this.#parts.ledger).changes(await this.#tenant(id))
+  async changes(id: string, input: unknown = {}): Promise<Change[]> {
+    const { page = 1, perPage = 50, quota, ...range } = validate.changes(input)
+    const name = quota && quotaNamed(this.#parts.plans, quota).name
+    const filter = { ...range, quota: name, skip: (page - 1) * perPage }
+    return requireLedger(this.#parts.ledger).changes(await this.#tenant(id), perPage, filter)
   }
 
   async subject(input: unknown): Promise<SubjectReport> {
@@ -152,6 +166,14 @@ export class Operator {
 
   #tenant(id: string): Promise<AnyTenant> {
     return requireTenant(this.#parts.settings, id)
+  }
+
+  async #requireUsage(tenant: AnyTenant, quota: string, expected: number): Promise<void> {
+    const used = await this.#service.getUsage(tenant, quota)
+    if (used === expected) return
+    const [was, is] = [expected, used].map((figure) => figure.toLocaleString('en'))
+    const message = `The usage has changed from ${was} to ${is}, so nothing was set`
+    throw new ClientFacingException('E_USAGE_CHANGED', message, 409)
   }
 
   async #report({ tenant, per, subject, quotas }: Subject): Promise<SubjectReport> {

@@ -4,7 +4,7 @@ import type { AdminParts } from './admin.js'
 import { quotaWords } from './meters.js'
 import type { PlanLimit, PlanTable, QuotaDescription } from './replies.js'
 
-function describe(quota: Quota): QuotaDescription {
+export function describe(quota: Quota): QuotaDescription {
   const { name, mode, traits, span, subject, shared } = quota
   const length = span && (span.count === 1 ? span.unit : `${span.count} ${span.unit}s`)
   const window = traits.window && length ? length : null
@@ -22,6 +22,9 @@ function describe(quota: Quota): QuotaDescription {
     resets,
     shared,
     takesCredits: takesCredits(quota),
+    billed: quota.billed,
+    drawsOn: quota.draws?.pool.name ?? null,
+    dimensions: quota.dimensions,
   }
 }
 

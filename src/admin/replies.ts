@@ -65,6 +65,11 @@ export type QuotaDescription = QuotaWords & {
   /** Counted across tenants. */
   shared: boolean
   takesCredits: boolean
+  /** Its usage above the limit is overage in the export. */
+  billed: boolean
+  /** The pool that pays once its own allowance is spent. */
+  drawsOn: string | null
+  dimensions: string[]
 }
 
 export type PlanLimit = { limit: number; grace: number; rate?: number }

@@ -4,7 +4,7 @@ import type { MiddlewareFn, ParsedNamedMiddleware } from '@adonisjs/core/types/h
 import { findConfig } from '../config/load_config.js'
 import { invalidConfig } from '../core/errors.js'
 import { functionOptions } from '../core/options.js'
-import { formatExport } from '../ledger/export_formats.js'
+import { formatExport, formatHistory } from '../ledger/export_formats.js'
 import { Admin } from './admin.js'
 import { sendDashboard } from './dashboard_page.js'
 import { sendFailure } from './failures.js'
@@ -60,6 +60,13 @@ async function sendExport({ operator, fields, ctx }: ActionContext): Promise<voi
   })
 }
 
+async function sendHistory({ operator, id, fields, ctx }: ActionContext): Promise<void> {
+  const points = await operator.history(id, fields)
+  ctx.response.header('content-type', CONTENT_TYPES.csv)
+  ctx.response.header('content-disposition', 'attachment; filename="history.csv"')
+  ctx.response.stream(formatHistory(points))
+}
+
 const ACTIONS: Record<string, Action> = {
   'GET /': ({ ctx }) => sendDashboard(ctx),
   'GET /overview': plain(({ reports }) => reports.overview()),
@@ -73,7 +80,10 @@ const ACTIONS: Record<string, Action> = {
   'GET /tenants': ({ reports, fields }) => reports.usage(fields),
   'GET /tenants/:tenantId': plain(({ reports, id }) => reports.tenant(id)),
   'GET /tenants/:tenantId/quotas': plain(({ operator, id }) => operator.snapshot(id)),
-  'GET /tenants/:tenantId/quotas/changes': plain(({ operator, id }) => operator.changes(id)),
+  'GET /tenants/:tenantId/quotas/changes': data((c) => c.operator.changes(c.id, c.fields)),
+  'GET /tenants/:tenantId/quotas/periods': (c) => c.operator.periods.list(c.id, c.fields),
+  'GET /tenants/:tenantId/quotas/period': data((c) => c.operator.periods.one(c.id, c.fields)),
+  'GET /tenants/:tenantId/quotas/history/export': sendHistory,
   'GET /tenants/:tenantId/quotas/history': data((c) => c.operator.history(c.id, c.fields)),
   'PUT /tenants/:tenantId/quotas/usage': data((c) => c.operator.set(c.id, c.fields)),
   'POST /tenants/:tenantId/quotas/reset': data((c) => c.operator.reset(c.id, c.fields)),

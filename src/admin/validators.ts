@@ -67,6 +67,7 @@ const date = field(expectedDate, (value) => {
   return time === undefined ? time : new Date(time)
 })
 
+const amount = field(expectedNumber, wholeNumber)
 const per = field('what a quota counts per, such as "ip"', label)
 const overridden = { quota, per: optional(per), subject: optional(id) }
 const paging = { page: optional(range(1, 1_000_000)), perPage: optional(range(1, 100)) }
@@ -86,7 +87,7 @@ export const validate = {
         : undefined
     ),
   }),
-  set: validator({ quota, value: field(expectedNumber, wholeNumber) }),
+  set: validator({ quota, value: amount, expected: optional(amount), dimensions: where }),
   reset: validator({ quota: optional(quota) }),
   grant: validator({
     quota,
@@ -104,6 +105,14 @@ export const validate = {
     reason: optional(field('a text', label)),
   }),
   removeOverride: validator(overridden),
+  periods: validator({ ...paging, quota }),
+  period: validator({ quota, at: optional(date) }),
+  changes: validator({
+    ...paging,
+    quota: optional(quota),
+    from: optional(date),
+    to: optional(date),
+  }),
   history: validator({
     quota,
     from: optional(date),

@@ -45,6 +45,8 @@ export type Audit = {
   quota: string
   subject?: string
   actor?: string
+  /** What the usage was set to. */
+  value?: number
   grantId?: string
   expiresAt?: number
   /** An override's. JSON has `null` for unlimited. */

@@ -130,7 +130,7 @@ function makeStatement(
 }
 
 /** It only carries a level on, and no time has passed in it. */
-function isUnstarted({ start, totals }: Interval, now: number): boolean {
+export function isUnstarted({ start, totals }: Interval, now: number): boolean {
   return start >= now && totals.every((total) => total.first_level && total.last_level === null)
 }
 

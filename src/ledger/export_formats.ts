@@ -1,6 +1,7 @@
 import { Readable, pipeline } from 'node:stream'
 import { stringify } from 'csv-stringify'
 import { escapeControls, escapeUnit } from '../core/escapes.js'
+import type { HistoryPoint } from '../core/types.js'
 import type { BillingRow } from './billing_export.js'
 
 export const EXPORT_FORMATS = ['csv', 'jsonl'] as const
@@ -44,9 +45,19 @@ export function formatExport(
   isGrouped: boolean = false
 ): Readable {
   if (format === 'jsonl') return Readable.from(jsonLines(rows), { objectMode: false })
+  return toCsv(rows, isGrouped ? [...COLUMNS, 'breakdown'] : COLUMNS)
+}
+
+/** CSV, in which a point's dimensions are one cell of JSON. */
+export function formatHistory(points: HistoryPoint[]): Readable {
+  const grouping = points[0]?.dimensions ? ['dimensions', 'other'] : []
+  return toCsv(Readable.from(points), ['start', 'amount', ...grouping])
+}
+
+function toCsv(rows: AsyncIterable<object>, columns: string[]): Readable {
   const csv = stringify({
     header: true,
-    columns: isGrouped ? [...COLUMNS, 'breakdown'] : COLUMNS,
+    columns,
     escape_formulas: true,
     cast: {
       date: (date) => date.toISOString(),

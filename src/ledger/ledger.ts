@@ -18,11 +18,13 @@ import {
   type BillingRow,
   type ExportOptions,
 } from './billing_export.js'
+import { readChanges, type Change, type ChangeFilter } from './changes.js'
 import { closePeriods, closeRunningPeriods, type Closing } from './closing.js'
 import { compact } from './compaction.js'
 import { Flusher } from './flusher.js'
 import { parseGroupBy } from './grouping.js'
-import { readChanges, readHistory, type Change } from './history.js'
+import { readHistory } from './history.js'
+import { readPeriodRows, readPeriods, type Period } from './periods.js'
 import { LedgerRepository } from './repository.js'
 
 export type LedgerSettings = { connection?: string; flushEvery: number; keepFor?: number }
@@ -134,16 +136,25 @@ export class Ledger {
 
   history(tenant: unknown, name: unknown, options: HistoryOptions): Promise<HistoryPoint[]> {
     const quota = this.#parts.plans.quota(name)
-    return this.failClosed('history', TenantKey.of(tenant), () =>
-      this.#read(() => readHistory(this.#database, tenant, quota, options))
+    return this.#read('history', tenant, () => readHistory(this.#database, tenant, quota, options))
+  }
+
+  changes(tenant: unknown, limit: number = 50, filter: ChangeFilter = {}): Promise<Change[]> {
+    const names = [...this.#parts.plans.quotas.keys()]
+    return this.#read('changes', tenant, (part) =>
+      readChanges(this.#database, part, limit, filter, names)
     )
   }
 
-  changes(tenant: unknown, limit: number = 50): Promise<Change[]> {
-    return this.failClosed('changes', TenantKey.of(tenant), () =>
-      this.#read(() =>
-        readChanges(this.#database, tenant, limit, [...this.#parts.plans.quotas.keys()])
-      )
+  periods(tenant: unknown, quota: string): Promise<Period[]> {
+    return this.#read('periods', tenant, (part) =>
+      readPeriods(this.#database, part, keyPart(quota), this.#closing())
+    )
+  }
+
+  periodRows(tenant: unknown, quota: string, start: Date): Promise<BillingRow[]> {
+    return this.#read('periods', tenant, (part) =>
+      readPeriodRows(this.#database, part, keyPart(quota), start)
     )
   }
 
@@ -259,9 +270,13 @@ export class Ledger {
     if (loose) await compact(loose)
   }
 
-  async #read<T>(read: () => Promise<T>): Promise<T> {
-    if (this.#parts.isOnDemand) await this.flush()
-    return this.#withDeadline(read())
+  /** `read` is given the tenant's key part. */
+  #read<T>(method: string, tenant: unknown, read: (part: string) => Promise<T>): Promise<T> {
+    const tenantKey = TenantKey.of(tenant)
+    return this.failClosed(method, tenantKey, async () => {
+      if (this.#parts.isOnDemand) await this.flush()
+      return this.#withDeadline(read(tenantKey.part))
+    })
   }
 
   /** A shorter timeout than `STATEMENT_TIMEOUT`, for work that a caller is waiting for. */

@@ -91,7 +91,9 @@ export class Adjustments {
     const operation: Operation = { type: 'set', shard: entry.shard, entries: [entry] }
     // Apps keep a snapshot up to date as they work. That is not worth an audit record.
     if (options?.actor !== undefined || !entry.quota.traits.isGauge) {
-      operation.audit = this.#parts.audit('set', operation.entries, options?.actor)
+      operation.audit = this.#parts.audit('set', operation.entries, options?.actor, {
+        value: amount,
+      })
     }
     await this.#send('set', tenantKey, operation, () =>
       this.#announce('set', tenantKey, quota.name, amount, options)

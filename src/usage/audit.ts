@@ -6,7 +6,7 @@ export type Auditor = (
   action: Audit['action'],
   entries: Entry[],
   actor?: string,
-  details?: Pick<Audit, 'grantId' | 'expiresAt'>
+  details?: Pick<Audit, 'grantId' | 'expiresAt' | 'value'>
 ) => string[] | undefined
 
 export const describeChanges: Auditor = (action, entries, actor, details) =>
