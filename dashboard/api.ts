@@ -41,10 +41,14 @@ async function request<T>(method: string, path: string, body?: object): Promise<
   }).catch(() => {
     throw new Error('The app is not answering.')
   })
-  if (response.type === 'opaqueredirect') throw new Error('You are signed out. Reload the page.')
+  // A dialog tells from the status whether a write may have gone through.
+  const failure = (message: string, status: number): Error =>
+    Object.assign(new Error(message), { status })
+  if (response.type === 'opaqueredirect') throw failure('You are signed out. Reload the page.', 401)
   const reply = await response.json().catch(() => undefined)
   if (response.ok && reply) return reply
-  throw new Error(reply?.errors?.[0]?.message ?? `The app answered with ${response.status}.`)
+  const { status } = response
+  throw failure(reply?.errors?.[0]?.message ?? `The app answered with ${status}.`, status)
 }
 
 /** Reloads everything on the page afterwards, even after a failure, which may have been applied. */

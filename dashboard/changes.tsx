@@ -1,12 +1,14 @@
 import type { VNode } from 'preact'
-import type { TenantLabel } from '../src/admin/replies.js'
+import { useState } from 'preact/hooks'
 import type { Change } from '../src/ledger/changes.js'
-import { tenantPath, useData, type Json } from './api.js'
-import type { Ask } from './confirm.js'
-import { count } from './format.js'
-import { Empty, Loaded, Panel, Time } from './parts.js'
-import { toRevoke } from './questions.js'
+import { labelOf, type Account } from './account.js'
+import { tenantPath, useData, type Fields, type Json } from './api.js'
+import { absolute, count, limitText, signed } from './format.js'
+import type { OpenGrant } from './grants.js'
+import { PageButtons } from './paging.js'
+import { Badge, Empty, Loaded, Panel, Table, Time } from './parts.js'
 
+const PER_PAGE = 20
 const VERBS = {
   set: 'Set',
   reset: 'Reset',
@@ -17,82 +19,78 @@ const VERBS = {
   removeOverride: 'Ended the override of',
 }
 
-function isRevocable(
-  { action, quota, grantId, expiresAt }: Json<Change>,
-  all: Json<Change>[]
-): boolean {
-  if (action !== 'grant' || (expiresAt && Date.parse(expiresAt) <= Date.now())) return false
-  return !all.some(
-    (one) => one.action === 'revoke' && one.quota === quota && one.grantId === grantId
+/** `grants` are the open ones, once they are known. */
+type Props = { account: Account; grants: OpenGrant[] | undefined }
+
+function describeAmount({ action, amount, value, grantId, limit }: Json<Change>): string {
+  if (action === 'removeOverride') return 'Usual limit'
+  if (action === 'override') return `Limit: ${limitText(limit)}`
+  if (value !== undefined) return `From ${count(value - amount)} to ${count(value)}`
+  return `${signed(amount)} ${grantId ? 'credits' : 'used'}`
+}
+
+function GrantState({ change, grants }: { change: Json<Change>; grants: OpenGrant[] }): VNode {
+  const open = grants.find(({ quota, id }) => quota === change.quota && id === change.grantId)
+  return open ? (
+    <Badge tone="good">{count(open.remaining)} left</Badge>
+  ) : (
+    <Badge>No longer open</Badge>
   )
 }
 
-function describeAmount({ action, amount, grantId, limit }: Json<Change>): string {
-  if (action === 'removeOverride') return 'usual limit'
-  if (action !== 'override')
-    return `${amount > 0 ? '+' : ''}${count(amount)} ${grantId ? 'credits' : 'used'}`
-  const most =
-    limit && typeof limit === 'object' ? ('rate' in limit ? limit.rate : limit.limit) : limit
-  return typeof most === 'number' ? `limit ${count(most)}` : 'no limit'
-}
-
-function Row({ change, onRevoke }: { change: Json<Change>; onRevoke?: () => void }): VNode {
-  const { action, quota, subject, actor, at, expiresAt, reason } = change
+function Row({ change, account, grants }: Props & { change: Json<Change> }): VNode {
+  const { action, quota, subject, actor, at, expiresAt, reason, grantId } = change
   return (
     <tr>
       <th scope="row">
-        {VERBS[action]} {quota}
-        {subject && <small>for {subject}</small>}
+        {VERBS[action]} {labelOf(account.table, quota)}
+        {subject && (
+          <small>
+            for <bdi>{subject}</bdi>
+          </small>
+        )}
+        {grantId && (
+          <small>
+            Grant <bdi>{grantId}</bdi>
+          </small>
+        )}
       </th>
       <td data-label="Amount">
         <span>
-          {describeAmount(change)}
+          {describeAmount(change)}{' '}
+          {action === 'grant' && grants && <GrantState change={change} grants={grants} />}
           {reason && <small>{reason}</small>}
-          {expiresAt && (
-            <small>
-              expiry <Time at={expiresAt} />
-            </small>
-          )}
+          {expiresAt && <small>until {absolute(expiresAt)}</small>}
         </span>
       </td>
       <td data-label="By">{actor ?? <span class="muted">The app</span>}</td>
       <td data-label="When">
         <Time at={at} full />
       </td>
-      <td class="tool">{onRevoke && <button onClick={onRevoke}>Revoke</button>}</td>
     </tr>
   )
 }
 
-export function Changes({ tenant, ask }: { tenant: TenantLabel; ask: Ask }): VNode {
-  const changes = useData<Change[]>(tenantPath(tenant.id, '/quotas/changes'))
-  const revoke =
-    ({ quota, grantId }: Json<Change>) =>
-    () =>
-      ask(toRevoke(tenant, quota, grantId!))
+/** With `within`, only those of one quota in a period. */
+export function Changes({ within, ...props }: Props & { within?: Fields }): VNode {
+  const [page, setPage] = useState(1)
+  const fields = { ...within, page: String(page), perPage: String(PER_PAGE) }
+  const changes = useData<Change[]>(tenantPath(props.account.tenant.id, '/quotas/changes', fields))
+  const pager = (
+    <PageButtons page={page} hasMore={changes.value?.length === PER_PAGE} onPage={setPage} />
+  )
   return (
-    <Panel title="Changes">
+    <Panel title={within ? 'Changes made in this period' : 'Changes'} tools={pager}>
       <Loaded from={changes}>
         {(all) =>
           all.length === 0 ? (
-            <Empty>No one has set, reset or granted anything.</Empty>
+            <Empty>The ledger has no {page > 1 && 'older '}changes.</Empty>
           ) : (
-            <table class="stacks">
-              <thead>
-                <tr>
-                  <th>Change</th>
-                  <th>Amount</th>
-                  <th>By</th>
-                  <th>When</th>
-                  <td />
-                </tr>
-              </thead>
-              <tbody>
-                {all.map((one) => (
-                  <Row change={one} onRevoke={isRevocable(one, all) ? revoke(one) : undefined} />
-                ))}
-              </tbody>
-            </table>
+            <Table heads={['Change', 'Amount', 'By', 'When']}>
+              {all.map((one) => (
+                <Row change={one} {...props} />
+              ))}
+            </Table>
           )
         }
       </Loaded>

@@ -3,9 +3,11 @@ import { useEffect, useRef, useState } from 'preact/hooks'
 import UPlot from 'uplot'
 import type { HistoryPoint } from '../src/core/types.js'
 import { DAY, HOUR, floorTo } from '../src/core/windows/duration.js'
+import type { Described } from './account.js'
 import { tenantPath, useData, type Json } from './api.js'
-import { count } from './format.js'
+import { count, inZone } from './format.js'
 import { Empty, Loaded, Panel } from './parts.js'
+import { Steps } from './steps.js'
 
 const RANGES = {
   hour: {
@@ -33,8 +35,6 @@ function chartOptions(element: HTMLElement, quota: string, step: Step): UPlot.Op
   const { length, time } = RANGES[step]
   const style = (): CSSStyleDeclaration => getComputedStyle(element)
   const date = { month: 'short', day: 'numeric' } as const
-  const spell = (at: number, parts: Intl.DateTimeFormatOptions): string =>
-    new Date(at).toLocaleString('en', { ...parts, timeZone: 'UTC', hourCycle: 'h23' })
   const axis = { stroke: () => style().color, font: '12px system-ui', ticks: { show: false } }
   const fill = (): string => style().caretColor
 
@@ -53,7 +53,7 @@ function chartOptions(element: HTMLElement, quota: string, step: Step): UPlot.Op
         space: 64,
         grid: { show: false },
         incrs: [1, 2, 3, 6, 12, 24].map((steps) => steps * length),
-        values: (_, times) => times.map((at) => spell(at, at % DAY ? time : date)),
+        values: (_, times) => times.map((at) => inZone(at, at % DAY ? time : date)),
       },
       {
         ...axis,
@@ -63,7 +63,7 @@ function chartOptions(element: HTMLElement, quota: string, step: Step): UPlot.Op
       },
     ],
     series: [
-      { label: 'UTC', value: (_, at) => (at === null ? '–' : spell(at, { ...date, ...time })) },
+      { label: 'UTC', value: (_, at) => (at === null ? '–' : inZone(at, { ...date, ...time })) },
       {
         label: quota,
         fill,
@@ -101,24 +101,28 @@ function Chart(props: { points: Json<HistoryPoint>[]; quota: string; step: Step 
   return (
     <figure>
       <figcaption class="muted">
-        {count(total)} in all, and {count(Math.max(...series[1]))} in the busiest {step} (UTC)
+        {count(total)} in all, and {count(Math.max(...series[1]))} in the busiest {step} (UTC). This
+        range is not a period, so it is not what is billed.
       </figcaption>
       <div class="chart" ref={box} role="img" aria-label={`${quota} by ${step}`} />
+      <details>
+        <summary>Show as a table</summary>
+        <Steps
+          points={points.filter(({ start }) => Date.parse(start) >= series[0][0])}
+          step={step}
+        />
+      </details>
     </figure>
   )
 }
 
-export function History({ id, quotas }: { id: string; quotas: string[] }): VNode {
-  const [quota, setQuota] = useState(quotas[0])
+export function History({ id, quota }: { id: string; quota: Described }): VNode {
   const [step, setStep] = useState<Step>('day')
-  const history = useData<HistoryPoint[]>(tenantPath(id, '/quotas/history', { quota, step }))
+  const history = useData<HistoryPoint[]>(
+    tenantPath(id, '/quotas/history', { quota: quota.name, step })
+  )
   const tools = (
     <div class="actions">
-      <select aria-label="Quota" value={quota} onChange={(e) => setQuota(e.currentTarget.value)}>
-        {quotas.map((name) => (
-          <option key={name}>{name}</option>
-        ))}
-      </select>
       <select
         aria-label="Range"
         value={step}
@@ -133,13 +137,13 @@ export function History({ id, quotas }: { id: string; quotas: string[] }): VNode
     </div>
   )
   return (
-    <Panel title="History" tools={tools}>
+    <Panel title={`Recent ${quota.label}`} tools={tools}>
       <Loaded from={history}>
         {(points) =>
           points.length > 0 ? (
-            <Chart points={points} quota={quota} step={step} />
+            <Chart points={points} quota={quota.label} step={step} />
           ) : (
-            <Empty>The ledger has no {quota} usage in this range.</Empty>
+            <Empty>The ledger has no {quota.label} usage in this range.</Empty>
           )
         }
       </Loaded>

@@ -26,14 +26,18 @@ function Dashboard(): VNode {
   const [question, ask] = useState<Question | undefined>(undefined)
   const [toast, setToast] = useState('')
 
-  useEffect(() => ask(undefined), [hash])
+  useEffect(() => {
+    ask(undefined)
+    setToast('')
+  }, [hash])
   useEffect(() => {
     const timer = setTimeout(() => setToast(''), TOAST_LASTS)
     return () => clearTimeout(timer)
   }, [toast])
 
   function renderView(table: PlanTable): VNode {
-    if (view === 'tenant' && fields.id) return <TenantView id={fields.id} table={table} ask={ask} />
+    if (view === 'tenant' && fields.id)
+      return <TenantView id={fields.id} fields={fields} table={table} ask={ask} />
     if (view === 'subject') return <SubjectView fields={fields} table={table} ask={ask} />
     return view === 'plans' ? <PlansView table={table} /> : <OverviewView table={table} />
   }
@@ -67,13 +71,7 @@ function Dashboard(): VNode {
         <Loaded from={plans.value ? { value: plans.value } : plans}>{renderView}</Loaded>
       </main>
       {question && (
-        <Confirm
-          question={question}
-          onClose={(said) => {
-            ask(undefined)
-            setToast(said)
-          }}
-        />
+        <Confirm question={question} onClose={() => ask(undefined)} onOutcome={setToast} />
       )}
       <p class="toast" role="status">
         {toast}

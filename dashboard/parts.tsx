@@ -1,8 +1,8 @@
-import type { ComponentChildren, VNode } from 'preact'
+import type { ComponentChildren, ComponentProps, VNode } from 'preact'
 import { useEffect, useId, useRef } from 'preact/hooks'
 import type { TenantLabel } from '../src/admin/replies.js'
 import { usedShare } from '../src/admin/share.js'
-import type { Meter, Resource } from './api.js'
+import { apiUrl, type Meter, type Resource } from './api.js'
 import { absolute, count, relative } from './format.js'
 import { linkTo } from './navigation.js'
 
@@ -95,10 +95,10 @@ export function meterTone(meter: Meter): Tone {
 
 /** A bar that shows usage, followed by what is held. */
 export function Bar({ meter }: { meter: Meter }): VNode {
-  const { used, held, limit, credits, quota } = meter
+  const { used, held, limit, credits, label, unit } = meter
   const share = usedShare(meter)
   const width = (100 * Math.min(share, 1)) / (used + held || 1)
-  const text = `${count(used + held)} of ${count(limit).toLowerCase()}`
+  const text = `${count(used + held)} of ${count(limit).toLowerCase()}${unit ? ` ${unit}` : ''}`
   return (
     <div class="gauge">
       <div class="figures">
@@ -111,7 +111,7 @@ export function Bar({ meter }: { meter: Meter }): VNode {
       <div
         class={`bar ${meterTone(meter)}`}
         role="meter"
-        aria-label={quota}
+        aria-label={label}
         aria-valuenow={Math.min(100, Math.floor(share * 100))}
         aria-valuetext={text}
       >
@@ -119,5 +119,73 @@ export function Bar({ meter }: { meter: Meter }): VNode {
         <span class="held" style={{ width: `${held * width}%` }} />
       </div>
     </div>
+  )
+}
+
+/** Its rows stack on a phone. With `figures`, each column after the first has numbers. */
+export function Table(props: { heads: string[]; figures?: boolean } & Children): VNode {
+  return (
+    <table class={props.figures ? 'stacks numbers' : 'stacks'}>
+      <thead>
+        <tr>{props.heads.map((head) => (head ? <th key={head}>{head}</th> : <td />))}</tr>
+      </thead>
+      <tbody>{props.children}</tbody>
+    </table>
+  )
+}
+
+/** Leaves out those with no value. */
+export function Facts({ facts }: { facts: [string, ComponentChildren][] }): VNode {
+  return (
+    <dl class="facts">
+      {facts.map(
+        ([name, value]) =>
+          value && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>{value}</dd>
+            </div>
+          )
+      )}
+    </dl>
+  )
+}
+
+export function Field({ label, ...input }: { label: string } & ComponentProps<'input'>): VNode {
+  return (
+    <label>
+      {label}
+      <input autocomplete="off" {...input} />
+    </label>
+  )
+}
+
+export function QuotaSelect(props: {
+  quotas: { name: string; label: string }[]
+  value: string
+  onChange: (name: string) => void
+}): VNode {
+  const { quotas, value, onChange } = props
+  return (
+    <select
+      name="quota"
+      aria-label="Quota"
+      value={value}
+      onChange={(event) => onChange(event.currentTarget.value)}
+    >
+      {quotas.map(({ name, label }) => (
+        <option key={name} value={name}>
+          {label}
+        </option>
+      ))}
+    </select>
+  )
+}
+
+export function DownloadLink({ path, children }: { path: string } & Children): VNode {
+  return (
+    <a class="button" href={apiUrl(path)}>
+      {children}
+    </a>
   )
 }

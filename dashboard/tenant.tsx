@@ -1,29 +1,74 @@
 import type { VNode } from 'preact'
+import { useState } from 'preact/hooks'
 import type { TenantReport } from '../src/admin/replies.js'
 import { usedShare } from '../src/admin/share.js'
-import { tenantPath, useData, type Json, type PlanTable } from './api.js'
+import { described, type Account } from './account.js'
+import { tenantPath, useData, type Fields, type Json, type Meter } from './api.js'
 import { Changes } from './changes.js'
-import type { Ask } from './confirm.js'
+import { Grants, useGrants } from './grants.js'
 import { History } from './history.js'
 import { MeterCard } from './meter_card.js'
 import { linkTo } from './navigation.js'
-import { Badge, Loaded, Notice, Panel, Title } from './parts.js'
-import { toGrant, toReset, toSet } from './questions.js'
+import { Overrides } from './overrides.js'
+import { Badge, Loaded, Notice, Panel, QuotaSelect, Title } from './parts.js'
+import { PeriodView } from './period.js'
+import { Periods } from './periods.js'
 import { Refusals } from './refusals.js'
+import { toGrant, toReset, toSet } from './usage_questions.js'
 
-type Props = { table: PlanTable; ask: Ask }
+type Props = { account: Account; meters: Meter[] }
 
-function Details({ report, table, ask }: Props & { report: Json<TenantReport> }): VNode {
-  const { tenant, meters, refused } = report
+function Card({ account, meters, meter }: Props & { meter: Meter }): VNode {
+  const { table, ask } = account
+  const { quota, state } = meter
+  const { takesCredits, mode } = described(table, quota) ?? {}
+  const drawnBy = meters.filter((one) => described(table, one.quota)?.drawsOn === quota)
+  return (
+    <MeterCard meter={meter} table={table} drawnBy={drawnBy}>
+      {takesCredits && (
+        <button
+          class={state === 'refusing' ? 'primary' : ''}
+          onClick={() => ask(toGrant(account, meter))}
+        >
+          Grant credits
+        </button>
+      )}
+      {mode !== 'concurrency' && <button onClick={() => ask(toSet(account, meter))}>Set</button>}
+      {(mode !== 'concurrency' || state === 'blocked') && (
+        <button onClick={() => ask(toReset(account, meter))}>Reset</button>
+      )}
+    </MeterCard>
+  )
+}
+
+/** The periods and the history of one quota: at first the one in the link, or else the fullest. */
+function Books({ account, meters, linked }: Props & { linked?: string }): VNode | null {
   const share = (name: string): number => {
     const meter = meters.find(({ quota }) => quota === name)
     return meter ? usedShare(meter) : 0
   }
-  const charted = table.quotas
-    .filter(({ shared, mode }) => !shared && mode !== 'concurrency')
-    .map(({ name }) => name)
-    .sort((a, b) => share(b) - share(a))
+  const quotas = account.table.quotas.filter(
+    ({ shared, mode }) => !shared && mode !== 'concurrency'
+  )
+  const [name, setName] = useState(
+    () => linked ?? quotas.toSorted((a, b) => share(b.name) - share(a.name))[0]?.name
+  )
+  const quota = described(account.table, name) ?? quotas[0]
+  if (!quota) return null
+  const chooser = <QuotaSelect quotas={quotas} value={quota.name} onChange={setName} />
+  return (
+    <>
+      <Periods account={account} quota={quota} chooser={chooser} />
+      <History id={account.tenant.id} quota={quota} />
+    </>
+  )
+}
 
+function Details(props: { account: Account; report: Json<TenantReport>; quota?: string }): VNode {
+  const { account, report } = props
+  const { table } = account
+  const { meters, refused } = report
+  const grants = useGrants(account)
   return (
     <>
       {refused.length > 0 && (
@@ -32,47 +77,36 @@ function Details({ report, table, ask }: Props & { report: Json<TenantReport> })
         </Panel>
       )}
       <div class="cards">
-        {meters.map((meter) => {
-          const { quota, state } = meter
-          const { takesCredits, mode } = table.quotas.find(({ name }) => name === quota) ?? {}
-          return (
-            <MeterCard key={quota} meter={meter} table={table}>
-              {takesCredits && (
-                <button
-                  class={state === 'refusing' ? 'primary' : ''}
-                  onClick={() => ask(toGrant(tenant, quota))}
-                >
-                  Grant credits
-                </button>
-              )}
-              {mode !== 'concurrency' && (
-                <button onClick={() => ask(toSet(tenant, meter))}>Set</button>
-              )}
-              {(mode !== 'concurrency' || state === 'blocked') && (
-                <button onClick={() => ask(toReset(tenant, quota))}>Reset</button>
-              )}
-            </MeterCard>
-          )
-        })}
+        {meters.map((meter) => (
+          <Card key={meter.quota} account={account} meters={meters} meter={meter} />
+        ))}
       </div>
+      {table.ledger && <Books account={account} meters={meters} linked={props.quota} />}
+      {table.quotas.some(({ takesCredits }) => takesCredits) && (
+        <Grants account={account} grants={grants} />
+      )}
+      {table.quotas.some(({ shared }) => !shared) && <Overrides account={account} />}
       {table.ledger ? (
-        <>
-          {charted.length > 0 && <History id={tenant.id} quotas={charted} />}
-          <Changes tenant={tenant} ask={ask} />
-        </>
+        <Changes account={account} grants={grants.value} />
       ) : (
         <Notice tone="plain">
-          <strong>The ledger is off,</strong> so there is no history and no record of changes. To
-          turn it on, run <code>node ace configure adonisjs-tenant-quotas --with=ledger</code>
+          <strong>The ledger is off,</strong> so there are no periods, history or record of changes.
+          To turn it on, run <code>node ace configure adonisjs-tenant-quotas --with=ledger</code>
         </Notice>
       )}
     </>
   )
 }
 
-export function TenantView({ id, table, ask }: Props & { id: string }): VNode {
+export function TenantView({
+  id,
+  fields,
+  table,
+  ask,
+}: Omit<Account, 'tenant'> & { id: string; fields: Fields }): VNode {
   const loaded = useData<TenantReport>(tenantPath(id))
-  const { tenant, plan } = loaded.value ?? {}
+  const { tenant, plan, meters = [] } = loaded.value ?? {}
+  const { quota, period } = fields
   const hasSubjects = table.quotas.some(({ per }) => per !== 'tenant' && per !== 'global')
   return (
     <>
@@ -82,18 +116,30 @@ export function TenantView({ id, table, ask }: Props & { id: string }): VNode {
             {tenant.name && <Badge>id {tenant.id}</Badge>}
             <Badge>{plan} plan</Badge>
             <div class="actions end">
-              {hasSubjects && (
+              {hasSubjects && !period && (
                 <a class="button" href={linkTo('subject', { tenant: tenant.id })}>
                   Look up a user or key
                 </a>
               )}
-              <button onClick={() => ask(toReset(tenant))}>Reset all</button>
+              {period ? (
+                <a class="button" href={linkTo('tenant', { id, quota })}>
+                  All quotas and periods
+                </a>
+              ) : (
+                <button onClick={() => ask(toReset({ tenant, table, ask }, meters))}>
+                  Reset all
+                </button>
+              )}
             </div>
           </>
         )}
       </Title>
       <Loaded from={loaded}>
-        {(report) => <Details report={report} table={table} ask={ask} />}
+        {(report) => {
+          const account = { tenant: report.tenant, table, ask }
+          if (quota && period) return <PeriodView account={account} quota={quota} at={period} />
+          return <Details account={account} report={report} quota={quota} />
+        }}
       </Loaded>
     </>
   )
