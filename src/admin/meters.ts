@@ -18,7 +18,13 @@ export async function probe(
   quota: string,
   { amount, subjects }: ProbeOptions = {}
 ): Promise<Decision> {
-  const decision = await admin.service.check(tenant, { [quota]: amount || 1 }, { subjects })
+  const decision = await admin.service
+    .check(tenant, { [quota]: amount || 1 }, { subjects })
+    .catch((error) => {
+      if (error?.code !== 'E_INVALID_PRICE') throw error
+      // A price may need dimensions that only a real call has. Then the pool's own room decides.
+      return admin.service.check(tenant, { [admin.parts.plans.quota(quota).draws!.pool.name]: 1 })
+    })
   if (!decision.degraded) return decision
   const { dependency } = admin.parts.client.store
   throw new DependencyUnavailableException(dependency, 'check', undefined)
