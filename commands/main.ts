@@ -12,12 +12,16 @@ import SetOverride from './override.js'
 import ListOverrides from './overrides.js'
 import Periods from './periods.js'
 import Plans from './plans.js'
+import Refusals from './refusals.js'
 import RemoveOverride from './remove_override.js'
 import Reset from './reset.js'
 import SetUsage from './set.js'
+import Tenants from './tenants.js'
 import Usage from './usage.js'
 
 const COMMANDS = [
+  Tenants,
+  Refusals,
   Usage,
   History,
   Periods,

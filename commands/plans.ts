@@ -2,8 +2,7 @@ import { flags } from '@adonisjs/core/ace'
 import type { Admin } from '../src/admin/admin.js'
 import type { Operator } from '../src/admin/operator.js'
 import { planTable } from '../src/admin/plan_table.js'
-import { limitText } from '../src/admin/wording.js'
-import { QuotaCommand, count } from './quota_command.js'
+import { QuotaCommand } from './quota_command.js'
 
 export default class Plans extends QuotaCommand {
   static commandName = 'quotas:plans'
@@ -20,7 +19,7 @@ export default class Plans extends QuotaCommand {
     const names = plans.map(({ name }) => (name === defaultPlan ? `${name} (default)` : name))
     const table = this.ui.table().head(['Quota', 'Counts', ...names])
     for (const quota of quotas) {
-      const limits = plans.map((plan) => limitText(plan.limits[quota.name], count))
+      const limits = plans.map((plan) => plan.limits[quota.name].text)
       table.row([quota.name, quota.counts, ...limits])
     }
     for (const feature of new Set(plans.flatMap(({ features }) => features))) {

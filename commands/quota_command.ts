@@ -2,9 +2,12 @@ import { userInfo } from 'node:os'
 import { BaseCommand } from '@adonisjs/core/ace'
 import type { CommandOptions } from '@adonisjs/core/types/ace'
 import { Admin } from '../src/admin/admin.js'
+import { describeMatches } from '../src/admin/near_matches.js'
 import { Operator } from '../src/admin/operator.js'
+import { describeOutage } from '../src/admin/reach.js'
+import type { SubjectReport } from '../src/admin/replies.js'
 import { usedShare } from '../src/admin/share.js'
-import { QuotaError } from '../src/core/errors.js'
+import { QuotaError, show } from '../src/core/errors.js'
 import { escapeControls } from '../src/core/escapes.js'
 import { DependencyUnavailableException, InvalidInputException } from '../src/core/exceptions.js'
 import type { QuotaStatus } from '../src/core/types.js'
@@ -47,7 +50,7 @@ export abstract class QuotaCommand extends BaseCommand {
       if (!(error instanceof QuotaError) && !isFileError) throw error
       const what =
         error instanceof DependencyUnavailableException
-          ? `The ${error.dependency} server is not answering`
+          ? await describeOutage((await this.app.container.make(Admin)).parts, error)
           : error.message
       const why = error.cause instanceof Error ? `: ${error.cause.message}` : ''
       this.logger.error(escapeControls(what + why))
@@ -71,6 +74,13 @@ export abstract class QuotaCommand extends BaseCommand {
 
   protected printJson(value: unknown): void {
     this.logger.log(JSON.stringify(value, null, 2).split('\n').map(escapeControls).join('\n'))
+  }
+
+  protected printSubject({ per, subject, meters, counted, matches }: SubjectReport): void {
+    this.printUsage(meters)
+    if (!counted)
+      this.logger.warning(escapeControls(`Nothing is counted under ${per} ${show(subject)}`))
+    if (matches.length > 0) this.logger.log(escapeControls(describeMatches(matches)))
   }
 
   protected printUsage(statuses: QuotaStatus[]): void {

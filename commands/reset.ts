@@ -27,9 +27,11 @@ export default class Reset extends QuotaCommand {
     const { tenant, quota, subject } = this
     if (subject !== undefined) {
       const fields = { ...this.subjectFields(subject), tenant, quota }
-      await operator.subject(fields)
+      await operator.subjects.lookUp(fields)
       await this.#confirm(subject)
-      this.printUsage((await operator.unblock(fields)).meters)
+      const report = await operator.subjects.unblock(fields)
+      this.printSubject(report)
+      if (!report.counted) return
     } else if (tenant !== undefined) {
       const { statuses } = await operator.snapshot(tenant)
       const name = quota && quotaNamed(parts.plans, quota).name

@@ -2,6 +2,7 @@ import { args, flags } from '@adonisjs/core/ace'
 import type { Admin } from '../src/admin/admin.js'
 import type { Operator } from '../src/admin/operator.js'
 import { Reports } from '../src/admin/reports.js'
+import { show } from '../src/core/errors.js'
 import { InvalidInputException } from '../src/core/exceptions.js'
 import { QuotaCommand, count, escapeControls, moment } from './quota_command.js'
 
@@ -21,18 +22,23 @@ export default class Usage extends QuotaCommand {
   protected async perform(operator: Operator, admin: Admin): Promise<void> {
     if (this.subject !== undefined) {
       const fields = { ...this.subjectFields(this.subject), tenant: this.tenant }
-      const report = await operator.subject(fields)
-      return this.json ? this.printJson(report) : this.printUsage(report.meters)
+      const report = await operator.subjects.lookUp(fields)
+      return this.json ? this.printJson(report) : this.printSubject(report)
     }
     if (this.tenant === undefined) throw new InvalidInputException('Give a tenant or --subject')
     if (this.json) return this.printJson(await operator.snapshot(this.tenant))
 
     const { tenant, plan, meters, refused } = await new Reports(admin).tenant(this.tenant)
-    this.logger.log(escapeControls(`Tenant ${tenant.id}, on the ${plan} plan`))
+    this.logger.log(
+      escapeControls(
+        `Tenant ${tenant.id}${tenant.name ? ` (${tenant.name})` : ''}, on the ${plan} plan`
+      )
+    )
     this.printUsage(meters)
-    for (const { quota, since, count: calls, meter } of refused) {
+    for (const { quota, subject, since, count: calls, meter } of refused) {
       const frees = meter?.freesAt ? `, and frees at ${moment(meter.freesAt)}` : ''
-      const line = `${quota} has refused ${count(calls)} calls since ${moment(since)}${frees}`
+      const whose = subject === null ? '' : ` of ${show(subject)}`
+      const line = `${quota} has refused ${count(calls)} calls${whose} since ${moment(since)}${frees}`
       this.logger.log(escapeControls(line))
     }
   }

@@ -1,6 +1,9 @@
 import type { HttpContext } from '@adonisjs/core/http'
 import { QuotaError, StoreFault } from '../core/errors.js'
 import { ClientFacingException, DependencyUnavailableException } from '../core/exceptions.js'
+import { Admin } from './admin.js'
+import { UnknownSubject } from './near_matches.js'
+import { describeOutage } from './reach.js'
 
 /** In app code these are programming errors. Here they come from an operator's input. */
 const INPUT_CODES = ['E_INVALID_QUOTA_ARGUMENT', 'E_UNKNOWN_QUOTA', 'E_INVALID_AMOUNT']
@@ -20,13 +23,15 @@ function toPublicError(ctx: HttpContext, error: unknown): QuotaError {
 }
 
 /** Answers in place of the app's exception handler, which may redirect or render a page. */
-export function sendFailure(ctx: HttpContext, error: unknown): void {
+export async function sendFailure(ctx: HttpContext, error: unknown): Promise<void> {
   const { status, code, message } = toPublicError(ctx, error)
   const { response } = ctx
   response.status(status).header('cache-control', 'no-store')
   if (error instanceof DependencyUnavailableException) {
-    const unreachable = `The ${error.dependency} server is not answering. Try again shortly`
+    const { parts } = await ctx.containerResolver.make(Admin)
+    const unreachable = `${await describeOutage(parts, error)}. Try again shortly`
     return response.header('retry-after', 1).json({ errors: [{ code, message: unreachable }] })
   }
-  response.json({ errors: [{ code, message }] })
+  const matches = error instanceof UnknownSubject ? error.matches : undefined
+  response.json({ errors: [{ code, message, matches }] })
 }

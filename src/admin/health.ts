@@ -1,8 +1,9 @@
 import { StoreFault, StoreRefusal } from '../core/errors.js'
 import { withTimeout } from '../core/timeout.js'
 import type { DeliveryCounts } from '../delivery/set_aside.js'
-import type { Lists } from '../monitoring/watchlist.js'
+import type { Lists } from '../monitoring/lists.js'
 import type { AdminParts } from './admin.js'
+import { storeReach } from './reach.js'
 
 /**
  * Waiting fixes neither of the last two. `refused`: the server will not serve this process, as with
@@ -15,8 +16,10 @@ export type Health = {
   store: {
     name: string
     state: State
+    /** Only while it is `down`: some nodes of the cluster still answer. */
+    partly?: true
     downSince: Date | null
-    /** How many operations this process has buffered until the store is reachable again. */
+    /** How many operations and sums this process keeps for the store. A sum can be many calls. */
     buffered: number
     problems: string[]
   }
@@ -28,7 +31,7 @@ export type Health = {
 /** `causes` can hold text from a server, so only commands show them. */
 export type Inspection = {
   health: Health
-  lists: Lists
+  lists: Lists | undefined
   causes: { store?: Error; ledger?: Error }
 }
 
@@ -37,20 +40,23 @@ function stateAfter(error: Error | undefined): State {
   return error instanceof StoreFault ? 'faulty' : error ? 'down' : 'up'
 }
 
+export async function markDown(
+  parts: Pick<AdminParts, 'client'>,
+  { store }: Health
+): Promise<void> {
+  store.state = 'down'
+  if ((await storeReach(parts)) === 'some') store.partly = true
+}
+
 /** Asks the store and the ledger, each within its deadline. Reading the watchlist is the probe. */
-export async function inspect({
-  client,
-  outageLog,
-  observer,
-  ledger,
-  deliveries,
-}: Pick<
-  AdminParts,
-  'client' | 'outageLog' | 'observer' | 'ledger' | 'deliveries'
->): Promise<Inspection> {
+export async function inspect(
+  parts: Pick<AdminParts, 'client' | 'outageLog' | 'observer' | 'ledger' | 'deliveries'>,
+  startsLists: boolean = false
+): Promise<Inspection> {
+  const { client, outageLog, observer, ledger, deliveries } = parts
   const causes: Inspection['causes'] = {}
   const [lists, , counts] = await Promise.all([
-    observer.watchlist.read().catch((error) => void (causes.store = error)),
+    observer.watchlist.read(startsLists).catch((error) => void (causes.store = error)),
     ledger?.check().catch((error) => void (causes.ledger = error)),
     deliveries?.counts().catch((error) => void (causes.ledger ??= error)),
   ])
@@ -65,19 +71,17 @@ export async function inspect({
   // A flush also fails when the store is down, which says nothing about the ledger.
   if (state === 'up') causes.ledger ??= ledger?.failure
   const diagnosis = state === 'up' && store.diagnose?.()
-  return {
-    causes,
-    lists: lists ?? { nearest: [], refused: [] },
-    health: {
-      store: {
-        name: store.dependency,
-        state,
-        downSince: downSince ? new Date(downSince) : null,
-        buffered,
-        problems: diagnosis ? await withTimeout(diagnosis, 1000, 'The store').catch(() => []) : [],
-      },
-      ledger: { state: ledger ? stateAfter(causes.ledger) : 'off' },
-      ...(counts && { deliveries: counts }),
+  const health: Health = {
+    store: {
+      name: store.dependency,
+      state,
+      downSince: downSince ? new Date(downSince) : null,
+      buffered,
+      problems: diagnosis ? await withTimeout(diagnosis, 1000, 'The store').catch(() => []) : [],
     },
+    ledger: { state: ledger ? stateAfter(causes.ledger) : 'off' },
+    ...(counts && { deliveries: counts }),
   }
+  if (state === 'down') await markDown(parts, health)
+  return { causes, lists: causes.store ? undefined : lists, health }
 }

@@ -27,6 +27,10 @@ export class QuotaHealthCheck extends BaseCheck {
       result = Result.failed('The quota store is not set up: run "node ace quotas:doctor"')
     } else if (store.state === 'refused') {
       result = Result.failed('The quota store refuses this app: run "node ace quotas:doctor"')
+    } else if (store.partly) {
+      result = Result.warning(
+        'Part of the quota store is unreachable. Its tenants follow the outage policy'
+      )
     } else if (store.state === 'down') {
       result = serves
         ? Result.warning(

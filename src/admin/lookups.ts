@@ -16,7 +16,7 @@ export function missingFind(): QuotaError {
 }
 
 /** `findOrFail` throws a 404. SQLSTATE class 22 means that the id does not fit the key's column. */
-function meansNoSuchRow(error: unknown): boolean {
+export function meansNoSuchRow(error: unknown): boolean {
   const { status, code, sqlState } = Object(error)
   return status === 404 || /^22[0-9A-Z]{3}$/.test(sqlState ?? code)
 }
@@ -61,8 +61,18 @@ export async function billedTenantId(
   )
 }
 
-export function tenantLabel({ id, name }: AnyTenant): TenantLabel {
-  return { id: String(id), name: typeof name === 'string' && name ? name : null }
+function nameOf({ tenantName }: Settings, tenant: AnyTenant): unknown {
+  try {
+    return tenantName ? tenantName(tenant) : tenant.name
+  } catch (error) {
+    const message = `"tenants.name" threw an error for the id ${show(tenant.id)}`
+    throw new QuotaError('E_TENANT_LOOKUP_FAILED', message, 500, { cause: error })
+  }
+}
+
+export function tenantLabel(settings: Settings, tenant: AnyTenant): TenantLabel {
+  const name = nameOf(settings, tenant)
+  return { id: String(tenant.id), name: typeof name === 'string' && name.trim() ? name : null }
 }
 
 export function quotaNamed(plans: Plans, typed: string): Quota {

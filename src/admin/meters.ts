@@ -30,28 +30,34 @@ export async function probe(
   throw new DependencyUnavailableException(dependency, 'check', undefined)
 }
 
+export async function toMeter(
+  admin: Admin,
+  tenant: AnyTenant | null,
+  plain: QuotaStatus,
+  options?: ProbeOptions
+): Promise<Meter> {
+  const { clock, plans } = admin.parts
+  const status = { ...plain, ...quotaWords(plans.quota(plain.quota)) }
+  if (status.remaining >= (options?.amount || 1) && !status.blockedUntil) {
+    return { ...status, state: 'ok', freesAt: null }
+  }
+  const { allowed, retryAfter } = await probe(admin, tenant, status.quota, options)
+  if (allowed) return { ...status, state: 'spent', freesAt: null }
+  // `retryAfter` is rounded up, so a window's end would otherwise show up to a second late.
+  const second = Math.floor(clock.now() / 1000)
+  const freesAt = retryAfter === undefined ? null : new Date((second + retryAfter) * 1000)
+  return { ...status, state: status.blockedUntil ? 'blocked' : 'refusing', freesAt }
+}
+
 export async function readMeters(
   admin: Admin,
   tenant: AnyTenant | null,
   quotas: Quota[],
   options?: ProbeOptions
 ): Promise<{ plan: string; meters: Meter[] }> {
-  const { reader, clock, plans } = admin.parts
-  const { plan, statuses } = await reader.read('snapshot', tenant, quotas, {
+  const { plan, statuses } = await admin.parts.reader.read('snapshot', tenant, quotas, {
     subjects: options?.subjects,
   })
-
-  const toMeter = async (plain: QuotaStatus): Promise<Meter> => {
-    const status = { ...plain, ...quotaWords(plans.quota(plain.quota)) }
-    if (status.remaining >= (options?.amount || 1) && !status.blockedUntil) {
-      return { ...status, state: 'ok', freesAt: null }
-    }
-    const { allowed, retryAfter } = await probe(admin, tenant, status.quota, options)
-    if (allowed) return { ...status, state: 'spent', freesAt: null }
-    // `retryAfter` is rounded up, so a window's end would otherwise show up to a second late.
-    const second = Math.floor(clock.now() / 1000)
-    const freesAt = retryAfter === undefined ? null : new Date((second + retryAfter) * 1000)
-    return { ...status, state: status.blockedUntil ? 'blocked' : 'refusing', freesAt }
-  }
-  return { plan, meters: await Promise.all(statuses.map(toMeter)) }
+  const meters = statuses.map((status) => toMeter(admin, tenant, status, options))
+  return { plan, meters: await Promise.all(meters) }
 }

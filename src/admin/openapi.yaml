@@ -26,7 +26,10 @@ paths:
     get:
       operationId: overview
       summary: Health, refusals and the tenants nearest their limits
-      description: While the store is unreachable this still answers 200, with empty lists.
+      description: While the store is unreachable this still answers 200, with what can be read.
+      parameters:
+        - { name: page, in: query, schema: { type: integer, minimum: 1, default: 1 } }
+        - { name: refusedPage, in: query, schema: { type: integer, minimum: 1, default: 1 } }
       responses:
         '200':
           description: The overview
@@ -248,6 +251,60 @@ paths:
         '200':
           description: One page
           content: { application/json: { schema: { $ref: '#/components/schemas/UsagePage' } } }
+        4XX: *failure
+        5XX: *failure
+
+  /refusals:
+    get:
+      operationId: refusals
+      summary: Who was refused in the last 24 hours, those still refused first
+      parameters:
+        - { name: page, in: query, schema: { type: integer, minimum: 1, default: 1 } }
+        - {
+            name: perPage,
+            in: query,
+            schema: { type: integer, minimum: 1, maximum: 100, default: 20 },
+          }
+        - *quotaFilter
+      responses:
+        '200':
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                additionalProperties: false
+                properties:
+                  data: { type: array, items: { $ref: '#/components/schemas/Refusal' } }
+                  meta: { $ref: '#/components/schemas/RefusalMeta' }
+        4XX: *failure
+        5XX: *failure
+
+  /search:
+    get:
+      operationId: search
+      summary: The tenant with this id, and those that tenants.search finds, up to 20 in all
+      parameters:
+        - { name: text, in: query, required: true, schema: { type: string } }
+      responses:
+        '200':
+          description: The tenants
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                additionalProperties: false
+                properties:
+                  data: { type: array, items: { $ref: '#/components/schemas/Tenant' } }
+                  meta:
+                    type: object
+                    required: [exact, hasMore]
+                    additionalProperties: false
+                    properties:
+                      exact: { type: boolean, description: The first has the text as its id }
+                      hasMore: { type: boolean }
         4XX: *failure
         5XX: *failure
 
@@ -674,7 +731,12 @@ components:
                   type: object
                   required: [code, message]
                   additionalProperties: false
-                  properties: { code: { type: string }, message: { type: string } }
+                  properties:
+                    {
+                      code: { type: string },
+                      message: { type: string },
+                      matches: { $ref: '#/components/schemas/NearMatches' },
+                    }
 
   schemas:
     Limit: { type: [integer, 'null'], minimum: 0, description: Null is unlimited }
@@ -745,6 +807,30 @@ components:
         count: *count
         meter: { oneOf: [{ $ref: '#/components/schemas/Meter' }, { type: 'null' }] }
 
+    RefusalMeta:
+      type: object
+      required: [page, perPage, total, stillRefused, isFull, startedAt]
+      additionalProperties: false
+      properties:
+        page: *count
+        perPage: *count
+        total: *count
+        stillRefused: *count
+        isFull: { type: boolean, description: The list has no more room and some may be missing }
+        startedAt:
+          type: [string, 'null']
+          format: date-time
+          description: When the lists began, if that was under 24 hours ago
+
+    NearMatches:
+      description: Other subjects that may have been meant, each with usage or a block
+      type: array
+      items:
+        type: object
+        required: [tenant, per, subject]
+        additionalProperties: false
+        properties: { tenant: *tenantOrNull, per: *name, subject: *name }
+
     TenantReport:
       type: object
       required: [tenant, plan, meters, refused]
@@ -757,9 +843,15 @@ components:
 
     SubjectReport:
       type: object
-      required: [tenant, per, subject, meters]
+      required: [tenant, per, subject, meters, counted, matches]
       additionalProperties: false
-      properties: { tenant: *tenantOrNull, per: *name, subject: *name, meters: *meters }
+      properties:
+        tenant: *tenantOrNull
+        per: *name
+        subject: *name
+        meters: *meters
+        counted: { type: boolean, description: It had usage or a block when the request came }
+        matches: { $ref: '#/components/schemas/NearMatches' }
 
     UsagePage:
       type: object
@@ -784,12 +876,14 @@ components:
 
     Overview:
       type: object
-      required: [health, nearest, refused, global]
+      required: [health, nearest, refused, refusedMeta, lists, global]
       additionalProperties: false
       properties:
         health: { $ref: '#/components/schemas/Health' }
         nearest: { $ref: '#/components/schemas/UsagePage' }
         refused: *refusals
+        refusedMeta: { $ref: '#/components/schemas/RefusalMeta' }
+        lists: { enum: [read, partial, unread], description: Whether their rows could be read }
         global: *meters
 
     Health:
@@ -804,6 +898,7 @@ components:
           properties:
             name: *name
             state: { enum: [up, down, refused, faulty] }
+            partly: { const: true, description: It is down but some nodes of the cluster answer }
             downSince: *timeOrNull
             buffered: *count
             problems: { type: array, items: { type: string } }
@@ -855,6 +950,7 @@ components:
         failedAt: { type: string, format: date-time }
         actor: { type: [string, 'null'], description: Who last retried or dismissed it }
         tenantId: { type: string }
+        tenantName: *textOrNull
         customer: { type: [string, 'null'] }
         quota: { type: string }
         periodStart: { type: string, format: date-time }
@@ -867,11 +963,13 @@ components:
 
     PlanTable:
       type: object
-      required: [defaultPlan, ledger, quotas, plans]
+      required: [defaultPlan, ledger, delivers, searches, quotas, plans]
       additionalProperties: false
       properties:
         defaultPlan: *name
         ledger: { type: boolean }
+        delivers: { type: boolean, description: The config has a destination }
+        searches: { type: boolean, description: The config has tenants.search }
         quotas:
           type: array
           items:
@@ -892,6 +990,7 @@ components:
               billed: { type: boolean, description: Usage above the limit is overage in the export }
               drawsOn: *textOrNull
               dimensions: { type: array, items: *name }
+              onOutage: { enum: [fail-open, fail-closed] }
         plans:
           type: array
           items:
@@ -905,9 +1004,9 @@ components:
                 type: object
                 additionalProperties:
                   type: object
-                  required: [limit, grace]
+                  required: [limit, grace, text]
                   additionalProperties: false
-                  properties: { limit: *limit, grace: { type: number }, rate: *limit }
+                  properties: { limit: *limit, grace: { type: number }, rate: *limit, text: *name }
 
     Grant:
       type: object

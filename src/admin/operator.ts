@@ -11,19 +11,11 @@ import { takesCredits } from '../plans/quota.js'
 import type { QuotaService } from '../service/quota_service.js'
 import type { Admin, AdminParts } from './admin.js'
 import { DeliveryOperator } from './delivery_operator.js'
-import {
-  billedTenantId,
-  findSubject,
-  quotaNamed,
-  requireTenant,
-  tenantLabel,
-  tenantQuotaNamed,
-  type Subject,
-} from './lookups.js'
-import { probe, readMeters } from './meters.js'
+import { billedTenantId, quotaNamed, requireTenant, tenantQuotaNamed } from './lookups.js'
+import { probe } from './meters.js'
 import { OverrideOperator } from './override_operator.js'
 import { PeriodOperator } from './period_operator.js'
-import type { SubjectReport } from './replies.js'
+import { SubjectOperator } from './subject_operator.js'
 import { validate } from './validators.js'
 
 /** How far back a history goes unless `from` is given. */
@@ -39,6 +31,7 @@ export class Operator {
   readonly overrides: OverrideOperator
   readonly deliveries: DeliveryOperator
   readonly periods: PeriodOperator
+  readonly subjects: SubjectOperator
 
   #admin: Admin
   #service: QuotaService
@@ -52,6 +45,7 @@ export class Operator {
     this.#actor = actor
     this.deliveries = new DeliveryOperator(admin, actor)
     this.periods = new PeriodOperator(admin.parts)
+    this.subjects = new SubjectOperator(admin, actor)
     this.overrides = new OverrideOperator(admin, actor)
   }
 
@@ -140,20 +134,6 @@ export class Operator {
     return requireLedger(this.#parts.ledger).changes(await this.#tenant(id), perPage, filter)
   }
 
-  async subject(input: unknown): Promise<SubjectReport> {
-    return this.#report(await findSubject(this.#parts, validate.subject(input)))
-  }
-
-  /** Zeroes what `subject` shows for the same input, and lifts its blocks. */
-  async unblock(input: unknown): Promise<SubjectReport> {
-    const found = await findSubject(this.#parts, validate.subject(input))
-    const options = { subjects: { [found.per]: found.subject }, actor: this.#actor }
-    for (const { name, shared } of found.quotas) {
-      await this.#service.reset(shared ? null : found.tenant, name, options)
-    }
-    return this.#report(found)
-  }
-
   /** The tenant need not exist: one that was deleted may still have to be billed. */
   async export(input: unknown): Promise<Export> {
     const { format = 'csv', tenant, quota, ...given } = validate.export(input)
@@ -174,11 +154,5 @@ export class Operator {
     const [was, is] = [expected, used].map((figure) => figure.toLocaleString('en'))
     const message = `The usage has changed from ${was} to ${is}, so nothing was set`
     throw new ClientFacingException('E_USAGE_CHANGED', message, 409)
-  }
-
-  async #report({ tenant, per, subject, quotas }: Subject): Promise<SubjectReport> {
-    const subjects = { [per]: subject }
-    const { meters } = await readMeters(this.#admin, tenant, quotas, { subjects })
-    return { tenant: tenant && tenantLabel(tenant), per, subject, meters }
   }
 }

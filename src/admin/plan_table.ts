@@ -1,13 +1,19 @@
+import string from '@adonisjs/core/helpers/string'
 import type { Allowance } from '../plans/allowance.js'
 import { takesCredits, type Quota } from '../plans/quota.js'
 import type { AdminParts } from './admin.js'
 import { quotaWords } from './meters.js'
 import type { PlanLimit, PlanTable, QuotaDescription } from './replies.js'
+import { limitText } from './wording.js'
+
+function windowText({ traits, span }: Quota): string | null {
+  if (!traits.window || !span) return null
+  return span.count === 1 ? span.unit : `${span.count} ${span.unit}s`
+}
 
 export function describe(quota: Quota): QuotaDescription {
-  const { name, mode, traits, span, subject, shared } = quota
-  const length = span && (span.count === 1 ? span.unit : `${span.count} ${span.unit}s`)
-  const window = traits.window && length ? length : null
+  const { name, mode, traits, subject, shared } = quota
+  const window = windowText(quota)
   const per = subject ?? (shared ? 'global' : 'tenant')
   const scope = per === 'tenant' ? '' : per === 'global' ? ', all tenants' : `, per ${per}`
   const resets = !!traits.followsCalendar
@@ -25,17 +31,40 @@ export function describe(quota: Quota): QuotaDescription {
     billed: quota.billed,
     drawsOn: quota.draws?.pool.name ?? null,
     dimensions: quota.dimensions,
+    onOutage: quota.policy,
   }
 }
 
-function describeLimit({ quota, terms: { limit, grace, rate } }: Allowance): PlanLimit {
-  return quota.traits.refills ? { limit, grace, rate } : { limit, grace }
+/** As a price list would put it: "1,000 requests per 24 hours", or "up to 5 seats". */
+function limitPhrase({ quota, terms }: Allowance): string {
+  const { traits, draws } = quota
+  const pool = draws && quotaWords(draws.pool).label
+  if (terms.limit === Infinity) return 'Unlimited'
+  if (terms.limit === 0) return pool ? `Paid from ${pool}` : 'None'
+
+  const { unit } = quotaWords(quota)
+  const number = (value: number): string => value.toLocaleString('en-US')
+  const amount = [number(terms.rate), terms.rate === 1 && unit ? string.singular(unit) : unit]
+    .join(' ')
+    .trim()
+  const span = windowText(quota) ?? (traits.followsSubscription ? 'billing period' : '24 hours')
+  const level = `up to ${amount}${traits.countsLeases ? ' at once' : ''}`
+  const phrase = limitText(terms, number, traits.family === 'l' ? level : `${amount} per ${span}`)
+  return pool ? `${phrase}, then paid from ${pool}` : phrase
 }
 
-export function planTable({ plans, ledger }: Pick<AdminParts, 'plans' | 'ledger'>): PlanTable {
+function describeLimit(allowance: Allowance): PlanLimit {
+  const { limit, grace, rate } = allowance.terms
+  const text = limitPhrase(allowance)
+  return allowance.quota.traits.refills ? { limit, grace, rate, text } : { limit, grace, text }
+}
+
+export function planTable({ plans, ledger, deliveries, settings }: AdminParts): PlanTable {
   return {
     defaultPlan: plans.defaultPlan.name,
     ledger: !!ledger,
+    delivers: !!deliveries,
+    searches: !!settings.searchTenants,
     quotas: [...plans.quotas.values()].map(describe),
     plans: [...plans.plans.values()].map(({ name, features, allowances }) => ({
       name,

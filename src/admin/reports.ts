@@ -1,136 +1,176 @@
 import { DependencyUnavailableException } from '../core/exceptions.js'
-import type { AnyTenant } from '../core/types.js'
-import type { Lists, RefusalStreak, UsageSample } from '../monitoring/watchlist.js'
+import { DAY } from '../core/windows/duration.js'
+import {
+  isFull,
+  listKey,
+  type Listed,
+  type Lists,
+  type RefusalStreak,
+} from '../monitoring/lists.js'
 import type { Admin, AdminParts } from './admin.js'
-import { inspect } from './health.js'
-import { findTenant, quotaNamed, requireTenant, tenantLabel } from './lookups.js'
+import { inspect, markDown } from './health.js'
+import { LiveRows, inTurns } from './live_rows.js'
+import { quotaNamed, requireTenant, tenantLabel } from './lookups.js'
 import { readMeters } from './meters.js'
-import type { Overview, Refusal, TenantReport, UsagePage, UsageRow } from './replies.js'
-import { usedShare } from './share.js'
+import type {
+  Meter,
+  Overview,
+  Page,
+  Refusal,
+  RefusalPage,
+  TenantReport,
+  UsagePage,
+  UsageRow,
+} from './replies.js'
+import { isRefusing, usedShare } from './share.js'
 import { validate } from './validators.js'
 
-const PER_PAGE = 10
-const MOST_REFUSALS = 20
+const USAGE_PER_PAGE = 10
+const REFUSALS_PER_PAGE = 20
+const LEAST_SHARE = 0.01
 
-type Watched = Pick<RefusalStreak, 'tenantId' | 'quota'> & Partial<RefusalStreak>
-type LiveRow = Omit<UsageRow, 'tenant'> & Pick<Refusal, 'tenant'>
+function pageOf<T>(all: T[], page: number = 1, perPage: number): Page<T> {
+  const data = all.slice((page - 1) * perPage, page * perPage)
+  return { data, meta: { page, perPage, total: all.length } }
+}
 
-/** One request's view of the watchlist. Only the rows that it shows are loaded and read afresh. */
+/**
+ * One request's view of the watchlist. Every listed row is read afresh before the list is sorted
+ * and cut, because a plan or a grant can change its place with no call.
+ */
 export class Reports {
   #admin: Admin
   #parts: AdminParts
-  #tenants = new Map<string, Promise<AnyTenant | null>>()
+  #live: LiveRows
 
   constructor(admin: Admin) {
     this.#admin = admin
     this.#parts = admin.parts
+    this.#live = new LiveRows(admin)
   }
 
   /** Also answers during an outage, which is when an operator needs it most. */
-  async overview(): Promise<Overview> {
-    const { health, lists } = await inspect(this.#parts)
-    const empty = { health, nearest: await this.#page([]), refused: [], global: [] }
-    if (health.store.state !== 'up') return empty
-    try {
-      const [nearest, refused, { meters }] = await Promise.all([
-        this.#page(lists.nearest),
-        this.#refusals(lists.refused),
-        readMeters(this.#admin, null, this.#parts.reader.quotasFor(null)),
-      ])
-      // Those that are still being refused come first.
-      refused.sort((a, b) => Number(a.meter?.state === 'ok') - Number(b.meter?.state === 'ok'))
-      return { health, nearest, refused, global: meters }
-    } catch (error) {
-      if (!(error instanceof DependencyUnavailableException)) throw error
-      health.store.state = 'down'
-      return empty
+  async overview(input: unknown = {}): Promise<Overview> {
+    const { page, refusedPage } = validate.overview(input)
+    const { health, lists: read } = await inspect(this.#parts, true)
+    const lists = read ?? { nearest: [], refused: [], startedAt: 0 }
+    const { data: refused, meta } = await this.#refusalPage(lists, refusedPage)
+    const nearest = await this.#usagePage(lists, page)
+    const global = await inTurns(read ? this.#parts.reader.quotasFor(null) : [], ({ name }) =>
+      this.#live.meter({ tenantId: null, quota: name })
+    )
+    if (this.#live.missedAny && health.store.state === 'up') await markDown(this.#parts, health)
+    return {
+      health,
+      nearest,
+      refused,
+      refusedMeta: meta,
+      global: global.filter((meter): meter is Meter => !!meter),
+      lists: !read ? 'unread' : this.#live.missedAny || this.#live.failedAny ? 'partial' : 'read',
     }
   }
 
   async usage(input: unknown): Promise<UsagePage> {
     const { page, perPage, quota } = validate.page(input)
-    const name = quota && quotaNamed(this.#parts.plans, quota).name
-    const { nearest } = await this.#lists()
-    return this.#page(
-      nearest.filter((one) => !name || one.quota === name),
-      page,
-      perPage
-    )
+    const usage = await this.#usagePage(await this.#lists(quota), page, perPage)
+    if (this.#live.missedAny) throw this.#unavailable()
+    return usage
+  }
+
+  async refusals(input: unknown): Promise<RefusalPage> {
+    const { page, perPage, quota } = validate.page(input)
+    return this.#refusalPage(await this.#lists(quota), page, perPage)
   }
 
   async tenant(id: string): Promise<TenantReport> {
     const tenant = await requireTenant(this.#parts.settings, id)
-    const label = tenantLabel(tenant)
-    this.#tenants.set(label.id, Promise.resolve(tenant))
+    const label = tenantLabel(this.#parts.settings, tenant)
+    this.#live.know(tenant)
     const [usage, lists] = await Promise.all([
       readMeters(this.#admin, tenant, this.#parts.reader.quotasFor(tenant)),
-      this.#lists(),
+      // On a cluster, the node that has the lists may be down while the tenant's is up.
+      this.#parts.observer.watchlist.read(),
     ])
-    const streaks = lists.refused.filter(({ tenantId }) => tenantId === label.id)
+    const streaks = lists?.refused.filter(({ tenantId }) => tenantId === label.id) ?? []
     return { tenant: label, ...usage, refused: await this.#refusals(streaks) }
   }
 
-  async #lists(): Promise<Lists> {
-    const { observer, client } = this.#parts
-    const lists = await observer.watchlist.read()
-    if (lists) return lists
-    throw new DependencyUnavailableException(client.store.dependency, 'watchlist', undefined)
+  async #lists(quota: string | undefined): Promise<Lists> {
+    const name = quota && quotaNamed(this.#parts.plans, quota).name
+    const lists = await this.#parts.observer.watchlist.read(true)
+    if (!lists) throw this.#unavailable()
+    const isWanted = (one: Listed): boolean => !name || one.quota === name
+    return {
+      ...lists,
+      nearest: lists.nearest.filter(isWanted),
+      refused: lists.refused.filter(isWanted),
+    }
   }
 
-  async #page(
-    samples: UsageSample[],
-    page: number = 1,
-    perPage: number = PER_PAGE
+  async #usagePage(
+    lists: Lists,
+    page?: number,
+    perPage: number = USAGE_PER_PAGE
   ): Promise<UsagePage> {
-    const shown = samples.slice((page - 1) * perPage, page * perPage)
-    const rows = await Promise.all(shown.map((one) => this.#live(one)))
-    const data = rows.filter((row): row is UsageRow => !!row?.tenant)
-    data.sort((a, b) => usedShare(b.meter) - usedShare(a.meter))
-    return { data, meta: { page, perPage, total: samples.length } }
+    // A tenant that was moved to a smaller plan may have been refused with no charge since.
+    const refused = lists.refused.filter(
+      ({ quota, subject }) => !subject && !this.#parts.plans.quotas.get(quota)?.shared
+    )
+    const candidates = new Map([...lists.nearest, ...refused].map((one) => [listKey(one), one]))
+    const shares = await inTurns([...candidates.values()], async (listed) => {
+      const row = await this.#live.read(listed)
+      return { listed, row, share: row?.tenant ? usedShare(row.status) : 0 }
+    })
+    const fullest = shares
+      .filter(({ share }) => share >= LEAST_SHARE)
+      .sort((a, b) => b.share - a.share)
+    const { data, meta } = pageOf(fullest, page, perPage)
+    const rows = await inTurns(data, async ({ listed, row }) => {
+      const meter = await this.#live.meter(listed)
+      return meter && { tenant: await this.#live.label(listed.tenantId!), plan: row!.plan, meter }
+    })
+    return { data: rows.filter((row): row is UsageRow => !!row), meta }
   }
 
-  #refusals(streaks: RefusalStreak[]): Promise<Refusal[]> {
-    const refusals = streaks.slice(0, MOST_REFUSALS).map(async (streak): Promise<Refusal> => {
+  async #refusalPage(
+    lists: Lists,
+    page?: number,
+    perPage: number = REFUSALS_PER_PAGE
+  ): Promise<RefusalPage> {
+    const all = await this.#refusals(lists.refused)
+    const { data, meta } = pageOf(all, page, perPage)
+    const isYoung = lists.startedAt > 0 && this.#parts.clock.now() - lists.startedAt < DAY
+    return {
+      data,
+      meta: {
+        ...meta,
+        stillRefused: all.filter(({ meter }) => isRefusing(meter)).length,
+        isFull: isFull(lists.refused),
+        startedAt: isYoung ? new Date(lists.startedAt) : null,
+      },
+    }
+  }
+
+  /** Those still refused come first, then those that cannot be read, each by its last refusal. */
+  async #refusals(streaks: RefusalStreak[]): Promise<Refusal[]> {
+    const rows = await inTurns(streaks, async (streak): Promise<Refusal> => {
       const { tenantId, quota, subject = null, since, last, count } = streak
-      const live = await this.#live(streak)
       return {
-        tenant: tenantId === null ? null : (live?.tenant ?? { id: tenantId, name: null }),
+        tenant: tenantId === null ? null : await this.#live.label(tenantId),
         quota,
         subject,
         since: new Date(since),
         last: new Date(last),
         count,
-        meter: live?.meter ?? null,
+        meter: (await this.#live.meter(streak, streak.attempted)) ?? null,
       }
     })
-    return Promise.all(refusals)
+    const rank = ({ meter }: Refusal): number => (isRefusing(meter) ? 0 : meter ? 2 : 1)
+    return rows.sort((a, b) => rank(a) - rank(b) || b.last.getTime() - a.last.getTime())
   }
 
-  /**
-   * Reads current usage. Returns nothing if the tenant or quota is gone or cannot be read, so that
-   * one bad row does not fail the list.
-   */
-  async #live(watched: Watched): Promise<LiveRow | undefined> {
-    const { tenantId, quota: name, subject, attempted: amount } = watched
-    const quota = this.#parts.plans.quotas.get(name)
-    if (!quota) return
-    try {
-      const tenant = tenantId === null ? null : await this.#tenant(tenantId)
-      if (!tenant && !quota.shared) return
-      const subjects = quota.subject ? { [quota.subject]: subject } : undefined
-      const { plan, meters } = await readMeters(this.#admin, tenant, [quota], {
-        subjects,
-        amount,
-      })
-      return meters[0] && { tenant: tenant && tenantLabel(tenant), plan, meter: meters[0] }
-    } catch (error) {
-      if (error instanceof DependencyUnavailableException) throw error
-      this.#parts.reporter.failure("A tenant's usage could not be listed", error)
-    }
-  }
-
-  #tenant(id: string): Promise<AnyTenant | null> {
-    if (!this.#tenants.has(id)) this.#tenants.set(id, findTenant(this.#parts.settings, id))
-    return this.#tenants.get(id)!
+  #unavailable(): Error {
+    const { dependency } = this.#parts.client.store
+    return new DependencyUnavailableException(dependency, 'watchlist', undefined)
   }
 }

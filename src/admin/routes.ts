@@ -15,6 +15,7 @@ import { Reports } from './reports.js'
 import { readInput, type RequestInput } from './request_input.js'
 import { requireRouter } from './routers.js'
 import { sameOriginWrites, standInForShieldCsrf } from './same_origin.js'
+import { searchTenants } from './search.js'
 import { tokenHolders } from './token.js'
 import { validate } from './validators.js'
 
@@ -69,14 +70,16 @@ async function sendHistory({ operator, id, fields, ctx }: ActionContext): Promis
 
 const ACTIONS: Record<string, Action> = {
   'GET /': ({ ctx }) => sendDashboard(ctx),
-  'GET /overview': plain(({ reports }) => reports.overview()),
+  'GET /overview': data(({ reports, fields }) => reports.overview(fields)),
+  'GET /refusals': ({ reports, fields }) => reports.refusals(fields),
+  'GET /search': ({ admin, fields }) => searchTenants(admin.parts.settings, fields),
   'GET /plans': plain(async ({ admin }) => planTable(admin.parts)),
   'GET /export': sendExport,
   'GET /deliveries': (c) => c.operator.deliveries.list(c.fields),
   'POST /deliveries/retry': data((c) => c.operator.deliveries.resolve('retry', c.fields)),
   'POST /deliveries/dismiss': data((c) => c.operator.deliveries.resolve('dismiss', c.fields)),
-  'GET /subjects': data(({ operator, fields }) => operator.subject(fields)),
-  'POST /subjects/reset': data(({ operator, fields }) => operator.unblock(fields)),
+  'GET /subjects': data(({ operator, fields }) => operator.subjects.lookUp(fields)),
+  'POST /subjects/reset': data(({ operator, fields }) => operator.subjects.unblock(fields)),
   'GET /tenants': ({ reports, fields }) => reports.usage(fields),
   'GET /tenants/:tenantId': plain(({ reports, id }) => reports.tenant(id)),
   'GET /tenants/:tenantId/quotas': plain(({ operator, id }) => operator.snapshot(id)),
@@ -113,7 +116,7 @@ function createHandler(
       const reports = new Reports(admin)
       return await action({ ...(await readInput(ctx)), ctx, admin, operator, reports })
     } catch (error) {
-      sendFailure(ctx, error)
+      await sendFailure(ctx, error)
     }
   }
 }

@@ -24,7 +24,7 @@ export const sameOriginWrites: Middleware = named(
   async (ctx, next) => {
     if (isRead(ctx) || !comesFromElsewhere(ctx)) return next()
     const message = 'A page on another site cannot change quotas'
-    sendFailure(ctx, new ClientFacingException('E_CROSS_SITE_REQUEST', message, 403))
+    return sendFailure(ctx, new ClientFacingException('E_CROSS_SITE_REQUEST', message, 403))
   },
   {}
 )

@@ -5,3 +5,7 @@ export function usedShare({ used, held, remaining, overage }: Amounts): number {
   const taken = used + held
   return taken && taken / (taken - overage + (remaining ?? Infinity) || 1)
 }
+
+export function isRefusing(meter: { state: string } | null): boolean {
+  return meter?.state === 'refusing' || meter?.state === 'blocked'
+}

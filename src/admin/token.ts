@@ -48,7 +48,7 @@ export function adminToken(secret: string | { release(): string } | undefined): 
     }
     ctx.response.header('www-authenticate', 'Basic realm="Quotas", charset="UTF-8"')
     const message = 'Send the admin token as a Bearer token, or as the password of any user name'
-    sendFailure(ctx, new ClientFacingException('E_UNAUTHORIZED_ACCESS', message, 401))
+    return sendFailure(ctx, new ClientFacingException('E_UNAUTHORIZED_ACCESS', message, 401))
   }
   return named('adminToken', guard, {})
 }

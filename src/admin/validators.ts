@@ -75,6 +75,8 @@ const paging = { page: optional(range(1, 1_000_000)), perPage: optional(range(1,
 export const validate = {
   nothing: validator({}),
   page: validator({ ...paging, quota: optional(quota) }),
+  overview: validator({ page: paging.page, refusedPage: paging.page }),
+  search: validator({ text: field('a name or an id', label) }),
   deliveries: validator({
     ...paging,
     tenant: optional(id),

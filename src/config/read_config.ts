@@ -63,7 +63,7 @@ function readLedger(root: Options): LedgerSettings | undefined {
 /** Some defaults depend on the store's `dependency`. */
 export function readConfig(config: unknown, dependency: string = 'redis'): Settings {
   const root = openConfig(config)
-  const tenants = root.section('tenants', ['resolve', 'find'])
+  const tenants = root.section('tenants', ['resolve', 'find', 'search', 'name'])
   const resilience = root.section('resilience', ['redis', 'database', 'timeout'])
   const [redis, database] = ['redis', 'database'].map((name) =>
     resilience.section(name, ['quota']).choice('quota', POLICIES)
@@ -79,6 +79,8 @@ export function readConfig(config: unknown, dependency: string = 'redis'): Setti
     ...planned,
     resolveTenant: tenants.callback('resolve'),
     findTenant: tenants.callback('find'),
+    searchTenants: tenants.callback('search'),
+    tenantName: tenants.callback('name'),
     subjects,
     timeout: resilience.duration('timeout') ?? (onSql ? 2 * SECOND : 500),
     idempotencyTtl: root.section('idempotency', ['ttl']).duration('ttl') ?? DAY,

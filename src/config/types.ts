@@ -12,6 +12,7 @@ import type {
   OutagePolicy,
   PlanDefinition,
   QuotaDefinition,
+  SearchHelp,
   TenantId,
   WholePlan,
 } from '../core/types.js'
@@ -37,6 +38,10 @@ export type QuotasConfig<
     resolve?: (ctx: HttpContext) => MaybePromise<{ id: TenantId } | AnyTenant | Nothing>
     /** Loads a tenant for admin routes and commands, and for a commit to find its present limits. */
     find?: (id: string) => MaybePromise<T | Nothing>
+    /** Finds tenants by name or part of an id, for operators. Left out: only a whole id finds one. */
+    search?: (text: string, help: SearchHelp) => MaybePromise<readonly NoInfer<T>[]>
+    /** What operators see beside the id. Left out: the tenant's `name`. */
+    name?: (tenant: NoInfer<T>) => string | Nothing
   }
   plans: {
     defaultPlan: NoInfer<keyof Plans & string>

@@ -79,7 +79,7 @@ export type QuotaDefinition<T = any> = {
   /** After a refusal, keeps refusing for this long. */
   blockFor?: Duration
   onOutage?: OutagePolicy
-  /** What it counts, such as `'tokens'` or `'bytes'`, for the IETF headers. Left out: requests. */
+  /** What it counts, such as `'tokens'` or `'bytes'`, for operators and the IETF headers. */
   unit?: string
   /** What operators see in place of the quota's name, such as "API requests". */
   label?: string
@@ -278,4 +278,12 @@ export type DecisionMessage = {
   tenantId: TenantId | null
   charges: Record<string, number>
   decision: Decision
+}
+
+/** What `tenants.search` gets besides the text. */
+export type SearchHelp = {
+  /** Matches anything that contains the text, in `like ? escape '!'`. */
+  pattern: string
+  /** More tenants than this are not used. */
+  limit: number
 }

@@ -64,7 +64,12 @@ export class Monitor implements UsageObserver {
 
   refused(result: AdmissionResult): void {
     const entry = result.entries[result.worst]
-    this.watchlist.addRefusal(entry, result.at)
+    for (let index = 0; index < result.named; index++) {
+      const retryAt = result.readings[index]?.retryAt ?? 0
+      if (retryAt > 0 && index !== result.worst)
+        this.watchlist.addRefusal(result.entries[index], retryAt, result.at)
+    }
+    this.watchlist.addRefusal(entry, result.readings[result.worst]!.retryAt, result.at)
     this.#reporter.emit(QuotaExceeded, {
       tenantId: result.tenant.id,
       quota: entry.quota.name,

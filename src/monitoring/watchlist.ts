@@ -1,54 +1,34 @@
 import { randomUUID } from 'node:crypto'
 import type { StoreClient } from '../client/store_client.js'
 import { Unanswered, type Reply } from '../client/unanswered.js'
-import { erasureMark } from '../core/erasure_mark.js'
-import { SHARED_SHARD, keyPart, markerKey } from '../core/keys.js'
+import { SHARED_SHARD, markerKey } from '../core/keys.js'
 import type { Entry, Reading, RecordOperation } from '../core/operations.js'
-import { DAY, HOUR, SECOND } from '../core/windows/duration.js'
+import { DAY, SECOND } from '../core/windows/duration.js'
 import type { Quota } from '../plans/quota.js'
+import {
+  LIST_LENGTH,
+  STREAK_GAP,
+  isMarked,
+  mergeRows,
+  withoutMarked,
+  type Listed,
+  type Lists,
+  type RefusalStreak,
+  type Rows,
+  type UsageSample,
+} from './lists.js'
 
-const LENGTH = 300
 const PUBLISH_EVERY = 5 * SECOND
 const LONGEST_LISTED_ID = 1000
 const MOST_MARKS = 200
 const MOST_ERASE_TRIES = 50
 
-/** Refusals further apart than this are separate streaks. */
-const STREAK_GAP = HOUR
+const NO_ROWS: Rows = { nearest: [], refused: [] }
 
-export type UsageSample = { tenantId: string; quota: string; percent: number; until: number }
-
-export type RefusalStreak = {
-  tenantId: string | null
-  quota: string
-  /** Who was refused last, and for how much. */
-  subject: string | undefined
-  attempted: number
-  since: number
-  last: number
-  count: number
-}
-
-export type Lists = { nearest: UsageSample[]; refused: RefusalStreak[] }
 /** `erased` has the latest erasures, each as its mark, a space and its time. */
 type Published = Lists & { version: string; erased?: string[] }
 
-function isMarked(
-  marks: Set<string>,
-  { tenantId, subject }: { tenantId: string | null; subject?: string }
-): boolean {
-  if (marks.size === 0) return false
-  const tenant = keyPart(tenantId ?? '')
-  if (marks.has(erasureMark(tenant))) return true
-  // A quota across tenants is listed under the tenant that called.
-  return !!subject && [tenant, ''].some((owner) => marks.has(erasureMark(owner, keyPart(subject))))
-}
-
-function listKey({ tenantId, quota }: UsageSample | RefusalStreak): string {
-  return JSON.stringify([tenantId, quota])
-}
-
-function isListable({ tenantId, subject }: { tenantId: string | null; subject?: string }): boolean {
+function isListable({ tenantId, subject }: Listed): boolean {
   return (tenantId?.length ?? 0) + (subject?.length ?? 0) <= LONGEST_LISTED_ID
 }
 
@@ -60,6 +40,7 @@ export class Watchlist {
   #client: StoreClient
   #samples = new Map<string, UsageSample>()
   #streaks = new Map<string, RefusalStreak>()
+  #subjectStreaks = new Map<string, RefusalStreak>()
   /** Usage below this percentage would not make the list. */
   #floor = 1
   /** The erasures that the list had when this process last wrote it. */
@@ -89,47 +70,51 @@ export class Watchlist {
       percent,
       until,
     })
-    if (this.#samples.size < 2 * LENGTH) return
-    const best = [...this.#samples].sort((a, b) => b[1].percent - a[1].percent).slice(0, LENGTH)
+    if (this.#samples.size < 2 * LIST_LENGTH) return
+    const best = [...this.#samples]
+      .sort((a, b) => b[1].percent - a[1].percent)
+      .slice(0, LIST_LENGTH)
     this.#samples = new Map(best)
-    this.#floor = best[LENGTH - 1][1].percent + 1
+    this.#floor = best[LIST_LENGTH - 1][1].percent + 1
   }
 
-  addRefusal({ rule, tenantId, subject, amount, held }: Entry, now: number): void {
-    const name = `${rule.quota}\n${tenantId ?? ''}`
-    const before = this.#streaks.get(name)
-    if (!before && this.#streaks.size >= LENGTH) return
+  addRefusal({ rule, tenantId, subject, amount, held }: Entry, retryAt: number, now: number): void {
+    const streaks = subject ? this.#subjectStreaks : this.#streaks
+    const name = `${rule.quota}\n${tenantId ?? ''}\n${subject ?? ''}`
+    const before = streaks.get(name)
+    if (!before && streaks.size >= LIST_LENGTH) return
     const goesOn = before && now - before.last < STREAK_GAP
-    this.#streaks.set(name, {
+    streaks.set(name, {
       tenantId: tenantId === null ? null : String(tenantId),
       quota: rule.quota,
       subject,
       attempted: amount + held,
+      retryAt,
       since: goesOn ? before.since : now,
       last: now,
       count: goesOn ? before.count + 1 : 1,
     })
   }
 
-  /** Both lists, with what this process has seen merged in. `undefined` if the store is unreachable. */
-  async read(): Promise<Lists | undefined> {
+  /**
+   * Both lists, with what this process has seen merged in. `undefined` if the store is unreachable.
+   * With `starts`, a store that has no lists gets empty ones, which then say since when they count.
+   */
+  async read(starts: boolean = false): Promise<Lists | undefined> {
     await this.publish()
     const reply = await this.#send()
     if (reply instanceof Unanswered) return
-    const { nearest, refused } = this.#merge(reply.text, [], [])
-    return { nearest, refused }
+    if (starts && !reply.text) await this.#swap(1, (text) => this.#merge(text))
+    const { nearest, refused, startedAt } = this.#merge(reply.text)
+    return { nearest, refused, startedAt }
   }
 
   async publish(): Promise<void> {
-    const samples = [...this.#samples.values()].filter(isListable)
-    const streaks = [...this.#streaks.values()].filter(isListable)
-    this.#samples.clear()
-    this.#streaks.clear()
-    this.#floor = 1
-    if (samples.length + streaks.length === 0) return
-
+    if (this.#unpublished.every(({ size }) => size === 0)) return
+    // It is taken only once the store has answered, so that what is seen in an outage is kept.
+    let seen: Rows | undefined
     let last: Published | undefined
-    await this.#swap(5, (text) => (last = this.#merge(text, samples, streaks)))
+    await this.#swap(5, (text) => (last = this.#merge(text, (seen ??= this.#take()))))
     if (last) this.#erased = new Set(last.erased)
   }
 
@@ -137,23 +122,34 @@ export class Watchlist {
   async erase(marks: string[]): Promise<void> {
     const [all, now] = [new Set(marks), Date.now()]
     const reply = await this.#swap(MOST_ERASE_TRIES, (text) => {
-      const { version, nearest, refused, erased = [] } = this.#merge(text, [], [])
+      const { erased = [], ...lists } = this.#merge(text)
       return {
-        version,
-        nearest: nearest.filter((one) => !isMarked(all, one)),
-        refused: refused.filter((one) => !isMarked(all, one)),
+        ...lists,
+        ...withoutMarked(all, lists),
         erased: [...erased, ...marks.map((mark) => `${mark} ${now}`)].slice(-MOST_MARKS),
       }
     })
     if (reply instanceof Unanswered) throw reply.error
     if (reply.verdict !== 'applied') throw new Error('Other processes keep changing the lists')
-    for (const own of [this.#samples, this.#streaks])
+    for (const own of this.#unpublished)
       for (const [name, one] of own) if (isMarked(all, one)) own.delete(name)
     for (const mark of marks) this.#erased.add(`${mark} ${now}`)
   }
 
   stop(): void {
     clearInterval(this.#timer)
+  }
+
+  get #unpublished(): Map<string, Listed>[] {
+    return [this.#samples, this.#streaks, this.#subjectStreaks]
+  }
+
+  #take(): Rows {
+    const nearest = [...this.#samples.values()].filter(isListable)
+    const refused = [...this.#streaks.values(), ...this.#subjectStreaks.values()].filter(isListable)
+    for (const own of this.#unpublished) own.clear()
+    this.#floor = 1
+    return { nearest, refused }
   }
 
   /** A failed swap answers with the newer list, to change next. */
@@ -168,37 +164,16 @@ export class Watchlist {
     return reply
   }
 
-  #merge(text: string, seen: UsageSample[], seenStreaks: RefusalStreak[]): Published {
+  #merge(text: string, seen: Rows = NO_ROWS): Published {
     const now = this.#client.clock.now()
-    const stored: Published = text ? JSON.parse(text) : { version: '', nearest: [], refused: [] }
+    const stored: Published = text ? JSON.parse(text) : { ...NO_ROWS, version: '', startedAt: now }
     // What this process has seen may be from before an erasure that is news to it.
     const erased = stored.erased?.filter((one) => Date.now() - Number(one.split(' ')[1]) < DAY)
     const news = erased?.filter((one) => !this.#erased.has(one)) ?? []
     const marks = new Set(news.map((one) => one.split(' ')[0]))
-    const samples = seen.filter((one) => !isMarked(marks, one))
-    const streaks = seenStreaks.filter((one) => !isMarked(marks, one))
-    const nearest = new Map([...stored.nearest, ...samples].map((one) => [listKey(one), one]))
-    const refused = new Map(stored.refused.map((one) => [listKey(one), one]))
-    for (const streak of streaks) {
-      const before = refused.get(listKey(streak))
-      const goesOn = before && streak.since - before.last < STREAK_GAP
-      const since = goesOn ? Math.min(before.since, streak.since) : streak.since
-      const count = streak.count + (goesOn ? before.count : 0)
-      refused.set(listKey(streak), { ...streak, since, count })
-    }
-
-    return {
-      version: stored.version,
-      erased,
-      nearest: [...nearest.values()]
-        .filter(({ until, percent }) => until > now && percent > 0)
-        .sort((a, b) => b.percent - a.percent)
-        .slice(0, LENGTH),
-      refused: [...refused.values()]
-        .filter(({ last }) => now - last < DAY)
-        .sort((a, b) => b.last - a.last)
-        .slice(0, LENGTH),
-    }
+    // Release 0.1 wrote no `startedAt`.
+    const { version, startedAt = 0 } = stored
+    return { version, startedAt, erased, ...mergeRows(stored, withoutMarked(marks, seen), now) }
   }
 
   async #send(write?: RecordOperation['write']): Promise<Reply> {

@@ -1,5 +1,5 @@
 import type { HttpContext } from '@adonisjs/core/http'
-import type { MaybePromise, Nothing, TenantId } from '../core/types.js'
+import type { AnyTenant, MaybePromise, Nothing, SearchHelp, TenantId } from '../core/types.js'
 import type { DeliverySettings } from '../delivery/types.js'
 import type { LedgerSettings } from '../ledger/ledger.js'
 import type { PlanHooks } from '../plans/limit_resolver.js'
@@ -13,6 +13,8 @@ export type Settings = {
   planHooks: PlanHooks
   resolveTenant: ((ctx: HttpContext) => unknown) | undefined
   findTenant: FindTenant | undefined
+  searchTenants: ((text: string, help: SearchHelp) => unknown) | undefined
+  tenantName: ((tenant: AnyTenant) => unknown) | undefined
   subjects: Map<string, (ctx: HttpContext) => MaybePromise<TenantId | Nothing>>
   timeout: number
   idempotencyTtl: number

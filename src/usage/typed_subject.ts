@@ -7,11 +7,15 @@ import type { UsageReader } from './usage_reader.js'
 /** A subject, and the quotas to look for it in. All of them count per `per`. */
 export type SubjectScope = { tenant: unknown; per: string; subject: string; quotas: Quota[] }
 
+export function isInUse(status: { used: number; held: number; blockedUntil?: unknown }): boolean {
+  return !!(status.used || status.held || status.blockedUntil)
+}
+
 async function quotasInUse(reader: UsageReader, scope: SubjectScope): Promise<Quota[]> {
   const { tenant, per, subject, quotas } = scope
   const options = { subjects: { [per]: subject } }
   const { statuses } = await reader.read('snapshot', tenant, quotas, options)
-  const busy = statuses.filter(({ used, held, blockedUntil }) => used || held || blockedUntil)
+  const busy = statuses.filter(isInUse)
   return quotas.filter(({ name }) => busy.some(({ quota }) => quota === name))
 }
 

@@ -82,7 +82,7 @@ test.group('admin routes under faults', () => {
     }).skip(!has(program))
   }
 
-  test('the overview loads only the tenants that it shows', async ({ assert }) => {
+  test('the overview loads only the listed tenants, each once', async ({ assert }) => {
     const loaded: string[] = []
     const find = (id: string) => loaded.push(id) && { id }
     const { send, quotas } = await bootAdmin({ multitenancy: { tenants: { find } } })
@@ -91,6 +91,6 @@ test.group('admin routes under faults', () => {
 
     const { nearest } = (await send('GET', '/overview')).data
     assert.equal(nearest.data[0].tenant.id, '3210')
-    assert.lengthOf(loaded, 10)
+    assert.lengthOf(loaded, 300)
   })
 })

@@ -42,7 +42,7 @@ test.group('admin reports', () => {
 
     const ids = async (query: string) =>
       (await send('GET', `/tenants?${query}`)).data.map((row: any) => row.tenant.id)
-    assert.deepEqual(await ids('perPage=3'), ['t25', 't24'])
+    assert.deepEqual(await ids('perPage=3'), ['t25', 't24', 't23'])
     assert.deepEqual(await ids('perPage=3&page=2&quota=Daily'), ['t22', 't21', 't20'])
     assert.deepEqual(await ids('page=99'), [])
     assert.equal((await send('GET', '/tenants?perPage=101')).status, 422)

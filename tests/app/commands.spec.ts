@@ -129,7 +129,7 @@ test.group('Ace commands', () => {
 
   test('plans are compared', async ({ assert }) => {
     const { text } = await (await bootAce()).ace('plans')
-    assert.include(text, 'calls|last 24 hours|10|unlimited')
+    assert.include(text, 'calls|last 24 hours|10 per 24 hours|Unlimited')
     assert.include(text, 'sso|feature|no|yes')
   })
 
