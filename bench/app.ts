@@ -75,4 +75,10 @@ export async function boot(
   return app
 }
 
+/** Writes the ledger's backlog, so that it does not take the cores in another contender's turn. */
+export async function flushLedger(app: Awaited<ReturnType<typeof boot>>) {
+  const { Runtime } = await import('../build/src/service/runtime.js')
+  await (await app.container.make(Runtime)).real.ledger?.flush()
+}
+
 export const quotasProvider = () => import('adonisjs-tenant-quotas/quotas_provider')

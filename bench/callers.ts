@@ -2,14 +2,26 @@ import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { QuotaService } from 'adonisjs-tenant-quotas/services'
 import { Cluster, Redis } from 'ioredis'
+import knex from 'knex'
+import mysql from 'mysql2'
 import pg from 'pg'
 import {
   RateLimiterMemory,
+  RateLimiterMySQL,
   RateLimiterPostgres,
   RateLimiterRedis,
+  RateLimiterSQLite,
   RateLimiterUnion,
 } from 'rate-limiter-flexible'
-import { MODELS, PLENTY, boot, quotaConfig, quotasProvider, type Setup } from './app.js'
+import {
+  MODELS,
+  PLENTY,
+  boot,
+  flushLedger,
+  quotaConfig,
+  quotasProvider,
+  type Setup,
+} from './app.js'
 
 const REGIONS = ['eu-west', 'us-east']
 
@@ -35,6 +47,7 @@ export type Caller = {
   call(tenant: Tenant): Promise<unknown>
   count(tenant: Tenant): Promise<number>
   leavesNoUsage?: boolean
+  flush?(): Promise<void>
 }
 
 export async function inParallel<T>(items: T[], work: (item: T) => Promise<unknown>) {
@@ -118,8 +131,9 @@ export async function ours(work: Work): Promise<Caller> {
     const { Watchlist } = await import('../build/src/monitoring/watchlist.js')
     Watchlist.prototype.addUsage = () => {}
   }
-  const { quotas } = await serviceFor(work)
+  const { app, quotas } = await serviceFor(work)
   return {
+    flush: () => flushLedger(app),
     call: callsOf(quotas, names)[call],
     leavesNoUsage:
       call === 'snapshot' || call === 'replay' || JSON.stringify(work).includes('concurrency'),
@@ -133,15 +147,28 @@ export async function ours(work: Work): Promise<Caller> {
   }
 }
 
+/** The peer gets each driver directly, with no query builder in between. */
+async function sqlPeer(sql: Setup['sql']): Promise<[typeof RateLimiterPostgres, any]> {
+  const { client, connection } = sql
+  if (client === 'pg')
+    return [RateLimiterPostgres, { storeClient: new pg.Pool({ ...connection, max: 10 }) }]
+  if (client === 'mysql2') {
+    const storeClient = mysql.createPool({ ...connection, connectionLimit: 10 })
+    return [RateLimiterMySQL, { storeClient, storeType: 'pool', dbName: connection.database }]
+  }
+  const storeClient = await knex(sql).client.acquireConnection()
+  return [RateLimiterSQLite, { storeClient, storeType: client }]
+}
+
 async function peerLimiter({ store, redis, sql, peer }: Work) {
   const options = (keyPrefix: string) => ({ keyPrefix, points: PLENTY, duration: 86_400 })
   if (store === 'memory') return async (name: string) => new RateLimiterMemory(options(name))
   if (store === 'database') {
-    const storeClient = new pg.Pool({ ...sql.connection, max: 10 })
+    const [Limiter, client] = await sqlPeer(sql)
     return (name: string) =>
-      new Promise<RateLimiterPostgres>((resolve) => {
-        const limiter = new RateLimiterPostgres({ ...options(name), storeClient }, () =>
-          resolve(limiter)
+      new Promise<RateLimiterPostgres>((resolve, reject) => {
+        const limiter = new Limiter({ ...options(name), ...client }, (error?: Error) =>
+          error ? reject(error) : resolve(limiter)
         )
       })
   }

@@ -3,14 +3,20 @@ import { spawn } from './child.js'
 import { httpLoad } from './http_load.js'
 import type { Load } from './service_worker.js'
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
+export const TURN = Number(process.env.BENCH_TURN_MS ?? 1000)
 
 export type Result = Record<string, number>
 
 export const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1]
 
+export const medians = (results: Result[]): Result =>
+  Object.fromEntries(
+    Object.keys(results[0]).map((key) => [key, median(results.map((one) => one[key]))])
+  )
+
 /** Runs each contender once a round, in turns that rotate, after a round to warm up. */
-async function alternate(contenders: (() => Promise<Result>)[], rounds = ROUNDS) {
+export async function alternate(contenders: (() => Promise<Result>)[], rounds = ROUNDS) {
   const results = contenders.map((): Result[] => [])
   for (let round = 0; round <= rounds; round++) {
     for (const offset of contenders.keys()) {
@@ -24,10 +30,6 @@ async function alternate(contenders: (() => Promise<Result>)[], rounds = ROUNDS)
 
 /** Medians of the first contender and of the fastest other, and of their ratio within a round. */
 function summarise([ours, ...others]: Result[][]) {
-  const medians = (results: Result[]): Result =>
-    Object.fromEntries(
-      Object.keys(results[0]).map((key) => [key, median(results.map((one) => one[key]))])
-    )
   const best = others.reduce((a, b) => (medians(b).perSecond > medians(a).perSecond ? b : a))
   const ratio = median(ours.map((one, round) => one.perSecond / best[round].perSecond))
   return { ours: medians(ours), other: medians(best), ratio }
@@ -55,7 +57,7 @@ type Options = {
 
 export async function compareServices(
   loads: Load[],
-  { duration = 1000, rounds, redisMicros }: Options = {}
+  { duration = TURN, rounds, redisMicros }: Options = {}
 ) {
   const workers = []
   for (const load of loads) {
@@ -66,7 +68,7 @@ export async function compareServices(
   const results = await alternate(
     workers.map((worker, index) => async () => {
       const before = await redisMicros?.(index)
-      const result = await worker.ask('run', duration)
+      const result = await worker.ask('run', loads[index].peer ? TURN : duration)
       return { ...result, redisMicros: ((await redisMicros?.(index))! - before!) / result.calls }
     }),
     rounds
@@ -75,11 +77,14 @@ export async function compareServices(
   return summarise(results)
 }
 
-export async function compareRoutes(setups: { limit?: number }[], tenants: number) {
+export async function compareRoutes(
+  setups: { limit?: number; ledger?: boolean }[],
+  tenants: number
+) {
   const contenders = []
   for (const setup of setups) {
     const ids = Array.from({ length: tenants }, () => randomUUID())
-    contenders.push({ ids, admitted: 0, worker: await spawn('http_worker.ts', setup) })
+    contenders.push({ ids, setup, admitted: 0, worker: await spawn('http_worker.ts', setup) })
   }
   const results = await alternate(
     contenders.map((contender) => async () => {
@@ -87,12 +92,17 @@ export async function compareRoutes(setups: { limit?: number }[], tenants: numbe
         contender.worker.ready.port,
         contender.ids,
         64,
-        1500
+        1.5 * TURN
       )
       if (Object.keys(statuses).some((status) => status !== '200' && status !== '429')) {
         throw new Error(`Unexpected statuses: ${JSON.stringify(statuses)}`)
       }
       contender.admitted += statuses[200] ?? 0
+      // A turn is too short to be sure of a flush, so each pays for one.
+      if (contender.setup.ledger) {
+        const flushed = await contender.worker.ask('flush')
+        result.perSecond *= (1.5 * TURN) / (1.5 * TURN + flushed)
+      }
       return result
     })
   )

@@ -3,12 +3,12 @@ import { once } from 'node:events'
 import { createServer } from 'node:http'
 import { ExceptionHandler, type HttpContext } from '@adonisjs/core/http'
 import { defineConfig as defineLimiter, stores as limiterStores } from '@adonisjs/limiter'
-import { enforceQuota } from 'adonisjs-tenant-quotas/middleware'
+import { enforceQuota, reserveQuota } from 'adonisjs-tenant-quotas/middleware'
 import { QuotaService } from 'adonisjs-tenant-quotas/services'
-import { PLENTY, boot, quotaConfig, quotasProvider } from './app.js'
+import { MODELS, PLENTY, boot, flushLedger, quotaConfig, quotasProvider } from './app.js'
 import { given, serve } from './child.js'
 
-const { guard, names, limit = PLENTY, redis, pipelined, blocksInMemory } = given()
+const { guard, names, limit = PLENTY, redis, sql, pipelined, blocksInMemory } = given()
 const idOf = ({ request }: HttpContext) => request.header('x-api-key')!
 
 async function withQuotas() {
@@ -22,6 +22,37 @@ async function withQuotas() {
     app,
     middleware: [enforceQuota(names)],
     count: (id: string) => service.getUsage({ id }, names[0]),
+  }
+}
+
+const TOKENS = 700
+
+/** A rate limit, a slot, and a hold on tokens that a pool pays for at each model's price. */
+async function withAiQuotas() {
+  const quotas = {
+    requests: { mode: 'sliding-window', window: 'minute' },
+    slots: { mode: 'concurrency' },
+    tokens: {
+      mode: 'fixed-window',
+      window: 'year',
+      dimensions: ['model'],
+      draws: { from: 'pool', per: 1000, cost: 'by model' },
+    },
+    pool: { mode: 'fixed-window', window: 'year' },
+  }
+  const tenants = { resolve: (ctx: HttpContext) => ({ id: idOf(ctx), plan: 'pro' }) }
+  const multitenancy = quotaConfig({ quotas, ledger: true }, { tenants })
+  const app = await boot({ redis, sql }, { multitenancy }, [quotasProvider])
+  const service = await app.container.make(QuotaService)
+  let serial = 0
+  const dimensions = () => ({ model: MODELS[serial++ % 3] })
+  return {
+    app,
+    middleware: [
+      enforceQuota(['requests', 'slots']),
+      reserveQuota('tokens', { amount: 4000, actual: () => TOKENS, dimensions }),
+    ],
+    count: async (id: string) => (await service.getUsage({ id }, 'tokens')) / TOKENS,
   }
 }
 
@@ -49,7 +80,7 @@ async function withLimiter() {
 }
 
 const bare = async () => ({ app: await boot({ redis }, {}, []), middleware: [], count: undefined })
-const guards = { ours: withQuotas, limiter: withLimiter, bare }
+const guards = { ours: withQuotas, ai: withAiQuotas, limiter: withLimiter, bare }
 const { app, middleware, count } = await guards[guard as 'bare']()
 
 const server = await app.container.make('server')
@@ -69,6 +100,11 @@ await once(http, 'listening')
 
 serve(
   {
+    async flush() {
+      const startedAt = performance.now()
+      await flushLedger(app)
+      return performance.now() - startedAt
+    },
     async total(ids: string[]) {
       if (!count) return -1
       const counts: number[] = await Promise.all(ids.map(count))

@@ -1,8 +1,10 @@
 // npm run bench [-- part of a row's name ...]
+// `headline` stands for the main rows. BENCH_ROUNDS, BENCH_TURN_MS and BENCH_MS shorten a run.
 // With BENCH_AGAINST set to another built checkout, that takes the place of the peer.
 import { cpus } from 'node:os'
 import { startRedis } from '../tests/helpers/servers.js'
-import { compareRoutes, compareServices } from './compare.js'
+import { ARRIVALS, printArrivals } from './arrivals.js'
+import { ROUNDS, TURN, compareRoutes, compareServices } from './compare.js'
 import { EXTRAS } from './extras.js'
 import { LIMITS, printLimits } from './limits.js'
 import { ROUTES, ROWS } from './rows.js'
@@ -10,8 +12,11 @@ import { startServers } from './servers.js'
 
 const checkout = process.env.BENCH_AGAINST
 const filters = process.argv.slice(2)
-const wanted = ({ name }: { name: string }) =>
-  filters.length === 0 || filters.some((part) => name.includes(part))
+const wanted = ({ name, headline }: { name: string; headline?: boolean }) =>
+  filters.length === 0 ||
+  filters.some((part) => name.includes(part) || (headline && part === 'headline'))
+// A turn has to take in the ledger's flushes.
+const LEDGER_TURN = Number(process.env.BENCH_MS ?? 10_000)
 const whole = (value: number) => Math.round(value).toLocaleString('en-US')
 
 function print(
@@ -32,7 +37,10 @@ const probe = await startRedis()
 const [, version] = /redis_version:(\S+)/.exec(await probe.call('info', 'server'))!
 await probe.stop()
 console.log(
-  `${cpus().length} cores of ${cpus()[0].model}, Node ${process.versions.node}, Redis ${version}\n`
+  `${cpus().length} cores of ${cpus()[0].model}, Node ${process.versions.node}, Redis ${version}`
+)
+console.log(
+  `${ROUNDS} rounds after a warm-up. A turn takes ${TURN} ms, ${1.5 * TURN} over HTTP, and ${LEDGER_TURN} with the ledger on.\n`
 )
 console.log(
   '| Work | Ours, per second | The other | Ratio | Target | Note |\n' + '| --- '.repeat(6) + '|'
@@ -41,10 +49,9 @@ console.log(
 for (const { name, target, load, against, on, trips = 1 } of ROWS.filter(wanted)) {
   const { config, redisMicros, stop } = await startServers(on)
   const settings = load.store ? (['default'] as const) : (['default', 'auto-pipelined'] as const)
-  const others = against ? [against] : settings.map((peer) => ({ ...load, peer }))
+  const others = against ? [against] : settings.map((peer) => ({ ...load, peer, ledger: false }))
   const loads = [load, ...(checkout ? [{ ...load, checkout }] : others)]
-  // A run has to take in the ledger's flushes.
-  const timing = on === 'ledger' ? { duration: Number(process.env.BENCH_MS ?? 10_000) } : {}
+  const timing = on === 'ledger' ? { duration: LEDGER_TURN } : {}
   // Two contenders must not share a journal.
   const apart = loads[1].ledger ? await startServers(on) : undefined
   const result = await compareServices(
@@ -57,16 +64,20 @@ for (const { name, target, load, against, on, trips = 1 } of ROWS.filter(wanted)
   const micros = (key: string) =>
     `${result.ours[key].toFixed(1)} against ${result.other[key].toFixed(1)}`
   const note = `µs of CPU a call: Node ${micros('nodeMicros')}${load.store ? '' : `, Redis ${micros('redisMicros')}`}`
-  print(name, target, result, result.ratio * (checkout ? 1 : trips), note)
+  const dip = load.ledger
+    ? `. Slowest half second: ${whole(100 * result.ours.slowest)}% of the median`
+    : ''
+  print(name, target, result, result.ratio * (checkout ? 1 : trips), note + dip)
   await Promise.all([stop(), apart?.stop()])
 }
 
-for (const { name, target, against, ...route } of ROUTES.filter(wanted)) {
-  const { config, stop } = await startServers(undefined)
+for (const { name, target, against, ai, ...route } of ROUTES.filter(wanted)) {
+  const { config, stop } = await startServers(ai && 'ledger')
   const variants: object[] = against === 'bare' ? [{}] : [{}, { pipelined: true }]
   if (route.limit) variants.push({ pipelined: true, blocksInMemory: true })
   const others = variants.map((one) => ({ ...one, guard: against }))
-  const setups = [{ guard: 'ours' }, ...(checkout ? [{ guard: 'ours', checkout }] : others)]
+  const ours = ai ? { guard: 'ai', ledger: true } : { guard: 'ours' }
+  const setups = [ours, ...(checkout ? [{ ...ours, checkout }] : others)]
   const result = await compareRoutes(
     setups.map((one) => ({ ...one, ...route, ...config })),
     route.limit ? 100 : 10_000
@@ -80,6 +91,8 @@ for (const { name, target, against, ...route } of ROUTES.filter(wanted)) {
   )
   await stop()
 }
+
+if (wanted(ARRIVALS)) await printArrivals(checkout)
 
 // Filling the store takes minutes, so these run only when asked for.
 if (filters.length > 0) await printLimits(LIMITS.filter(wanted))

@@ -4,6 +4,8 @@ import type { Load } from './service_worker.js'
 /** `against` replaces the peer with another load of ours. `trips` is the round trips of one call. */
 export type Row = {
   name: string
+  /** `npm run bench -- headline` runs these. */
+  headline?: true
   target?: number
   load: Load
   against?: Load
@@ -39,14 +41,43 @@ const priced = (name: string, target: number, load: Load, plain: object = yearly
   on: 'ledger',
 })
 
+const headline = (name: string, target: number, load: Load, more = {}): Row => ({
+  name,
+  headline: true,
+  target,
+  load,
+  ...more,
+})
+
+const SQL = { postgres: 'PostgreSQL', mysql: 'MySQL', sqlite: 'SQLite' }
+
+// Fewer tenants, because filling the store takes a transaction for each.
+const lightSql = Object.entries(SQL).flatMap(([on, name]) =>
+  [1, 8].map((inFlight): Row => ({
+    name: `SQL store, ${name}, ${inFlight} in flight`,
+    headline: true,
+    load: { store: 'database', inFlight, tenants: 500 },
+    on,
+  }))
+)
+
 export const ROWS: Row[] = [
+  headline('one call at a time', 0.9, { inFlight: 1 }),
+  headline('4 calls in flight', 1.4, { inFlight: 4 }),
+  headline('8 calls in flight', 1.4, { inFlight: 8 }),
+  headline('24 calls in flight', 3, { inFlight: 24 }),
+  headline('rolling-day: reserve and commit', 1.5, { call: 'reserve' }, { trips: 2 }),
+  headline('consume with an idempotency key', 2, { call: 'keyed' }),
+  headline('ledger on, against the peer', 3.5, { ledger: true }, { on: 'ledger' }),
+  headline('memory store', 1, { store: 'memory' }),
+  headline('consume, many tenants', 4.5, {}),
+  headline('consume, one hot tenant', 7, { tenants: 1 }),
+  headline('attempt, three limits', 5.5, { ...three, call: 'attempt' }),
+  headline('3-master Cluster', 2.5, {}, { on: 'cluster' }),
+  ...lightSql,
+
   { name: 'consume, rolling-day with a full day', target: 4, load: { fullDay: true } },
   { name: 'consume, fixed-window', target: 4, load: fixed },
-  { name: 'consume, one hot tenant', target: 6, load: { tenants: 1 } },
-  { name: 'attempt, three limits', target: 5, load: { ...three, call: 'attempt' } },
-  { name: 'one call at a time', target: 1 / 1.2, load: { inFlight: 1 } },
-  { name: '3-master Cluster', target: 2, load: {}, on: 'cluster' },
-  { name: 'memory store', target: 1, load: { store: 'memory' } },
   { name: 'PostgreSQL, 10,000 tenants', target: 4, load: { store: 'database' }, on: 'postgres' },
   {
     name: 'PostgreSQL, one tenant',
@@ -71,8 +102,6 @@ export const ROWS: Row[] = [
     load: { ...mode('concurrency'), call: 'reserve' },
     trips: 2,
   },
-  { name: 'consume with an idempotency key', target: 2, load: { call: 'keyed' } },
-  { name: 'reserve and commit', target: 2, load: { call: 'reserve' }, trips: 2 },
   { name: 'snapshot() of three quotas', target: 2, load: { ...three, call: 'snapshot' } },
 
   crowded('open holds', { call: 'reserve' }),
@@ -117,7 +146,6 @@ export const ROWS: Row[] = [
   priced('rollover used up', 0.9, { quotas: { api: rollover }, usedBefore: PLENTY - 1 }),
   priced('10,000 stored overrides', 0.9, { quotas: { api: yearly }, overridden: true }),
 
-  { name: '8 in flight', load: { inFlight: 8 } },
   { name: '4,096 in flight', load: { inFlight: 4096 } },
   { name: 'skewed tenants', load: { skewed: true } },
   { name: '50 quotas in the plan', load: { quotas: fifty, charged: 1 } },
@@ -132,9 +160,21 @@ export const ROWS: Row[] = [
   },
 ]
 
-export const ROUTES = [
-  { name: 'HTTP, one limit', target: 2.5, names: ['a'], against: 'limiter' },
-  { name: 'HTTP, one limit, against the bare route', target: 0.9, names: ['a'], against: 'bare' },
-  { name: 'HTTP, three limits', target: 4.5, names: ['a', 'b', 'c'], against: 'limiter' },
-  { name: 'HTTP, a flood of refusals', target: 2, names: ['a'], against: 'limiter', limit: 1 },
+type Route = Pick<Row, 'name' | 'headline' | 'target'> & {
+  names: string[]
+  against: 'limiter' | 'bare'
+  limit?: number
+  /** Ours is then the AI route of `http_worker.ts`, with the ledger on. */
+  ai?: true
+}
+
+const one = { names: ['a'], against: 'limiter' } as const satisfies Partial<Route>
+const stacked = { names: ['a', 'b', 'c'], against: 'limiter' } as const satisfies Partial<Route>
+
+export const ROUTES: Route[] = [
+  { name: 'HTTP, one limit', headline: true, target: 3, ...one },
+  { name: 'HTTP, one limit, against the bare route', target: 0.9, ...one, against: 'bare' },
+  { name: 'HTTP, three limits', target: 4.5, ...stacked },
+  { name: 'HTTP, a flood of refusals', headline: true, target: 2.5, ...one, limit: 1 },
+  { name: 'HTTP, a whole AI route', headline: true, ...stacked, ai: true },
 ]

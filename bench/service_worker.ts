@@ -1,5 +1,6 @@
 // Makes calls as fast as it can when asked to, and checks the counts afterwards.
 import { hash } from 'node:crypto'
+import { listenForArrivals } from './arrival_listener.js'
 import { inParallel, ours, prepare, theirs, type Tenant, type Work } from './callers.js'
 import { given, serve } from './child.js'
 
@@ -34,27 +35,49 @@ function nextIndex() {
   return load.skewed ? Math.floor(size ** Math.random()) - 1 : (turn = (turn + 7919) % size)
 }
 
+const SLICE = 500
+
+/** The calls of the slowest whole slice of a run, as a share of the median slice's. */
+function slowestShare(slices: number[]) {
+  const sorted = Array.from(slices.slice(0, -1), (calls) => calls ?? 0).sort((a, b) => a - b)
+  return sorted[0] / sorted[sorted.length >> 1] || 0
+}
+
 async function run(stop: () => boolean) {
   let [calls, done] = [0, false]
   const [began, cpu] = [performance.now(), process.cpuUsage()]
+  const slices: number[] = []
   const worker = async () => {
     while (!done) {
       const index = nextIndex()
       made[index]++
-      if (++calls % 64 === 0) done = stop()
+      if (++calls % 64 === 0) {
+        const slice = Math.floor((performance.now() - began) / SLICE)
+        slices[slice] = (slices[slice] ?? 0) + 64
+        done = stop()
+      }
       await caller.call(tenants[index])
     }
   }
   await Promise.all(Array.from({ length: inFlight }, worker))
   const { user, system } = process.cpuUsage(cpu)
-  return {
-    calls,
-    perSecond: (calls * 1000) / (performance.now() - began),
-    nodeMicros: (user + system) / calls,
-  }
+  const perSecond = (calls * 1000) / (performance.now() - began)
+  if (load.ledger) await caller.flush?.()
+  return { calls, perSecond, nodeMicros: (user + system) / calls, slowest: slowestShare(slices) }
 }
 
+let arrivals: Awaited<ReturnType<typeof listenForArrivals>>
+
 serve({
+  async listen() {
+    arrivals = await listenForArrivals(() => {
+      const index = nextIndex()
+      made[index]++
+      return caller.call(tenants[index])
+    })
+    return arrivals.port
+  },
+  latencies: (count: number) => arrivals.latencies(count),
   prepare: () => prepare(load, tenants),
   run(duration: number) {
     const until = performance.now() + duration
