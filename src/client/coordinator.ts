@@ -117,7 +117,8 @@ export class Coordinator {
     isChained: boolean,
     onApplied: (entries: Entry[], outcome: Outcome) => unknown
   ): Promise<boolean | Unanswered> {
-    for (const [index, operation] of operations.entries()) {
+    for (let index = 0; index < operations.length; index++) {
+      const operation = operations[index]
       const now = this.#client.clock.now()
       const reply = await this.#client.send(operation, now)
       if (needsSteps(reply)) return this.settle(stepsOf(operation), isChained, onApplied)

@@ -5,7 +5,7 @@ import type { Decision, QuotaStatus } from '../core/types.js'
 import { CREATE_ID, defineLazyId } from './lazy_id.js'
 import { hasDraw, withPoolReadings } from './pool_readings.js'
 import type { QuotaEntry } from './quota_entry.js'
-import type { Receipt, Receipts } from './receipts.js'
+import type { Receipt, ReceiptItem, Receipts } from './receipts.js'
 import { retryTime, toStatus } from './status.js'
 
 /** The units of an entry's hold that the limit or credits had room for. */
@@ -112,12 +112,15 @@ export class AdmissionResult {
   }
 
   get receipt(): Receipt {
-    const items = this.entries.slice(0, this.named).map((entry, index) => ({
-      entry,
-      at: this.happenedAt ?? ((entry.quota.shared && this.sharedAt) || this.at),
-      guaranteed: guaranteedUnits(entry, this.readings[index]),
-      ...chargeOrigin(entry, this.readings[index]),
-    }))
+    const items = this.entries.slice(0, this.named).map((entry, index) => {
+      const reading = this.readings[index]
+      const at = this.happenedAt ?? ((entry.quota.shared && this.sharedAt) || this.at)
+      const { used, generation, paid, pool } = chargeOrigin(entry, reading)
+      const guaranteed = guaranteedUnits(entry, reading)
+      const item: ReceiptItem = { entry, at, guaranteed, used, generation, paid }
+      if (pool) item.pool = pool
+      return item
+    })
     const nonce = (this.nonce ??= this.receipts.nextNonce())
     return { nonce, tenant: this.tenant, key: this.key, items }
   }

@@ -56,7 +56,8 @@ export function commitEntry(item: ReceiptItem, commit: Commit): QuotaEntry {
   // After a change to a mode of another family, the hold is in another balance. It lapses there.
   const isHeld =
     !wasUnanswered(item) && allowance.quota.traits.family === reserved.quota.traits.family
-  const [cost, held] = [actualCost(reserved, actual), isHeld ? reserved.held : 0]
+  const cost = actualCost(reserved, actual)
+  const held = isHeld ? reserved.held : 0
   const entry = new QuotaEntry(allowance, receipt.tenant, reserved.subject, cost, held, now)
   entry.guaranteed = item.guaranteed
   entry.unchecked = wasUnanswered(item) ? Math.min(reserved.held, cost) : 0

@@ -5,7 +5,7 @@ import { detached } from '../core/detached.js'
 import { entryWith } from '../core/entries.js'
 import { invalidArgument, quoteAll, show } from '../core/errors.js'
 import { digest, leaseKey, markerKey } from '../core/keys.js'
-import type { Operation, SettleOperation } from '../core/operations.js'
+import type { Entry, Operation, SettleOperation } from '../core/operations.js'
 import { expectedDuration, parseDuration } from '../core/parsers/duration.js'
 import type { CommitOptions } from '../core/types.js'
 import { REFUNDABLE_FOR } from '../plans/modes.js'
@@ -45,6 +45,20 @@ function followsSubscription({ entry: { quota, draw } }: ReceiptItem): boolean {
   return !!(quota.traits.followsSubscription || draw?.pool.quota.traits.followsSubscription)
 }
 
+function checkCommit(
+  { items }: Receipt,
+  actual: RequestedAmount[],
+  dimensions: CommitOptions['dimensions']
+): void {
+  const entries = items.map(({ entry }) => entry)
+  const names = entries.map(({ quota }) => quota.name)
+  const stray = actual.find(({ quota }) => !quota.optional && !names.includes(quota.name))
+  if (stray) {
+    throw invalidArgument(`The reservation holds ${quoteAll(names)}, not "${stray.quota.name}"`)
+  }
+  checkDimensions(dimensions, entries)
+}
+
 /** Commits, releases and extends what a request holds. */
 export class Leases {
   #parts: Parts
@@ -61,33 +75,25 @@ export class Leases {
     { tenant, plan, unsettled, dimensions }: Committer = {}
   ): Promise<boolean> {
     const { client, idempotencyTtl } = this.#parts
-    const names = receipt.items.map(({ entry }) => entry.quota.name)
-    const stray = actual.find(({ quota }) => !quota.optional && !names.includes(quota.name))
-    if (stray) {
-      throw invalidArgument(`The reservation holds ${quoteAll(names)}, not "${stray.quota.name}"`)
-    }
-    checkDimensions(
-      dimensions,
-      receipt.items.map(({ entry }) => entry)
-    )
+    if (actual.length > 0 || dimensions !== undefined) checkCommit(receipt, actual, dimensions)
     const present = await this.#presentLimits(receipt, access, actual, tenant, plan)
     const now = client.clock.now()
 
-    const { allowances, tenant: found = tenant } = present ?? {}
+    const allowances = present?.allowances
+    const found = present?.tenant ?? tenant
     const commit = { receipt, actual, allowances, dimensions, tenant: found, now }
 
     const operations = this.#groups(receipt).map((group): Operation => {
       const { shard, items } = group
       const reservedAt = items[0].at
-      const usage = {
-        entries: items.map((item) => commitEntry(item, commit)),
-        reservedAt,
-        limitsAt: present?.confirmed ? undefined : reservedAt,
-      }
-      const operation = { ...this.#ending(receipt, access, group, now), ...usage }
+      const limitsAt = present?.confirmed ? undefined : reservedAt
+      const entries = items.map((item) => commitEntry(item, commit))
+      const operation = this.#ending(receipt, access, group, entries, now)
       if (!operation.lease && access === 'exclusive') {
-        return { type: 'charge', enforcement: 'force', shard, ...usage }
+        return { type: 'charge', enforcement: 'force', shard, entries, reservedAt, limitsAt }
       }
+      operation.reservedAt = reservedAt
+      operation.limitsAt = limitsAt
       // A job that is retried during an outage gets a second reservation for the same work.
       const until = reservedAt + idempotencyTtl
       if (receipt.key && now < until) {
@@ -104,7 +110,10 @@ export class Leases {
     const { key, nonce, tenant } = receipt
     const now = this.#parts.client.clock.now()
     const operations = this.#groups(receipt)
-      .map((group) => this.#ending(receipt, access, group, now))
+      .map((group) => {
+        const entries = group.items.map(({ entry }) => entryWith(entry, 0, entry.held, now))
+        return this.#ending(receipt, access, group, entries, now)
+      })
       .filter(({ lease }) => lease || access === 'anyone')
 
     if (key && access === 'anyone') {
@@ -182,9 +191,9 @@ export class Leases {
     { nonce, isPrivate }: Receipt,
     access: Access,
     { shard, items }: ShardGroup<ReceiptItem>,
+    entries: Entry[],
     now: number
   ): SettleOperation {
-    const entries = items.map(({ entry }) => entryWith(entry, 0, entry.held, now))
     if (!wasUnanswered(items[0])) {
       const sharedUntil = access === 'anyone' && !isPrivate ? items[0].at + LATE_COMMIT : undefined
       return { type: 'settle', shard, entries, lease: leaseKey(shard, nonce), sharedUntil }

@@ -44,9 +44,11 @@ export class PresentLimits {
     const loaded = reloads && this.#findTenant ? await this.#load(receipt) : undefined
     const tenant = loaded ?? known
 
-    const entries = receipt.items.flatMap(({ entry }) =>
-      entry.draw ? [entry, entry.draw.pool] : entry
-    )
+    const entries: QuotaEntry[] = []
+    for (const { entry } of receipt.items) {
+      entries.push(entry)
+      if (entry.draw) entries.push(entry.draw.pool)
+    }
     const present = entries.map(({ quota }) => ({ quota: this.#plans.quota(quota.name) }))
     const subjects: Record<string, string | undefined> = {}
     for (const { quota, subject } of entries) if (quota.subject) subjects[quota.subject] = subject
@@ -58,15 +60,15 @@ export class PresentLimits {
         subjects,
         reloads ? undefined : plan
       )
-      const allowances = new Map(
-        entries.map((entry, index) => [
-          entry,
-          this.#resolver.allowance(entitlement, present[index].quota),
-        ])
-      )
-      const differs = ([{ allowance }, other]: [QuotaEntry, Allowance]): boolean =>
-        allowance !== other && !isDeepStrictEqual(allowance.terms, other.terms)
-      return { allowances, tenant, confirmed: !!loaded || [...allowances].some(differs) }
+      const allowances = new Map<QuotaEntry, Allowance>()
+      let confirmed = !!loaded
+      for (let index = 0; index < entries.length; index++) {
+        const before = entries[index].allowance
+        const allowance = this.#resolver.allowance(entitlement, present[index].quota)
+        allowances.set(entries[index], allowance)
+        confirmed ||= allowance !== before && !isDeepStrictEqual(allowance.terms, before.terms)
+      }
+      return { allowances, tenant, confirmed }
     } catch (error) {
       this.#reporter.failure("A commit could not find its tenant's present limits", error)
     }

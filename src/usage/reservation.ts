@@ -56,7 +56,7 @@ class HeldReservation implements Reservation {
       const unsettled = alone && clock.now() < this.expiresAt.getTime() + LATE_COMMIT
       const amounts = requestedAmounts(plans, actual)
       return leases.commit(this.#receipt, 'anyone', amounts, {
-        ...options,
+        dimensions: options?.dimensions,
         tenant: this.#tenant,
         unsettled,
       })

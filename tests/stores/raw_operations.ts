@@ -46,7 +46,17 @@ export const pricedOperationsFor = (seed: number, tenant: string) =>
 export const steadyOperationsFor = (seed: number, tenant: string) =>
   operationsFor(seed, tenant, true, true)
 
-export function operationsFor(seed: number, tenant: string, isPriced = false, isSteady = false) {
+/** Mostly reservations that end before the next one starts, so that their holds are alone. */
+export const holdingOperationsFor = (seed: number, tenant: string) =>
+  operationsFor(seed, tenant, false, false, true)
+
+export function operationsFor(
+  seed: number,
+  tenant: string,
+  isPriced = false,
+  isSteady = false,
+  isHolding = false
+) {
   const random = seeded(seed)
   const pick = <T>(items: readonly T[]) => items[random(items.length)]
   const owner = new TenantKey(tenant)
@@ -75,7 +85,7 @@ export function operationsFor(seed: number, tenant: string, isPriced = false, is
       }).plans
   )
   // Plain runs stay within what the script's shortcut takes.
-  const isPlain = isSteady || seed % 5 === 0
+  const isPlain = isSteady || isHolding || seed % 5 === 0
   let terms: any[] = []
   function changeTerms() {
     const limit = isPlain ? pick([40, isSteady ? 400 : 100]) : pick([0, 6, 6, 14, 14, 40, Infinity])
@@ -164,7 +174,7 @@ export function operationsFor(seed: number, tenant: string, isPriced = false, is
       entries: names().map((name) => entry(name, 0, amount(), now)),
     }),
     commit() {
-      const { operation, outcome } = pick(leased) ?? {}
+      const { operation, outcome } = (isHolding && random(8) ? leased.pop() : pick(leased)) ?? {}
       if (!operation) return
       const entries = operation.entries.map((one: QuotaEntry) => {
         const cost = random(4) && amount()
@@ -175,7 +185,8 @@ export function operationsFor(seed: number, tenant: string, isPriced = false, is
       const timing = { reservedAt: outcome.at, limitsAt: pick([undefined, outcome.at]) }
       const sharedUntil = pick([undefined, outcome.at + DAY])
       const lease = random(8) ? operation.lease.key : key('lease')
-      return { type: 'settle', lease, sharedUntil, entries, ...timing }
+      const unsettled = isHolding && !random(2)
+      return { type: 'settle', lease, sharedUntil, unsettled, entries, ...timing }
     },
     extend() {
       const { operation } = pick(leased) ?? {}
@@ -232,13 +243,15 @@ export function operationsFor(seed: number, tenant: string, isPriced = false, is
   const mostly = isSteady
     ? `${common} `.repeat(seed % 2 ? 10 : 40) + all
     : `${common} ${common} ${common} refund`
-  const kinds = (isPlain ? mostly : all).split(' ')
+  const holding =
+    'enforce check reserve reserve commit commit commit commit '.repeat(seed % 2 ? 6 : 40) + all
+  const kinds = (isHolding ? holding : isPlain ? mostly : all).split(' ')
 
   return {
     nextBatch() {
       now +=
-        isSteady && random(4)
-          ? pick(STEPS.slice(0, 8))
+        (isSteady || isHolding) && random(4)
+          ? pick(STEPS.slice(0, isHolding ? 6 : 8))
           : pick(isPlain ? [...STEPS.slice(0, 8), ...STEPS] : STEPS)
       const operations = Array.from({ length: 1 + random(5) }, () => {
         if (!random(isPlain ? 30 : 8)) changeTerms()

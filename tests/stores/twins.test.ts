@@ -16,7 +16,12 @@ import { LoadedRecords } from '../../src/stores/database/records.js'
 import { decodeRow, encodeRow } from '../../src/stores/database/row_content.js'
 import { onStores, type Backend } from '../helpers/stores.js'
 import { largeOperationsFor } from './large_operations.js'
-import { operationsFor, pricedOperationsFor, steadyOperationsFor } from './raw_operations.js'
+import {
+  holdingOperationsFor,
+  operationsFor,
+  pricedOperationsFor,
+  steadyOperationsFor,
+} from './raw_operations.js'
 import { readBalance, readCounter, readMarker } from '../../src/stores/redis/read_values.js'
 
 const PREFIX = 'quotas:2:'
@@ -208,6 +213,10 @@ onStores(['redis'], (backend) => {
 
   test('Lua and TypeScript agree on charges that are made from a note', async () => {
     expect(await compare(backend, true, steadyOperationsFor)).toContain('replayed')
+  })
+
+  test('Lua and TypeScript agree on holds that are alone in their balance', async () => {
+    expect(await compare(backend, true, holdingOperationsFor)).toContain('skipped')
   })
 
   test("Lua and TypeScript can go on from each other's counters, as after a move", async () => {

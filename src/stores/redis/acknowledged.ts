@@ -57,7 +57,10 @@ export class AcknowledgedLog {
     const chunk = this.#first + this.#chunks.length
     const last = this.producers.get(producer)
     if (!last) this.producers.set(producer, { sequence, chunk, isOwn })
-    else [last.sequence, last.chunk] = [Math.max(last.sequence, sequence), chunk]
+    else {
+      last.sequence = Math.max(last.sequence, sequence)
+      last.chunk = chunk
+    }
     if (out.length < CHUNK_BYTES) return
     this.#close()
     this.#open = this.#spare.pop()?.clear() ?? new ByteWriter(CHUNK_BYTES * 1.25)

@@ -21,6 +21,9 @@ export type Fields = Partial<
     Pick<RecordOperation, 'write'> & { lease: Lease | string }
 >
 
+/** `lua/hold_shortcut.lua` knows a plain commit by this text. */
+const ONLY_UNSETTLED = JSON.stringify({ unsettled: true })
+
 export function rareFields(operation: Operation, keys: KeyList, partition: number): string {
   const { entries } = operation
   const { key, once, frees, origins, audit, revive, slot, listsGrants, unsettled }: Fields =
@@ -29,7 +32,8 @@ export function rareFields(operation: Operation, keys: KeyList, partition: numbe
     ? entries.map((entry) => keys.indexOf(entry.distinct))
     : undefined
   if (!(key || once || frees || origins || audit || revive || slot || listsGrants)) {
-    return distinct || unsettled ? JSON.stringify({ distinct, unsettled }) : ''
+    if (distinct) return JSON.stringify({ distinct, unsettled })
+    return unsettled ? ONLY_UNSETTLED : ''
   }
   const { id, expiresAt, memo, coversOverage, write, undoes }: Fields = operation
   return JSON.stringify({

@@ -94,7 +94,8 @@ export function readReadings(bytes: Buffer): Reading[] {
 export function readReply(batch: Batch, reply: Buffer): BatchResult | null {
   if (reply.length === 8 || reply.readDoubleLE(8) < 0) return null
   const reader = new ReplyReader(reply)
-  const [, now] = [reader.number(), reader.number()]
+  reader.number()
+  const now = reader.number()
   const outcomes = batch.operations.map(({ entries }) => reader.outcome(entries.length, now))
   return { now, outcomes }
 }

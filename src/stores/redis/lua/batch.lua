@@ -4,7 +4,8 @@
 --
 -- Takes: names (unpack_struct, HEAD_SIZE, ENTRY_SIZE, HEAD_AND_ENTRY, CHECK, KEYED, PRICED),
 --   request (request, position, purpose), stamp (REDO), reply (size), full_rules (full, load_full_rules),
---   shortcut (shortcut, keyed_shortcut), priced_loader (priced, load_priced), commit (reply)
+--   shortcut (shortcut, keyed_shortcut), priced_loader (priced, load_priced),
+--   hold_loader (holding, load_holding), commit (reply)
 
 --#include names
 --#include request
@@ -17,10 +18,13 @@
 --#include full_rules
 --#include shortcut
 --#include priced_loader
+--#include hold_loader
 
 local in_shortcut
 
 local function run_all()
+  -- `enforce` and `settle`, with the DESCRIBED flag.
+  local RESERVE, SETTLE = 33, 36
   while true do
     local action, count, index, rule, amount, related = unpack_struct(HEAD_AND_ENTRY, request, position)
     local after
@@ -33,6 +37,9 @@ local function run_all()
     elseif action > PRICED and action < PRICED + KEYED + CHECK and action % KEYED <= CHECK then
       -- It adds its own outcome to the reply.
       after = (priced or load_priced())(action - PRICED, count, index, rule, amount, related)
+      if after then count = 0 end
+    elseif count == 1 and (action == RESERVE or action == SETTLE) then
+      after = (holding or load_holding())(action == RESERVE, index, rule, amount, related)
       if after then count = 0 end
     end
 

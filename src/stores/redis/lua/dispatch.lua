@@ -30,10 +30,7 @@ local TYPES =
   { 'charge', 'charge', 'charge', 'settle', 'set', 'reset', 'refresh', 'extend', 'grant', 'revoke', 'record' }
 local ENFORCEMENTS, NO_RARE_FIELDS = { 'enforce', 'force', 'check' }, {}
 
--- The fields of a DESCRIBED operation: three times (-1 for none), the lease's key, its duration or
--- until when it is shared, and the rarely used fields as JSON. ENTRY_FIELDS follow for each entry: held, guaranteed
--- and unchecked.
-local FIELDS, ENTRY_FIELDS, ENTRY_FIELDS_SIZE = '<dddHdI4c0', '<ddd', 24
+local FIELDS, ENTRY_FIELDS, ENTRY_FIELDS_SIZE = formats.FIELDS, formats.ENTRY_FIELDS, 24
 
 local parsed = { [''] = NO_RARE_FIELDS }
 

@@ -5,13 +5,13 @@
 -- into the set, its lease is unknown, so it is named "<amount> <time>". Holds that came from the SQL store have no
 -- lease either, and are named "<amount> <time>.<number>".
 --
--- Takes: names (KEYS, call, max, min, format, sub, NEVER), request (now, value_count), algorithms (work)
+-- Takes: names (KEYS, call, max, min, format, sub, NEVER), formats (formats), request (now, value_count),
+--   algorithms (work)
 -- Gives: HOLD_MARGIN, holds_between, add_hold, drop_hold, drop_lapsed_holds
 
 local MOST_DROPPED = 500
 
--- Keys with holds outlive the lease by this much, because real time can run ahead of a test's clock.
-local HOLD_MARGIN = 60000
+local HOLD_MARGIN = formats.HOLD_MARGIN
 
 -- Formatting is slow, and a batch mostly formats the same few numbers.
 local formatted = {}

@@ -110,7 +110,7 @@ local function encode_counter(counter, expires_at, note)
   return encode_tally(counter, expires_at, extra)
 end
 
-local BALANCE, BALANCE_SIZE, LONG_BALANCE = '<ddddB', 33, 4096
+local BALANCE, BALANCE_SIZE, LONG_BALANCE = formats.BALANCE, formats.BALANCE_SIZE, 4096
 
 -- Adds "+quota" to the list of balances. Every process then has that quota's balances read from the front.
 local function note_long_balance(index)

@@ -17,7 +17,7 @@
 --
 -- An operation is its action, its number of entries, and each ENTRY: key, rule, amount, group, balance, holds.
 -- If the action has the PRICED flag, the number of entries before the pools follows (0 if none draws), and a DRAW
--- for each of those. Then KEY_FIELDS follow if it has KEYED, and dispatch.lua's FIELDS if it has DESCRIBED.
+-- for each of those. Then KEY_FIELDS follow if it has KEYED, and formats.lua's FIELDS if it has DESCRIBED.
 -- Keys and rules are given by index, with 0 for none. Sets of holds are numbered separately.
 --
 -- reply.lua describes the usual reply. stamp.lua and backups.lua describe those for a batch that did not run.
