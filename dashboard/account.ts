@@ -11,6 +11,10 @@ export function nameOf({ id, name }: TenantLabel): string {
   return name ?? id
 }
 
+export function accountOf(tenant: TenantLabel, table: PlanTable, ask: Ask): Account {
+  return { tenant, table, ask: (question) => ask({ ...question, about: nameOf(tenant) }) }
+}
+
 export function described(table: PlanTable, quota: string): Described | undefined {
   return table.quotas.find(({ name }) => name === quota)
 }

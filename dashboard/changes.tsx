@@ -84,7 +84,7 @@ export function Changes({ within, ...props }: Props & { within?: Fields }): VNod
       <Loaded from={changes}>
         {(all) =>
           all.length === 0 ? (
-            <Empty>The ledger has no {page > 1 && 'older '}changes.</Empty>
+            <Empty>{page > 1 ? 'There are no older ones.' : 'None is on record.'}</Empty>
           ) : (
             <Table heads={['Change', 'Amount', 'By', 'When']}>
               {all.map((one) => (

@@ -5,6 +5,8 @@ import { Notice } from './parts.js'
 
 export type Question = {
   title: string
+  /** Names the tenant, for a failure that comes after the dialog has closed. */
+  about?: string
   text: string
   verb: string
   destructive?: boolean
@@ -39,7 +41,7 @@ export function Confirm(props: {
   /** May come after `onClose`, since Back or a second Escape closes a dialog that is saving. */
   onOutcome: (said: string) => void
 }): VNode {
-  const { title, text, verb, destructive, fields, act } = props.question
+  const { title, about, text, verb, destructive, fields, act } = props.question
   const dialog = useRef<HTMLDialogElement>(null)
   const id = useId()
   const [error, setError] = useState('')
@@ -59,7 +61,8 @@ export function Confirm(props: {
       dialog.current?.close()
     } catch (failure) {
       const said = explain(failure as Failure, form)
-      if (!dialog.current?.open) return props.onOutcome(`${title}: ${said}`)
+      if (!dialog.current?.open)
+        return props.onOutcome(`${title}${about ? ` (${about})` : ''}: ${said}`)
       if ((failure as Failure).status === CONFLICT) setInsists(true)
       setError(said)
       setBusy(false)

@@ -22,9 +22,10 @@ function Summary({ account, period }: Props): VNode {
     >
       <div class="summary">
         <Facts facts={figuresOf(period)} />
-        {pool && (
+        {period.credits > 0 && (
           <p class="muted">
-            Credits include what the pool {labelOf(account.table, pool)} paid for.
+            Credits count grants and rolled-over allowance
+            {pool && `, and what the pool paid for (${labelOf(account.table, pool)})`}.
           </p>
         )}
         {override && (

@@ -57,7 +57,8 @@ export function PeriodUsage({
       <Loaded from={history}>
         {(points) => (
           <>
-            {day === undefined && total(points) !== usage && (
+            {/* In a running period, a flush can come between the two requests. */}
+            {!period.running && day === undefined && total(points) !== usage && (
               <Notice tone="plain">
                 History has {count(total(points))}, and the bill has {count(usage)}. History counts
                 whole hours, keeps a correction in the hour in which it was made, and may have been

@@ -1,5 +1,4 @@
 import type { VNode } from 'preact'
-import { useState } from 'preact/hooks'
 import type { PeriodPage } from '../src/admin/period_operator.js'
 import type { Period } from '../src/ledger/periods.js'
 import type { Account, Described } from './account.js'
@@ -22,28 +21,25 @@ export function figuresOf(period: Json<Period>): [string, string][] {
   ]
 }
 
-export function Periods({
-  account,
-  quota,
-  chooser,
-}: {
+export function Periods(props: {
   account: Account
   quota: Described
-  chooser: VNode
+  page: number
+  onPage: (page: number) => void
+  children: VNode
 }): VNode {
+  const { account, quota, page, onPage } = props
   const { id } = account.tenant
-  const [place, setPlace] = useState({ quota: quota.name, page: 1 })
-  const page = place.quota === quota.name ? place.page : 1
   const fields = { quota: quota.name, page: String(page), perPage: '6' }
   const periods = useResource<PeriodPage>(tenantPath(id, '/quotas/periods', fields))
   const meta = periods.value?.meta
   const tools = (
     <div class="actions">
-      {chooser}
+      {props.children}
       <PageButtons
         page={page}
         hasMore={!!meta && page * meta.perPage < meta.total}
-        onPage={(next) => setPlace({ quota: quota.name, page: next })}
+        onPage={onPage}
       />
       <DownloadLink path={`/export${toQuery({ tenant: id, quota: quota.name })}`}>
         Download ended periods
@@ -58,7 +54,9 @@ export function Periods({
       <Loaded from={periods}>
         {({ data }) =>
           data.length === 0 ? (
-            <Empty>The ledger has no periods of {quota.label}.</Empty>
+            <Empty>
+              The ledger has no {page > 1 && 'older '}periods of {quota.label}.
+            </Empty>
           ) : (
             <Table heads={['Period', ...shown(data[0]).map(([name]) => name)]} figures>
               {data.map((period) => (

@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import type { TenantReport } from '../src/admin/replies.js'
 import { usedShare } from '../src/admin/share.js'
-import { described, type Account } from './account.js'
+import { accountOf, described, type Account } from './account.js'
 import { tenantPath, useData, type Fields, type Json, type Meter } from './api.js'
 import { Changes } from './changes.js'
 import { Grants, useGrants } from './grants.js'
@@ -42,7 +42,7 @@ function Card({ account, meters, meter }: Props & { meter: Meter }): VNode {
 }
 
 /** The periods and the history of one quota: at first the one in the link, or else the fullest. */
-function Books({ account, meters, linked }: Props & { linked?: string }): VNode | null {
+function Books({ account, meters, linked }: Props & { linked: Fields }): VNode | null {
   const share = (name: string): number => {
     const meter = meters.find(({ quota }) => quota === name)
     return meter ? usedShare(meter) : 0
@@ -50,21 +50,35 @@ function Books({ account, meters, linked }: Props & { linked?: string }): VNode 
   const quotas = account.table.quotas.filter(
     ({ shared, mode }) => !shared && mode !== 'concurrency'
   )
-  const [name, setName] = useState(
-    () => linked ?? quotas.toSorted((a, b) => share(b.name) - share(a.name))[0]?.name
-  )
-  const quota = described(account.table, name) ?? quotas[0]
+  const [place, setPlace] = useState(() => ({
+    name: linked.quota ?? quotas.toSorted((a, b) => share(b.name) - share(a.name))[0]?.name,
+    page: Math.max(1, Number.parseInt(linked.page ?? '') || 1),
+  }))
+  const quota = quotas.find(({ name }) => name === place.name) ?? quotas[0]
   if (!quota) return null
-  const chooser = <QuotaSelect quotas={quotas} value={quota.name} onChange={setName} />
+
+  /** Also notes it in the address, so that Back from a period comes to the same list. */
+  function show(name: string, page: number = 1): void {
+    setPlace({ name, page })
+    const link = linkTo('tenant', { id: account.tenant.id, quota: name, page: String(page) })
+    history.replaceState(history.state, '', link)
+  }
   return (
     <>
-      <Periods account={account} quota={quota} chooser={chooser} />
+      <Periods
+        account={account}
+        quota={quota}
+        page={place.page}
+        onPage={(page) => show(quota.name, page)}
+      >
+        <QuotaSelect quotas={quotas} value={quota.name} onChange={show} />
+      </Periods>
       <History id={account.tenant.id} quota={quota} />
     </>
   )
 }
 
-function Details(props: { account: Account; report: Json<TenantReport>; quota?: string }): VNode {
+function Details(props: { account: Account; report: Json<TenantReport>; fields: Fields }): VNode {
   const { account, report } = props
   const { table } = account
   const { meters, refused } = report
@@ -81,7 +95,7 @@ function Details(props: { account: Account; report: Json<TenantReport>; quota?: 
           <Card key={meter.quota} account={account} meters={meters} meter={meter} />
         ))}
       </div>
-      {table.ledger && <Books account={account} meters={meters} linked={props.quota} />}
+      {table.ledger && <Books account={account} meters={meters} linked={props.fields} />}
       {table.quotas.some(({ takesCredits }) => takesCredits) && (
         <Grants account={account} grants={grants} />
       )}
@@ -107,11 +121,12 @@ export function TenantView({
   const loaded = useData<TenantReport>(tenantPath(id))
   const { tenant, plan, meters = [] } = loaded.value ?? {}
   const { quota, period } = fields
+  const account = tenant && accountOf(tenant, table, ask)
   const hasSubjects = table.quotas.some(({ per }) => per !== 'tenant' && per !== 'global')
   return (
     <>
       <Title text={tenant?.name ?? tenant?.id ?? id}>
-        {tenant && (
+        {account && (
           <>
             {tenant.name && <Badge>id {tenant.id}</Badge>}
             <Badge>{plan} plan</Badge>
@@ -126,20 +141,20 @@ export function TenantView({
                   All quotas and periods
                 </a>
               ) : (
-                <button onClick={() => ask(toReset({ tenant, table, ask }, meters))}>
-                  Reset all
-                </button>
+                <button onClick={() => account.ask(toReset(account, meters))}>Reset all</button>
               )}
             </div>
           </>
         )}
       </Title>
       <Loaded from={loaded}>
-        {(report) => {
-          const account = { tenant: report.tenant, table, ask }
-          if (quota && period) return <PeriodView account={account} quota={quota} at={period} />
-          return <Details account={account} report={report} quota={quota} />
-        }}
+        {(report) =>
+          quota && period ? (
+            <PeriodView account={account!} quota={quota} at={period} />
+          ) : (
+            <Details account={account!} report={report} fields={fields} />
+          )
+        }
       </Loaded>
     </>
   )

@@ -23,6 +23,7 @@ export function setEffect(terms: Terms, standing: Standing, value: number): stri
   if (!terms.billed || change === 0) return
   const usage = `On the invoice, usage ${change > 0 ? 'rises' : 'falls'} by ${count(Math.abs(change))}`
   if (change < 0) {
+    if (terms.drawsOn) return `${usage}. Its pool gets back what it paid for that.`
     if (overage === 0) return `${usage}.`
     const left = count(Math.max(0, overage + change))
     return `${usage}, and the running period's overage from ${count(overage)} to ${left}.`

@@ -11,7 +11,10 @@ const PRICES: Record<string, number> = { small: 1, large: 10 }
 /** A monthly quota, and a pool with rollover that a quota with dimensions draws on. */
 const BILLED = {
   tenants: { find: (id: string) => ({ id, name: id === 'acme' ? 'Acme Ltd' : undefined }) },
-  plans: { defaultPlan: 'pro', definitions: { pro: { limits: { calls: 100, pool: 1000, seats: 5 } } } },
+  plans: {
+    defaultPlan: 'pro',
+    definitions: { pro: { limits: { calls: 100, pool: 1000, seats: 5 } } },
+  },
   quotas: {
     calls: { mode: 'billing-period', label: 'API calls', timeZone: 'Europe/Paris' },
     pool: { mode: 'billing-period', rollover: { periods: 1 } },
@@ -41,6 +44,9 @@ export async function bootBilled(
     ...rest,
     multitenancy: { ...BILLED, ...(sql && { ledger: { flushEvery: 50 } }), ...multitenancy },
     providers: sql ? [...providers, () => import('@adonisjs/lucid/database_provider')] : providers,
-    config: { ...config, ...(sql && { database: { connection: 'main', connections: { main: sql.config } } }) },
+    config: {
+      ...config,
+      ...(sql && { database: { connection: 'main', connections: { main: sql.config } } }),
+    },
   })
 }

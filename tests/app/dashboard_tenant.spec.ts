@@ -43,7 +43,9 @@ test.group("a tenant's page", (group) => {
     return () => browser.close()
   })
 
-  test('finance goes from a period to its days, hours and models, on PostgreSQL', async ({ assert }) => {
+  test('finance goes from a period to its days, hours and models, on PostgreSQL', async ({
+    assert,
+  }) => {
     const { url, quotas, clock } = await bootBilled(startPostgres)
     const use = (tenant: { id: string }, model: string, amount: number) =>
       quotas.track(tenant, 'tokens', amount, { dimensions: { model } })
@@ -60,19 +62,29 @@ test.group("a tenant's page", (group) => {
     const { page, panel, row, see } = await open(url)
     const choose = (quota: string) => panel('Periods').getByLabel('Quota').selectOption(quota)
     const download = async (name: string) => {
-      const [file] = await Promise.all([page.waitForEvent('download'), page.getByText(name).click()])
-      return readFileSync(await file.path(), 'utf8').trim().split('\n').slice(1)
+      const [file] = await Promise.all([
+        page.waitForEvent('download'),
+        page.getByText(name).click(),
+      ])
+      return readFileSync(await file.path(), 'utf8')
+        .trim()
+        .split('\n')
+        .slice(1)
     }
     await row('Open credits', /Rolled-over allowance 750 of 750/)
     await choose('calls')
     await row('Periods', /Apr 1, 2031 – Apr 30, 2031 \(Europe\/Paris\) Running 5 5 0 0 100/)
     await row('Periods', /Mar 1, 2031 – Mar 31, 2031 \(Europe\/Paris\) 145 100 30 15 100/)
-    assert.match((await download('Download ended periods')).join('\n'), /^qs_[^,]+,acme,calls,.*,145,15,100,.*,100,30,$/)
+    assert.match(
+      (await download('Download ended periods')).join('\n'),
+      /^qs_[^,]+,acme,calls,.*,145,15,100,.*,100,30,$/
+    )
     await page.getByRole('link', { name: /^Mar 1/ }).click()
     await row('Changes made in this period', /Grant spent \+30 credits No longer open/)
     assert.equal(await page.getByText('april').count(), 0)
 
-    await page.getByRole('link', { name: 'All quotas and periods' }).click()
+    await page.goBack()
+    await row('Periods', /Europe\/Paris\) 145/)
     await choose('pool')
     await page.getByRole('link', { name: /^Mar 1.*UTC/ }).click()
     await row('What drew on this pool', /tokens 70 70/)
@@ -88,7 +100,9 @@ test.group("a tenant's page", (group) => {
     await row('Usage on Mar 11', /12:00 50 “small”/)
   }).skip(!has('chromium') || !has('initdb'))
 
-  test("a set meets a colleague's, and each dialog says what the invoice loses", async ({ assert }) => {
+  test("a set meets a colleague's, and each dialog says what the invoice loses", async ({
+    assert,
+  }) => {
     const { url, quotas } = await bootBilled(startSqlite)
     await quotas.track(acme, 'calls', 550)
     const { page, see, row, press, fill, confirm } = await open(url)
@@ -100,10 +114,14 @@ test.group("a tenant's page", (group) => {
     await fill('New usage', '400')
     await see('overage from 450 to 300')
 
-    await page.route('**/quotas/usage?*', async (route) => {
-      await quotas.setUsage(acme, 'calls', 200)
-      await route.continue()
-    }, { times: 1 })
+    await page.route(
+      '**/quotas/usage?*',
+      async (route) => {
+        await quotas.setUsage(acme, 'calls', 200)
+        await route.continue()
+      },
+      { times: 1 }
+    )
     await confirm('Set usage')
     await see('changed from 550 to 200, so nothing was set')
     await see('up to 200 of that is new overage')
@@ -118,12 +136,19 @@ test.group("a tenant's page", (group) => {
     await row('Periods', /Running 400 400 0 0 100/)
   })
 
-  test('any grant can be revoked and an override ended, on a phone with the ledger off', async ({ assert }) => {
+  test('any grant can be revoked and an override ended, on a phone with the ledger off', async ({
+    assert,
+  }) => {
     const { url, quotas } = await bootBilled()
     const odd = `<img src=x>${'w'.repeat(60)}`
     for (let day = 1; day <= 11; day++)
-      await quotas.grant(acme, 'calls', day, { id: day === 11 ? odd : `g${day}`, expiresAt: new Date(Date.UTC(2032, 0, day, 12)) })
-    const { page, dialog, panel, see, row, press, fill, confirm, overflows } = await open(url, { width: 340 })
+      await quotas.grant(acme, 'calls', day, {
+        id: day === 11 ? odd : `g${day}`,
+        expiresAt: new Date(Date.UTC(2032, 0, day, 12)),
+      })
+    const { page, dialog, panel, see, row, press, fill, confirm, overflows } = await open(url, {
+      width: 340,
+    })
     await see('The ledger is off')
     await panel('Open credits').getByRole('button', { name: 'Next' }).click()
     await row('Open credits', /11 of 11.*Jan 1[12], 2032/)
@@ -158,13 +183,19 @@ test.group("a tenant's page", (group) => {
 
   test('a save reports its outcome after Cancel or Back, and in an outage', async ({ assert }) => {
     const { redis, ...options } = await withRedis()
-    const multitenancy = { ...options.multitenancy, clock: undefined, resilience: { timeout: 2000 } }
+    const multitenancy = {
+      ...options.multitenancy,
+      clock: undefined,
+      resilience: { timeout: 2000 },
+    }
     const { url } = await bootBilled(undefined, { ...options, multitenancy })
     const { page, see, press, fill, confirm } = await open(url)
     async function startSaving(value: string) {
       let release!: () => void
       const released = new Promise<void>((resolve) => (release = resolve))
-      await page.route('**/quotas/usage?*', (route) => released.then(() => route.continue()), { times: 1 })
+      await page.route('**/quotas/usage?*', (route) => released.then(() => route.continue()), {
+        times: 1,
+      })
       await press('API calls', 'Set')
       await see(/Usage now/)
       await fill('New usage', value)
@@ -202,7 +233,9 @@ test.group("a tenant's page", (group) => {
     const { url, quotas } = await bootBilled(startSqlite, {
       admin: { middleware: [guard] },
       providers: [() => import('@adonisjs/session/session_provider')],
-      config: { session: sessionConfig({ store: 'cookie', stores: { cookie: sessions.cookie() } }) },
+      config: {
+        session: sessionConfig({ store: 'cookie', stores: { cookie: sessions.cookie() } }),
+      },
       routes(router) {
         router.use([() => import('@adonisjs/session/session_middleware')])
         router.get('/login', ({ session, response }: any) => {
