@@ -4,6 +4,7 @@ import { resetEffect } from '../src/admin/invoice_effect.js'
 import { quotaNamed } from '../src/admin/lookups.js'
 import type { Operator } from '../src/admin/operator.js'
 import { describe } from '../src/admin/plan_table.js'
+import { validate } from '../src/admin/validators.js'
 import { InvalidInputException } from '../src/core/exceptions.js'
 import { QuotaCommand, escapeControls } from './quota_command.js'
 
@@ -34,6 +35,7 @@ export default class Reset extends QuotaCommand {
       if (!report.counted) return
     } else if (tenant !== undefined) {
       const { statuses } = await operator.snapshot(tenant)
+      validate.reset({ quota })
       const name = quota && quotaNamed(parts.plans, quota).name
       for (const status of statuses.filter((one) => !name || one.quota === name)) {
         const effect = resetEffect(describe(parts.plans.quota(status.quota)), status)
