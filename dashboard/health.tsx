@@ -1,7 +1,8 @@
 import type { VNode } from 'preact'
 import type { Health } from '../src/admin/health.js'
-import type { Json } from './api.js'
+import type { Json, PlanTable } from './api.js'
 import { plural } from './format.js'
+import { linkTo } from './navigation.js'
 import { Badge, Notice, Time } from './parts.js'
 
 type Props = { health: Json<Health> }
@@ -19,33 +20,50 @@ export function HealthBadges({ health: { store, ledger } }: Props): VNode {
   return (
     <>
       <Badge tone={TONES[store.state]}>
-        Store {WORDS[store.state]} · {store.name}
+        Store {store.partly && 'partly '}
+        {WORDS[store.state]} · {store.name}
       </Badge>
       <Badge tone={TONES[ledger.state]}>Ledger {WORDS[ledger.state]}</Badge>
     </>
   )
 }
 
-export function HealthNotices({ health: { store, ledger } }: Props): VNode {
+/** What the outage means for customers. */
+function Service({ health: { store }, table }: Props & { table: PlanTable }): VNode {
+  const closed = table.quotas.filter(({ onOutage }) => onOutage === 'fail-closed')
+  const whom = store.partly ? 'Its customers' : 'Customers'
+  if (closed.length === table.quotas.length)
+    return <>{whom} are not being served: each call that needs a quota gets a 503.</>
+  return (
+    <>
+      {whom} are still being served
+      {closed.length > 0 &&
+        `, except that calls that need ${closed.map(({ label }) => label).join(' or ')} get a 503`}
+      . Each process counts by itself
+      {store.buffered > 0 ? ', and this one has usage waiting for the store.' : ' meanwhile.'}
+    </>
+  )
+}
+
+export function HealthNotices({ health, table }: Props & { table: PlanTable }): VNode {
+  const { store, ledger, deliveries } = health
   return (
     <>
       {store.state === 'down' && (
         <Notice tone="bad">
-          <strong>The store is unreachable.</strong>{' '}
+          <strong>{store.partly ? 'Part of the store' : 'The store'} is unreachable.</strong>{' '}
           {store.downSince && (
             <>
               It stopped answering <Time at={store.downSince} />.{' '}
             </>
           )}
-          Usage cannot be read or changed, and requests follow the outage policy. This process is
-          keeping {plural(store.buffered, 'charge')} for its return.
+          Usage there cannot be read or changed. <Service health={health} table={table} />
         </Notice>
       )}
       {store.state === 'refused' && (
         <Notice tone="bad">
           <strong>The store refuses this app.</strong> Run <code>node ace quotas:doctor</code> to
-          see why. Requests follow the outage policy, and this process is keeping{' '}
-          {plural(store.buffered, 'charge')} until it is let in again.
+          see why. <Service health={health} table={table} />
         </Notice>
       )}
       {ledger.state === 'refused' && (
@@ -64,6 +82,12 @@ export function HealthNotices({ health: { store, ledger } }: Props): VNode {
         <Notice tone="bad">
           <strong>The ledger is unreachable.</strong> Usage waits in the store. History, resets and
           grants need it back.
+        </Notice>
+      )}
+      {!!deliveries?.setAside && (
+        <Notice tone="warn">
+          <a href={linkTo('deliveries')}>{plural(deliveries.setAside, 'change')} of usage</a> could
+          not be delivered for billing.
         </Notice>
       )}
       {store.problems.map((problem) => (

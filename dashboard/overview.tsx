@@ -1,96 +1,116 @@
 import type { VNode } from 'preact'
-import { useState } from 'preact/hooks'
-import type { Overview, UsagePage } from '../src/admin/replies.js'
-import { apiUrl, useData, useResource, type Json, type PlanTable } from './api.js'
+import type { Overview } from '../src/admin/replies.js'
+import { toQuery, useData, type Fields, type Json, type PlanTable } from './api.js'
+import { DownloadLink } from './download.js'
+import { count } from './format.js'
 import { HealthBadges, HealthNotices } from './health.js'
+import { ListPager, PAST_THE_END } from './list_pager.js'
 import { MeterCard } from './meter_card.js'
-import { Bar, Empty, Loaded, Panel, TenantLink, Title } from './parts.js'
+import { Badge, Bar, Empty, Loaded, Notice, Panel, Table, Time, Title } from './parts.js'
 import { Refusals } from './refusals.js'
+import { TenantCell } from './tenant_cell.js'
 
-function UsageTable({ rows }: { rows: Json<UsagePage>['data'] }): VNode {
-  if (rows.length === 0) return <Empty>No tenant has used 1% of a limit lately.</Empty>
+type Props = { overview: Json<Overview>; table: PlanTable }
+
+function isWhole({ lists, refusedMeta }: Json<Overview>): boolean {
+  return lists === 'read' && !refusedMeta.startedAt
+}
+
+function Gaps({ overview: { lists, refusedMeta, health } }: Pick<Props, 'overview'>): VNode {
   return (
-    <table class="stacks">
-      <thead>
-        <tr>
-          <th>Tenant</th>
-          <th>Plan</th>
-          <th>Quota</th>
-          <th class="wide">Usage</th>
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map(({ tenant, plan, meter }) => (
-          <tr key={`${tenant.id} ${meter.quota}`}>
-            <th scope="row">
-              <TenantLink tenant={tenant} />
-            </th>
-            <td data-label="Plan">{plan}</td>
-            <td data-label="Quota">{meter.quota}</td>
-            <td>
-              <Bar meter={meter} />
-            </td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
+    <>
+      {refusedMeta.startedAt && (
+        <Notice tone="plain">
+          <strong>The lists may be incomplete.</strong> They began{' '}
+          <Time at={refusedMeta.startedAt} />, in a store that was new, idle or emptied. A tenant
+          appears when it next calls.
+        </Notice>
+      )}
+      {lists === 'partial' && (
+        <Notice tone="warn">
+          <strong>Some rows could not be read,</strong> so they are missing or marked “Unknown”.{' '}
+          {health.store.state === 'up' && "The app's log has the cause."}
+        </Notice>
+      )}
+    </>
   )
 }
 
-function Nearest({ first }: { first: Json<UsagePage> }): VNode {
-  const [page, setPage] = useState(1)
-  const later = useResource<UsagePage>(page > 1 ? `/tenants?page=${page}` : null)
-  const pages = Math.max(page, Math.ceil(first.meta.total / first.meta.perPage))
-  const pager = (
-    <div class="actions">
-      <span class="muted" aria-live="polite">
-        {page} of {pages}
+function Refused({ overview, table }: Props): VNode {
+  const { refused, refusedMeta: meta } = overview
+  const none = isWhole(overview)
+    ? 'No one has been refused in the last 24 hours.'
+    : 'No refusals are listed.'
+  const tools = meta.total > 0 && (
+    <>
+      <span class="muted total">
+        {count(meta.stillRefused)} still refused, of {count(meta.total)} listed
+        {meta.isFull && '. The list is full, so others may be missing'}
       </span>
-      <button aria-disabled={page === 1} onClick={() => setPage(Math.max(1, page - 1))}>
-        Previous
-      </button>
-      <button aria-disabled={page === pages} onClick={() => setPage(Math.min(pages, page + 1))}>
-        Next
-      </button>
-    </div>
+      <ListPager meta={meta} field="refusedPage" />
+    </>
   )
   return (
-    <Panel title="Nearest their limits" tools={pages > 1 && pager}>
-      <Loaded from={page > 1 ? later : { value: first }}>
-        {({ data }) => <UsageTable rows={data} />}
-      </Loaded>
+    <Panel title="Being refused" tools={tools}>
+      {refused.length > 0 ? (
+        <Refusals rows={refused} table={table} />
+      ) : (
+        <Empty>{meta.total > 0 ? PAST_THE_END : none}</Empty>
+      )}
     </Panel>
   )
 }
 
-export function OverviewView({ table }: { table: PlanTable }): VNode {
-  const overview = useData<Overview>('/overview')
-  const health = overview.value?.health
+function Nearest({ overview }: Pick<Props, 'overview'>): VNode {
+  const { data, meta } = overview.nearest
+  const none = isWhole(overview)
+    ? 'No tenant has used 1% of a limit lately.'
+    : 'No usage is listed.'
+  return (
+    <Panel title="Nearest their limits" tools={<ListPager meta={meta} />}>
+      {data.length === 0 ? (
+        <Empty>{meta.total > 0 ? PAST_THE_END : none}</Empty>
+      ) : (
+        <Table heads={['Tenant', 'Plan', 'Quota', 'Usage']}>
+          {data.map(({ tenant, plan, meter }) => (
+            <tr key={`${tenant.id} ${meter.quota}`}>
+              <TenantCell tenant={tenant} />
+              <td data-label="Plan">{plan}</td>
+              <td data-label="Quota">{meter.label}</td>
+              <td class="wide">
+                <Bar meter={meter} />
+              </td>
+            </tr>
+          ))}
+        </Table>
+      )}
+    </Panel>
+  )
+}
+
+export function OverviewView({ fields, table }: { fields: Fields; table: PlanTable }): VNode {
+  const { page, refusedPage } = fields
+  const loaded = useData<Overview>(`/overview${toQuery({ page, refusedPage })}`, true)
+  // What the last reply said of the store is no longer known to be true.
+  const health = loaded.error ? undefined : loaded.value?.health
   return (
     <>
       <Title text="Overview">
         {health && <HealthBadges health={health} />}
-        {health?.ledger.state === 'up' && (
-          <a class="button end" href={apiUrl('/export')}>
-            Export CSV
-          </a>
-        )}
+        {loaded.error && <Badge tone="warn">Health unknown</Badge>}
+        <span class="muted end">{loaded.updated && `Updated at ${loaded.updated}`}</span>
+        {table.ledger && <DownloadLink path="/export">Export CSV</DownloadLink>}
       </Title>
-      {health && <HealthNotices health={health} />}
-      <Loaded from={overview}>
-        {({ refused, nearest, global }) =>
-          health?.store.state === 'up' && (
+      {health && <HealthNotices health={health} table={table} />}
+      <Loaded from={loaded}>
+        {(overview) =>
+          overview.lists !== 'unread' && (
             <>
-              <Panel title="Being refused">
-                {refused.length > 0 ? (
-                  <Refusals rows={refused} table={table} />
-                ) : (
-                  <Empty>No one has been refused in the last 24 hours.</Empty>
-                )}
-              </Panel>
-              <Nearest first={nearest} />
+              <Gaps overview={overview} />
+              <Refused overview={overview} table={table} />
+              <Nearest overview={overview} />
               <div class="cards">
-                {global.map((meter) => (
+                {overview.global.map((meter) => (
                   <MeterCard key={meter.quota} meter={meter} table={table} />
                 ))}
               </div>

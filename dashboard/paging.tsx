@@ -6,17 +6,21 @@ const PER_PAGE = 10
 
 export function PageButtons(props: {
   page: number
+  pages?: number
   hasMore: boolean
   onPage: (page: number) => void
 }): VNode | null {
-  const { page, hasMore, onPage } = props
+  const { page, pages, hasMore, onPage } = props
   if (page === 1 && !hasMore) return null
   return (
     <div class="actions">
       <button aria-disabled={page === 1} onClick={() => page > 1 && onPage(page - 1)}>
         Previous
       </button>
-      <span class="muted">Page {page}</span>
+      <span class="muted">
+        Page {page}
+        {pages && ` of ${pages}`}
+      </span>
       <button aria-disabled={!hasMore} onClick={() => hasMore && onPage(page + 1)}>
         Next
       </button>

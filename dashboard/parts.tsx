@@ -2,7 +2,7 @@ import type { ComponentChildren, ComponentProps, VNode } from 'preact'
 import { useEffect, useId, useRef } from 'preact/hooks'
 import type { TenantLabel } from '../src/admin/replies.js'
 import { usedShare } from '../src/admin/share.js'
-import { apiUrl, type Meter, type Resource } from './api.js'
+import type { Meter, Resource } from './api.js'
 import { absolute, count, relative } from './format.js'
 import { linkTo } from './navigation.js'
 
@@ -57,13 +57,18 @@ export function Loaded<T>(props: {
   from: Resource<T>
   children: (value: T) => ComponentChildren
 }): VNode {
-  const { value, error } = props.from
+  const { value, error, updated } = props.from
   return (
     <>
       {error && (
         <Notice tone="bad">
-          {error}
-          {value !== undefined && <strong> What follows may be out of date.</strong>}
+          {/[.?]$/.test(error) ? error : `${error}.`}
+          {value !== undefined && (
+            <strong>
+              {' '}
+              What follows may be out of date{updated && `: it was last updated at ${updated}`}.
+            </strong>
+          )}
         </Notice>
       )}
       {value === undefined ? !error && <Empty>Loading…</Empty> : props.children(value)}
@@ -179,13 +184,5 @@ export function QuotaSelect(props: {
         </option>
       ))}
     </select>
-  )
-}
-
-export function DownloadLink({ path, children }: { path: string } & Children): VNode {
-  return (
-    <a class="button" href={apiUrl(path)}>
-      {children}
-    </a>
   )
 }

@@ -5,8 +5,9 @@ import type { HistoryPoint } from '../src/core/types.js'
 import { DAY } from '../src/core/windows/duration.js'
 import { described, type Account } from './account.js'
 import { tenantPath, useData, type Json } from './api.js'
+import { DownloadLink } from './download.js'
 import { count, inZone } from './format.js'
-import { DownloadLink, Empty, Loaded, Notice, Panel } from './parts.js'
+import { Empty, Loaded, Notice, Panel } from './parts.js'
 import { Steps, total } from './steps.js'
 
 /** A period's days, or the hours of one of them. A whole period by hour would be slow to group. */

@@ -3,10 +3,11 @@ import type { PeriodPage } from '../src/admin/period_operator.js'
 import type { Period } from '../src/ledger/periods.js'
 import type { Account, Described } from './account.js'
 import { tenantPath, toQuery, useResource, type Json } from './api.js'
+import { DownloadLink } from './download.js'
 import { count, periodText } from './format.js'
 import { linkTo } from './navigation.js'
 import { PageButtons } from './paging.js'
-import { Badge, DownloadLink, Empty, Loaded, Panel, Table } from './parts.js'
+import { Badge, Empty, Loaded, Panel, Table } from './parts.js'
 
 /** A period's figures by their headings. The export has no limit where none holds for the whole period. */
 export function figuresOf(period: Json<Period>): [string, string][] {

@@ -1,8 +1,14 @@
 import type { VNode } from 'preact'
-import { limitText } from '../src/admin/wording.js'
+import type { Described } from './account.js'
 import type { PlanTable } from './api.js'
-import { count } from './format.js'
 import { Badge, Title } from './parts.js'
+
+function scopeOf({ per }: Described): string {
+  if (per === 'tenant') return ''
+  return per === 'global'
+    ? 'for all tenants together'
+    : `for each ${per === 'ip' ? 'address' : per}`
+}
 
 export function PlansView({ table: { plans, quotas, defaultPlan } }: { table: PlanTable }): VNode {
   return (
@@ -24,12 +30,12 @@ export function PlansView({ table: { plans, quotas, defaultPlan } }: { table: Pl
             {quotas.map((quota) => (
               <tr key={quota.name}>
                 <th scope="row">
-                  {quota.name}
-                  <small>{quota.counts}</small>
+                  {quota.label}
+                  <small>{scopeOf(quota)}</small>
                 </th>
                 {plans.map(({ name, limits }) => (
                   <td key={name} data-label={name}>
-                    {limitText(limits[quota.name], count)}
+                    {limits[quota.name].text}
                   </td>
                 ))}
               </tr>

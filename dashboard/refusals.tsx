@@ -1,12 +1,16 @@
 import type { VNode } from 'preact'
+import { isRefusing } from '../src/admin/share.js'
+import { described, labelOf } from './account.js'
 import type { PlanTable, Refusal } from './api.js'
 import { count as amount, plural } from './format.js'
 import { linkTo } from './navigation.js'
-import { Badge, TenantLink, Time } from './parts.js'
+import { usePages } from './paging.js'
+import { Badge, Table, Time } from './parts.js'
+import { TenantCell } from './tenant_cell.js'
 
 function Outlook({ meter }: Pick<Refusal, 'meter'>): VNode {
   if (!meter) return <span class="muted">Unknown</span>
-  if (meter.state === 'ok' || meter.state === 'spent')
+  if (!isRefusing(meter))
     return (
       <span>
         <Badge tone="good">Has room now</Badge>
@@ -19,31 +23,20 @@ function Outlook({ meter }: Pick<Refusal, 'meter'>): VNode {
 
 /** Shows which limit is refusing calls, since when, and when it will have room again. */
 export function Refusals(props: { rows: Refusal[]; table: PlanTable; own?: boolean }): VNode {
-  const { rows, table, own } = props
+  const { table, own } = props
+  // A tenant's page has all of its rows, and the overview one page of them.
+  const { rows, pager } = usePages(props.rows)
   return (
-    <table class="stacks">
-      <thead>
-        <tr>
-          {!own && <th>Tenant</th>}
-          <th>Limit</th>
-          <th>Since</th>
-          <th>Refused</th>
-          <th>Frees</th>
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map(({ tenant, quota, subject, since, last, count, meter }) => {
-          const per = table.quotas.find(({ name }) => name === quota)?.per
+    <>
+      <Table heads={[...(own ? [] : ['Tenant']), 'Limit', 'Since', 'Refused', 'Frees']}>
+        {(own ? rows : props.rows).map(({ tenant, quota, subject, since, last, count, meter }) => {
+          const per = described(table, quota)?.per
           return (
-            <tr key={`${tenant?.id} ${quota}`}>
-              {!own && (
-                <th scope="row">
-                  {tenant ? <TenantLink tenant={tenant} /> : <span class="muted">No tenant</span>}
-                </th>
-              )}
-              <td data-label="Limit">
+            <tr key={JSON.stringify([tenant?.id, quota, subject])}>
+              {!own && <TenantCell tenant={tenant} />}
+              <td data-label="Limit" class="name">
                 <span>
-                  {quota}
+                  {labelOf(table, quota)}
                   {subject !== null && (
                     <small>
                       {per}{' '}
@@ -71,7 +64,8 @@ export function Refusals(props: { rows: Refusal[]; table: PlanTable; own?: boole
             </tr>
           )
         })}
-      </tbody>
-    </table>
+      </Table>
+      {own && <footer>{pager}</footer>}
+    </>
   )
 }

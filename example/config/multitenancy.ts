@@ -12,6 +12,7 @@ const failedLogins = {
   mode: 'sliding-log',
   window: '15 minutes',
   tenantless: true,
+  unit: 'attempts',
   onOutage: 'fail-closed',
 } as const
 
@@ -22,6 +23,7 @@ const config = defineConfig({
   tenants: {
     resolve: async ({ request }) => (await workspaces()).findByApiKey(request.header('x-api-key')),
     find: async (id) => (await workspaces()).find(id),
+    search: async (_text, { pattern, limit }) => (await workspaces()).matching(pattern, limit),
   },
 
   subjects: {
@@ -55,11 +57,17 @@ const config = defineConfig({
   },
 
   quotas: {
-    apiRequests: { mode: 'rolling-day' },
-    reports: { mode: 'rolling-day' },
-    credits: { mode: 'billing-period', rollover: { periods: 1 }, lowBalance: [LOW_BALANCE] },
+    apiRequests: { mode: 'rolling-day', label: 'API requests', unit: 'requests' },
+    reports: { mode: 'rolling-day', unit: 'reports' },
+    credits: {
+      mode: 'billing-period',
+      unit: 'credits',
+      rollover: { periods: 1 },
+      lowBalance: [LOW_BALANCE],
+    },
     tokens: {
       mode: 'billing-period',
+      unit: 'tokens',
       dimensions: ['model', 'apiKey'],
       draws: {
         from: 'credits',
@@ -67,13 +75,28 @@ const config = defineConfig({
         cost: ({ dimensions }) => TOKEN_PRICES[dimensions.model as Model],
       },
     },
-    images: { mode: 'billing-period', draws: { from: 'credits', cost: IMAGE_PRICE } },
+    images: {
+      mode: 'billing-period',
+      unit: 'images',
+      draws: { from: 'credits', cost: IMAGE_PRICE },
+    },
     // A workspace sets each key's budget itself, as an override.
-    keyTokens: { mode: 'billing-period', per: 'apiKey', limit: Infinity },
-    streams: { mode: 'concurrency' },
-    seats: { mode: 'snapshot' },
-    loginsPerAddress: { ...failedLogins, per: 'ip', limit: 20 },
-    loginsPerAccount: { ...failedLogins, per: 'account', limit: 5 },
+    keyTokens: {
+      mode: 'billing-period',
+      label: 'key budget',
+      unit: 'tokens',
+      per: 'apiKey',
+      limit: Infinity,
+    },
+    streams: { mode: 'concurrency', unit: 'streams' },
+    seats: { mode: 'snapshot', unit: 'seats' },
+    loginsPerAddress: { ...failedLogins, label: 'failed logins by address', per: 'ip', limit: 20 },
+    loginsPerAccount: {
+      ...failedLogins,
+      label: 'failed logins by account',
+      per: 'account',
+      limit: 5,
+    },
   },
 })
 

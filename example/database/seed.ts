@@ -1,3 +1,4 @@
+import string from '@adonisjs/core/helpers/string'
 import hash from '@adonisjs/core/services/hash'
 import quotas from 'adonisjs-tenant-quotas/services/main'
 import ApiKey, { digestOf } from '../app/models/api_key.js'
@@ -16,6 +17,7 @@ async function createCustomers(): Promise<Customer[]> {
   const customers: Customer[] = []
   for (const { id, plan, load } of CUSTOMERS) {
     const workspace = await Workspace.firstOrCreate({ id }, { plan, passwordHash })
+    await workspace.merge({ name: string.capitalCase(id) }).save()
     for (const name of KEY_NAMES)
       await ApiKey.firstOrCreate(
         { digest: digestOf(apiKeyOf(id, name)) },

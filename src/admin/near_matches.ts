@@ -1,7 +1,7 @@
 import { show } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
+import { isInUse } from '../core/in_use.js'
 import type { Listed } from '../monitoring/lists.js'
-import { isInUse } from '../usage/typed_subject.js'
 import type { Admin } from './admin.js'
 import { LiveRows, inTurns } from './live_rows.js'
 import type { NearMatch } from './replies.js'

@@ -7,13 +7,13 @@ import { validate } from './validators.js'
 
 const MOST_RESULTS = 20
 
-async function askApp({ searchTenants }: Settings, text: string): Promise<AnyTenant[]> {
+async function askApp(settings: Settings, text: string): Promise<AnyTenant[]> {
   // "!" is the escape because each database reads a backslash in its own way.
   const pattern = `%${text.replace(/[!%_[]/g, '!$&')}%`
   let found: unknown
   try {
     // One more than is shown tells whether there are more.
-    found = (await searchTenants?.(text, { pattern, limit: MOST_RESULTS + 1 })) ?? []
+    found = (await settings.searchTenants?.(text, { pattern, limit: MOST_RESULTS + 1 })) ?? []
   } catch (error) {
     if (meansNoSuchRow(error)) return []
     const message = `"tenants.search" threw an error for ${show(text)}`

@@ -1,5 +1,5 @@
 import { InvalidInputException } from '../core/exceptions.js'
-import { isInUse } from '../usage/typed_subject.js'
+import { isInUse } from '../core/in_use.js'
 import type { Admin } from './admin.js'
 import { findSubject, tenantLabel, type Subject } from './lookups.js'
 import { readMeters } from './meters.js'

@@ -22,7 +22,7 @@ export const EXAMPLE_PLANS = `    definitions: {
   },
 
   quotas: {
-    apiRequests: { mode: 'rolling-day' },
+    apiRequests: { mode: 'rolling-day', label: 'API requests', unit: 'requests' },
     storageMb: { mode: 'snapshot' },
     uploads: { mode: 'rolling-day' },
   },`

@@ -1,15 +1,12 @@
 import { show } from '../core/errors.js'
 import { InvalidInputException } from '../core/exceptions.js'
+import { isInUse } from '../core/in_use.js'
 import { countedAddress, parseAddress } from '../core/parsers/address.js'
 import type { Quota } from '../plans/quota.js'
 import type { UsageReader } from './usage_reader.js'
 
 /** A subject, and the quotas to look for it in. All of them count per `per`. */
 export type SubjectScope = { tenant: unknown; per: string; subject: string; quotas: Quota[] }
-
-export function isInUse(status: { used: number; held: number; blockedUntil?: unknown }): boolean {
-  return !!(status.used || status.held || status.blockedUntil)
-}
 
 async function quotasInUse(reader: UsageReader, scope: SubjectScope): Promise<Quota[]> {
   const { tenant, per, subject, quotas } = scope
