@@ -17,7 +17,7 @@ async function createCustomers(): Promise<Customer[]> {
   const customers: Customer[] = []
   for (const { id, plan, load } of CUSTOMERS) {
     const workspace = await Workspace.firstOrCreate({ id }, { plan, passwordHash })
-    await workspace.merge({ name: string.capitalCase(id) }).save()
+    await workspace.merge({ name: string.capitalCase(id.replace('-', ' ')) }).save()
     for (const name of KEY_NAMES)
       await ApiKey.firstOrCreate(
         { digest: digestOf(apiKeyOf(id, name)) },

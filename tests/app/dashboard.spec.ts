@@ -4,47 +4,14 @@ import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { getActiveTestOrFail, test } from '@japa/runner'
-import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core'
+import { test } from '@japa/runner'
 import { startApp } from '../../example/demo/start_app.js'
-import { HOST, eventually, find, has } from '../helpers/servers.js'
+import { HOST, eventually, has } from '../helpers/servers.js'
 import { PREFIX, TOKEN, bootAdmin, withLedger, withRedis } from './admin_app.js'
-
-let browser: Browser
-
-/** `problems` gathers script errors, violations of the page's policy, and requests to other hosts. */
-async function open(url: string, options: BrowserContextOptions = {}) {
-  const httpCredentials = { username: 'support', password: TOKEN }
-  const page = await browser.newPage({ httpCredentials, ...options })
-  getActiveTestOrFail().cleanup(() => page.close())
-  const problems: string[] = []
-  page.on('pageerror', (error) => problems.push(error.message))
-  page.on('console', (line) => /Security Policy/.test(line.text()) && problems.push(line.text()))
-  page.on('request', (request) => request.url().startsWith(url) || problems.push(request.url()))
-  await page.goto(url + PREFIX)
-  // Before its first paint, Chromium does not always submit a form on Enter.
-  await page.waitForFunction(() => performance.getEntriesByName('first-contentful-paint').length)
-
-  return {
-    page,
-    problems,
-    see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
-    card: (name: string) => page.getByRole('article', { name, exact: true }),
-    confirm: (name: string) => page.getByRole('dialog').getByRole('button', { name }).click(),
-    async search(id: string) {
-      await page.getByLabel('Tenant id').fill(id)
-      await page.keyboard.press('Enter')
-    },
-  }
-}
+import { open, withChromium } from './browser.js'
 
 test.group('dashboard', (group) => {
-  group.tap((one) => has('chromium') || one.skip())
-  group.setup(async () => {
-    if (!has('chromium')) return
-    browser = await chromium.launch({ executablePath: find('chromium') })
-    return () => browser.close()
-  })
+  withChromium(group)
 
   test('support finds why a tenant gets 429, and tops it up', async ({ assert, cleanup }) => {
     const dir = mkdtempSync(join(tmpdir(), 'quotas-'))
@@ -60,7 +27,7 @@ test.group('dashboard', (group) => {
       (await fetch(`${app.url}/reports`, { method: 'POST', headers })).status
     await eventually(async () => (await report()) === 429)
 
-    const { page, problems, see, card, confirm } = await open(app.url)
+    const { page, problems, see, card, confirm, search } = await open(app.url)
     const row = page
       .getByRole('region', { name: 'Being refused' })
       .getByRole('row', { name: /acme/ })
@@ -77,11 +44,20 @@ test.group('dashboard', (group) => {
     assert.equal(await report(), 200)
 
     await page.getByLabel('Quota', { exact: true }).selectOption('apiRequests')
-    await page.getByRole('img', { name: 'apiRequests by day' }).locator('canvas').waitFor()
+    await page.getByRole('img', { name: 'API requests by day' }).locator('canvas').waitFor()
     await page.getByRole('button', { name: 'Revoke' }).click()
     await confirm('Revoke')
     await see('is revoked.')
     assert.equal(await report(), 429)
+
+    await search('%')
+    await see('No tenant matches.')
+    await search('HARBOR log')
+    await page.getByRole('link', { name: 'Harbor Logistics' }).click()
+    await page.getByRole('heading', { name: 'Harbor Logistics' }).waitFor()
+    await page.getByRole('link', { name: 'Plans' }).click()
+    await see(/^1,000 requests per 24 hours$/)
+    await see(/^up to 5 seats$/)
     assert.deepEqual(problems, [])
   })
 
