@@ -280,16 +280,17 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
       const cutOff = await start({
         store: proxy.config,
         sql,
-        clock: app.clock,
         resilience: { timeout: 300 },
       })
       proxy.cut()
-      await cutOff.quotas.consume(tenant, 'calls', 30)
 
       app.setTime('2031-01-20T00:00Z')
       await app.quotas.consume({ ...tenant, limits: { calls: 200 } }, 'calls', 180)
       app.setTime('2031-02-01T01:00Z')
       await app.rows(tenant)
+      // Its clock is still on 15 January. Any sooner, the export could find this usage saved in SQL.
+      await cutOff.quotas.consume(tenant, 'calls', 30)
+      cutOff.setTime('2031-02-01T01:00Z')
       proxy.heal()
       await eventually(async () =>
         expect(figures(await app.rows(tenant))).toEqual([
