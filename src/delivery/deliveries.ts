@@ -18,7 +18,7 @@ import {
   type SetAsideFilter,
   type SetAsidePage,
 } from './set_aside.js'
-import { subscribe } from './subscriptions.js'
+import { requireNoneRenamed, subscribe } from './subscriptions.js'
 import type { DeliverySettings, DeliverySummary } from './types.js'
 
 export type DeliveryParts = {
@@ -77,8 +77,13 @@ export class Deliveries {
     return this.#guarded('deliver', () => this.#runInTurn())
   }
 
+  /** Rejects while a destination waits as renamed, so that the health check and the doctor say so. */
   counts(): Promise<DeliveryCounts> {
-    return withTimeout(countDeliveries(this.#parts.database), 2 * SECOND, 'The ledger')
+    const { database, settings } = this.#parts
+    const counts = requireNoneRenamed(database, settings.targets).then(() =>
+      countDeliveries(database)
+    )
+    return withTimeout(counts, 2 * SECOND, 'The ledger')
   }
 
   list(filter: SetAsideFilter): Promise<SetAsidePage> {
@@ -134,6 +139,7 @@ export class Deliveries {
     await planAll(database, subscriptions, () => clock.now(), this.#stopping.signal)
     await this.#send(dueBy, summary)
     await this.#prune()
+    await requireNoneRenamed(database, settings.targets)
     if (flush.status === 'rejected') throw flush.reason
     return summary
   }

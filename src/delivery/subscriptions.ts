@@ -1,6 +1,7 @@
 // Which destination gets which quota, and since when. All destinations share a total's
 // `undelivered` mark, so a process that clears it notes the ones that its config lacks, as during
 // a deploy. A process that has them then marks their totals again.
+import { StoreFault } from '../core/errors.js'
 import { LEDGER_LOCK } from '../ledger/repository.js'
 import type { Database } from '../stores/sql/database.js'
 import type { Session } from '../stores/sql/session.js'
@@ -11,14 +12,41 @@ const TOTALS_PER_PAGE = 2000
 /** `quota` is a key part. */
 export type Subscription = { target: Target; quota: string; since: number }
 
+type Wanted = Omit<Subscription, 'since'>
+
 type Stored = { destination: string; quota: string; since: string; missed: string }
 
 function readAll(session: Pick<Session, 'query'>): Promise<Stored[]> {
   return session.query<Stored>('select * from quota_destinations')
 }
 
-function matches(row: Stored, { target, quota }: Omit<Subscription, 'since'>): boolean {
+function matches(row: Stored, { target, quota }: Wanted): boolean {
   return row.destination === target.name && row.quota === quota
+}
+
+function listWanted(targets: Target[]): Wanted[] {
+  return targets.flatMap((target) => [...target.quotas.keys()].map((quota) => ({ target, quota })))
+}
+
+/** A new name that takes over from one that is gone may be the same account, and bill it twice. */
+function findOldName(one: Wanted, stored: Stored[], targets: Target[]): string | undefined {
+  if (stored.some((row) => matches(row, one))) return
+  const isGone = (row: Stored): boolean => !targets.some(({ name }) => name === row.destination)
+  return stored.find((row) => row.quota === one.quota && isGone(row))?.destination
+}
+
+/** Rejects if `subscribe` leaves a destination out. */
+export async function requireNoneRenamed(database: Database, targets: Target[]): Promise<void> {
+  const stored = await readAll(database)
+  for (const one of listWanted(targets)) {
+    const old = findOldName(one, stored, targets)
+    if (!old) continue
+    throw new StoreFault(
+      `The new destination "${one.target.name}" would get usage that "${old}" has billed, so it ` +
+        `waits. If it is the same account, name it "${old}" again. If not, delete the rows of ` +
+        `"${old}" from quota_destinations`
+    )
+  }
 }
 
 async function markAgain(database: Database, row: Stored): Promise<void> {
@@ -45,10 +73,8 @@ export async function subscribe(
   targets: Target[],
   since: number
 ): Promise<Subscription[]> {
-  const wanted = targets.flatMap((target) =>
-    [...target.quotas.keys()].map((quota) => ({ target, quota }))
-  )
   let stored = await readAll(database)
+  const wanted = listWanted(targets).filter((one) => !findOldName(one, stored, targets))
   const added = wanted
     .filter((one) => !stored.some((row) => matches(row, one)))
     .map(({ target, quota }) => ({ destination: target.name, quota, since, missed: 1 }))

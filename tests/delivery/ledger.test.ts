@@ -78,6 +78,28 @@ onStores(['postgres', 'mysql', 'sqlite'], (backend) => {
     expect(own.changes.map(({ usage }) => usage)).toEqual([7, 20, -7, 300])
   })
 
+  test('a renamed destination gets nothing, until the old name is back or deleted', async () => {
+    const { quotas, team, boot, own, after } = await scene()
+    const other = recorder()
+    await quotas.track(team, 'tokens', 130)
+    await (await boot({ own, other })).after(MINUTE)
+
+    const renamed = await boot({ newName: own, other })
+    await quotas.track(team, 'tokens', 5)
+    const cause = /newName.*"own".*quota_destinations/
+    await expect(renamed.after(MINUTE)).rejects.toThrow(cause)
+    await expect(renamed.deliveries.counts()).rejects.toThrow(cause)
+    expect([own.sum('usage'), other.sum('usage')]).toEqual([130, 135])
+    await after(MINUTE)
+    expect(own.sum('usage')).toBe(135)
+
+    await withKnex(backend.server.config, (db) =>
+      db('quota_destinations').where({ destination: 'own' }).delete()
+    )
+    await renamed.after(MINUTE)
+    expect(own.changes.map(({ usage }) => usage)).toEqual([130, 5, 135])
+  })
+
   test('closePeriod, a replaced period and a change of mode agree with the export', async () => {
     const { quotas, team, boot, own, after, rows } = await scene()
     const period = (from: number, to: number) => ({ start: new Date(from), end: new Date(to) })
