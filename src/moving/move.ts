@@ -105,11 +105,21 @@ export async function move(
     throw refused(`The ${from.kind} store has only part of a move: finish that move first`)
   }
 
-  if (!replace && from.mark && (ledger ? owner === to.kind : !to.mark)) {
-    if (await isUnchanged(from, from.mark.checksums, now)) {
+  const left = (ledger ? owner === to.kind : !to.mark) && from.mark
+  if (left && (await isUnchanged(from, left.checksums, now))) {
+    // The ledger rebuilds an empty Redis. Any other empty store is not the one that was filled.
+    const isFilled = (ledger && to.side.backUp) || (await hasData(to, now))
+    // Only a ledger can tell the data that was moved, and used since, from a store's own.
+    if (isFilled && (ledger || !replace)) {
       // The last run may have been killed in its last step.
       if (ledger && !to.side.backUp) await dropBackups(ledger)
       return
+    }
+    if (!replace) {
+      throw refused(
+        `The data has been moved before, but the ${to.kind} store is empty. Check its connection ` +
+          'and prefix, or pass --replace to copy the old data again'
+      )
     }
   }
 

@@ -96,6 +96,25 @@ describe.skipIf(!has('redis-server'))('moving', () => {
     }
   )
 
+  test('a finished move is not undone by running it again with --replace', async () => {
+    const { database, redis } = await emptyStores()
+    await track(database, 10)
+    await runMove(database, redis, { replace: true })
+    await track(redis, 5)
+    expect(await runMove(database, redis, { replace: true })).toBeUndefined()
+    expect(await usage(redis)).toBe(15)
+  })
+
+  test('without a ledger, an empty store does not pass for one that has the data', async () => {
+    const { database, redis } = await emptyStores({ hasLedger: false })
+    await track(database, 10)
+    await runMove(database, redis)
+    const elsewhere = { ...redis, prefix: 'other' }
+    await expect(runMove(database, elsewhere)).rejects.toThrow(/is empty.*--replace/)
+    await runMove(database, elsewhere, { replace: true })
+    expect(await usage(elsewhere)).toBe(10)
+  })
+
   test('revives nothing from the old store or its backups on the way back', async () => {
     const { database, redis } = await emptyStores()
     const gone = { id: 'gone' }
