@@ -28,9 +28,9 @@ import { dropPending, findPending, type Reduced } from './pending.js'
 import { Scope, type Mark } from './scope.js'
 import { findKeys, redact, type Found } from './store_keys.js'
 import { marksOf, parseTarget, type Target } from './target.js'
-import { overrideRemovals, recentMarks, tombstones } from './tombstones.js'
+import { overrideRemovals, recentMarks, sealing, tombstones, unsealed } from './tombstones.js'
 
-type Parts = Pick<UsageParts, 'plans' | 'client' | 'outageLog' | 'reporter'> & {
+type Parts = Pick<UsageParts, 'plans' | 'client' | 'outageLog' | 'reporter' | 'localCounts'> & {
   observer: Monitor
   replica: Replica
   spool: Spool
@@ -97,7 +97,7 @@ export class Erasure {
   }
 
   async #erase(target: Target, scan: KeyScan, force: boolean): Promise<void> {
-    const { plans, client, spool, ledger, database } = this.#parts
+    const { plans, client, spool, localCounts, ledger, database } = this.#parts
     const { tenant, subjects } = target
     const scope = new Scope(marksOf(target), plans)
     const requireBilled = async (session: Pick<Session, 'query'>): Promise<void> => {
@@ -117,6 +117,11 @@ export class Erasure {
     const until = now + REMEMBERED_FOR[ledger ? 'withLedger' : 'without']
     await this.#eraseShared(scope, client.store.retention ? tombstones(scope, now, until) : [])
     await this.#eraseKeys(target, scope, scan, found)
+    localCounts?.forget(tenant.part, (key) => scope.ownsKey(key))
+    for (const mark of client.store.retention ? scope.marks : []) {
+      for (const shard of new Set([tenant.shard, SHARED_SHARD]))
+        await this.#send(sealing(shard, { ...mark, at: now }, until - now))
+    }
     await this.#inLedger(target, () =>
       subjects
         ? eraseSubjectRows(database!, tenant.part, subjects, scope)
@@ -154,7 +159,9 @@ export class Erasure {
     const changes = [...additions, ...overrideRemovals(replica, scope, client.clock.now())]
     const onApplied = (): void => {}
     await Promise.all(
-      changes.map((change) => this.#writer.write({ change, audit: undefined, onApplied }))
+      changes.map((change) =>
+        this.#writer.write({ change, audit: undefined, onApplied, isExempt: true })
+      )
     )
     await observer.watchlist.erase(scope.marks.map(({ mark }) => mark))
     observer.thresholds.forget()
@@ -188,14 +195,18 @@ export class Erasure {
     const { plans, client, replica, timeout, ledger } = this.#parts
     const { store, clock } = client
     await replica.update(backgroundSender(client, timeout))
-    const scope = new Scope([...known, ...recentMarks(replica, clock.now())], plans)
-    if (scope.marks.length === 0 || !store.scan) return
+    const marks = [...known, ...recentMarks(replica, clock.now())]
+    if (marks.length === 0 || !store.scan) return
 
-    if (!ledger) await this.#eraseShared(scope, [])
-    else await this.#parts.observer.watchlist.erase(scope.marks.map(({ mark }) => mark))
-    const isBack = (key: string): boolean =>
-      (!ledger || backupKind(key) === NOT_BACKED_UP) && scope.ownsKey(key)
     for (const partition of listPartitions(store)) {
+      const scope = new Scope(await unsealed(marks, store.scan, partition), plans)
+      if (scope.marks.length === 0) continue
+      if (partition === client.partitionOf(SHARED_SHARD)) {
+        if (!ledger) await this.#eraseShared(scope, [])
+        else await this.#parts.observer.watchlist.erase(scope.marks.map(({ mark }) => mark))
+      }
+      const isBack = (key: string): boolean =>
+        (!ledger || backupKind(key) === NOT_BACKED_UP) && scope.ownsKey(key)
       await store.scan.editReplies?.(partition, (text) => redact(text, scope, new Set()))
       for await (const keys of store.scan.keys(partition))
         await store.scan.delete(partition, keys.filter(isBack))

@@ -2,37 +2,37 @@ import { erasureMark } from '../core/erasure_mark.js'
 import { keyPart } from '../core/keys.js'
 import type { Plans } from '../plans/plans.js'
 
-/** An erased tenant, or an erased subject of the kind `per`. */
-export type Mark = { mark: string; per?: string }
+/** An erased tenant, or an erased subject of the kind `per`. A remembered one has its time. */
+export type Mark = { mark: string; per?: string; at?: number }
 
 /** What overrides and the dashboard's lists say of their owner. `tenant` is a key part. */
 export type Owned = { tenant: string; quota: string; per?: string; subject?: string }
 
-/** Every key of a tenant has this form. Only an `i` or a `g` ends in something other than a subject. */
-const KEY = /^\{..\}([^:]+):([^:]+):([^:/]*)(?::([^:/]+))?(?:\/holds)?$/
+/**
+ * Every key of a tenant has this form. Only an `i` or a `g` ends in something other than a subject.
+ * A `d` ends in the subject that was counted, after its counter's own if that has one.
+ */
+const KEY = /^\{..\}([^:]+):([^:]+):([^:/]*)(?::([^:/]+))?(?::([^:/]+))?(?:\/holds)?$/
 
 /** Tells what belongs to some erased tenants and subjects. */
 export class Scope {
   readonly marks: Mark[]
   #kindsByMark = new Map<string, (string | undefined)[]>()
-  #kindsByQuota = new Map<string, string[]>()
+  #quotas = new Map<string, { subject?: string; distinct?: string }>()
 
   constructor(marks: Mark[], plans: Plans) {
     this.marks = marks
     for (const { mark, per } of marks)
       this.#kindsByMark.set(mark, [...(this.#kindsByMark.get(mark) ?? []), per])
-    for (const { name, subject, distinct } of plans.quotas.values()) {
-      const kinds = [subject, distinct].filter((kind) => kind !== undefined)
-      if (kinds.length > 0) this.#kindsByQuota.set(keyPart(name), kinds)
-    }
+    for (const quota of plans.quotas.values()) this.#quotas.set(keyPart(quota.name), quota)
   }
 
   /** It takes key parts. Where the config no longer says what a quota counts per, any kind matches. */
   covers(tenant: string, quota: string, subject: string | undefined, per?: string): boolean {
     if (this.#kindsByMark.has(erasureMark(tenant))) return true
     const erased = subject ? this.#kindsByMark.get(erasureMark(tenant, subject)) : undefined
-    const kinds = per ? [per] : this.#kindsByQuota.get(quota)
-    return !!erased && (kinds?.some((kind) => erased.includes(kind)) ?? true)
+    const kind = per ?? this.#quotas.get(quota)?.subject
+    return !!erased && (!kind || erased.includes(kind))
   }
 
   owns({ tenant, quota, per, subject }: Owned): boolean {
@@ -40,8 +40,14 @@ export class Scope {
   }
 
   ownsKey(key: string): boolean {
-    const [isOwned, type, quota, tenant, last] = KEY.exec(key) ?? []
-    return !!isOwned && this.covers(tenant, quota, type === 'i' || type === 'g' ? undefined : last)
+    const [isOwned, type, quota, tenant, first, second] = KEY.exec(key) ?? []
+    if (!isOwned) return false
+    if (type !== 'd')
+      return this.covers(tenant, quota, type === 'i' || type === 'g' ? undefined : first)
+    return (
+      this.covers(tenant, quota, second ?? first, this.#quotas.get(quota)?.distinct) ||
+      (!!second && this.covers(tenant, quota, first))
+    )
   }
 }
 

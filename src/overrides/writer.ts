@@ -31,6 +31,8 @@ export type Write = {
   change: OverrideChange
   /** For the ledger, if that is on. */
   audit: string | undefined
+  /** It is written even past `MOST_OVERRIDES`, as an erasure's changes are. */
+  isExempt?: boolean
   /** Called late if the store's answer was lost. */
   onApplied(): void
 }
@@ -98,7 +100,7 @@ export class Writer {
       const [key, stored] = [targetKey(one.change), this.#replica.find(one.change)]
       const existed = exists.get(key) ?? (!!stored && isInForce(stored, now))
       const sets = isOverride(one.change)
-      if (sets && !existed && room <= 0) refused.push(one)
+      if (sets && !existed && room <= 0 && !one.isExempt) refused.push(one)
       else if (sets || existed) {
         room += Number(existed) - Number(sets)
         exists.set(key, sets)

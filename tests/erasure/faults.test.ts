@@ -1,7 +1,9 @@
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Bundler } from '../../src/client/bundle.js'
 import { TenantKey } from '../../src/core/tenant_key.js'
 import { SqlSpool } from '../../src/ledger/sql_spool.js'
+import { Replica } from '../../src/overrides/replica.js'
+import { MOST_OVERRIDES } from '../../src/overrides/writer.js'
 import { QuotaEntry } from '../../src/usage/quota_entry.js'
 import { eventually, has, startRedis, startSqlite } from '../helpers/servers.js'
 import { migrate } from '../helpers/stores.js'
@@ -44,6 +46,46 @@ describe.skipIf(!has('redis-server'))('on Redis', () => {
       await app.ledger?.flush()
       expect(await find()).toEqual([])
     })
+  })
+
+  test('a dump from after the erasure keeps what the id has had since', async () => {
+    const { app, quotas, redis, tenant, neighbour } = await scene(false)
+    await quotas.forget(tenant)
+    await quotas.grant(tenant, 'tokens', 500, { id: 'paid' })
+    await quotas.override(tenant, 'calls', 7)
+    await redis.call('save')
+    await quotas.consume(neighbour, 'calls')
+    await redis.kill()
+    await redis.start()
+    await eventually(async () => expect(await quotas.getUsage(neighbour, 'calls')).toBe(31))
+    await app.components.background.settled()
+    expect(await quotas.grants(tenant, 'tokens')).toMatchObject([{ remaining: 500 }])
+    expect(await quotas.overrides(tenant)).toHaveLength(1)
+  })
+
+  test('an outage does not refuse the id for what was erased', async () => {
+    const { redis, tenant, neighbour } = await scene(false)
+    const { quotas } = await open({
+      store: redis.config,
+      quotas: { burst: { mode: 'sliding-window', window: 'hour', limit: 5 } },
+      resilience: { timeout: 3000 },
+    })
+    for (const one of [tenant, neighbour]) await quotas.consume(one, 'burst', 5)
+    await quotas.forget(tenant)
+    await redis.kill()
+    expect(await quotas.attempt(neighbour, { burst: 1 })).toMatchObject({ allowed: false })
+    expect(await quotas.attempt(tenant, { burst: 1 })).toMatchObject({ allowed: true })
+    await redis.start()
+  })
+
+  test('it works with the most overrides that there can be', async () => {
+    const { app, quotas, tenant, find } = await scene(false)
+    const size = vi.spyOn(Replica.prototype, 'size', 'get').mockReturnValue(MOST_OVERRIDES)
+    const count = vi.spyOn(Replica.prototype, 'countInForce').mockReturnValue(MOST_OVERRIDES)
+    onTestFinished(() => [size, count].forEach((spy) => spy.mockRestore()))
+    await expect(app.quotas.override(tenant, 'seats', 5)).rejects.toThrow('overrides already')
+    await quotas.forget(tenant)
+    expect(await find()).toEqual([])
   })
 
   test('a key that was evicted is erased too, and is not revived', async () => {

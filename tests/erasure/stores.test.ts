@@ -172,3 +172,25 @@ test('a subject of another kind with the same id stays', async () => {
     perUser: 0,
   })
 })
+
+test('a distinct count for each subject is erased by tenant and by either kind', async () => {
+  const visitors = { mode: 'billing-period', per: 'ip', distinct: 'user', limit: 9 }
+  const [app, tenant] = [await open({ quotas: { visitors } }), newTenant()]
+  const [first, second] = ['192.0.2.1', '192.0.2.2']
+  const visit = (ip: string, user: string) =>
+    app.quotas.consume(tenant, 'visitors', 1, { subjects: { ip, user } })
+  const find = (text: string) => traces(app, null, null, text)
+  await visit(first, 'ann@example.com')
+  await visit(first, 'bob@example.com')
+  await visit(second, 'bob@example.com')
+
+  await app.quotas.forget(tenant, { subjects: { user: first } })
+  expect(await visit(first, 'bob@example.com')).toBe(2)
+  await app.quotas.forget(tenant, { subjects: { user: 'ann@example.com' } })
+  expect(await find('ann@')).toEqual([])
+  await app.quotas.forget(tenant, { subjects: { ip: second } })
+  expect(await find(second)).toEqual([])
+  expect(await visit(first, 'bob@example.com')).toBe(2)
+  await app.quotas.forget(tenant)
+  expect(await find(tenant.id)).toEqual([])
+})

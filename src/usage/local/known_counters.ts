@@ -75,6 +75,11 @@ export class KnownCounters {
     this.#counters.deleteStartingWith(namespace, `${name}:`)
   }
 
+  deleteWhere(test: (namespace: string, name: string) => boolean): void {
+    this.#routine.drain()
+    this.#counters.deleteWhere(test)
+  }
+
   age(): void {
     this.#routine.drain()
     this.#counters.age()

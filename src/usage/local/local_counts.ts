@@ -96,6 +96,14 @@ export class LocalCounts implements Fallback {
     }
   }
 
+  /** Drops the readings of a tenant's counters that have been erased. `tenant` is a key part. */
+  forget(tenant: string, isErased: (key: string) => boolean): void {
+    for (const counters of [this.#ofTenants, this.#ofSubjects])
+      counters.deleteWhere(
+        (namespace, name) => name.startsWith(tenant) && isErased(namespace + name)
+      )
+  }
+
   refusal(
     { enforcement, idempotency }: ChargeOperation,
     entries: Entry[],

@@ -40,6 +40,12 @@ export class Recent<Value> {
     }
   }
 
+  deleteWhere(test: (namespace: string, name: string) => boolean): void {
+    for (const [namespace, names] of [...this.#young, ...this.#old]) {
+      for (const name of names.keys()) if (test(namespace, name)) names.delete(name)
+    }
+  }
+
   /** Drops what has not been used since the last call. */
   age(): void {
     this.#old = this.#young
