@@ -20,7 +20,8 @@ export function placeOf(hash: string): Place {
   const [name, ...query] = hash.slice(2).split('?')
   const view = name || 'overview'
   const fields = Object.fromEntries(new URLSearchParams(query.join('?')))
-  const screen = view + toQuery({ ...fields, page: undefined, refusedPage: undefined })
+  const screen =
+    view + toQuery({ ...fields, quota: undefined, page: undefined, refusedPage: undefined })
   return { hash, screen, view, fields }
 }
 

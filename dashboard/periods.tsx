@@ -39,6 +39,7 @@ export function Periods(props: {
       {props.children}
       <PageButtons
         page={page}
+        pages={meta?.total ? Math.ceil(meta.total / meta.perPage) : undefined}
         hasMore={!!meta && page * meta.perPage < meta.total}
         onPage={onPage}
       />

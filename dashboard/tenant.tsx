@@ -50,25 +50,19 @@ function Books({ account, meters, linked }: Props & { linked: Fields }): VNode |
   const quotas = account.table.quotas.filter(
     ({ shared, mode }) => !shared && mode !== 'concurrency'
   )
-  const [place, setPlace] = useState(() => ({
-    name: linked.quota ?? quotas.toSorted((a, b) => share(b.name) - share(a.name))[0]?.name,
-    page: Math.max(1, Number.parseInt(linked.page ?? '') || 1),
-  }))
-  const quota = quotas.find(({ name }) => name === place.name) ?? quotas[0]
+  const [fullest] = useState(() => quotas.toSorted((a, b) => share(b.name) - share(a.name))[0])
+  const quota = quotas.find(({ name }) => name === linked.quota) ?? fullest
   if (!quota) return null
 
-  /** Also notes it in the address, so that Back from a period comes to the same list. */
-  function show(name: string, page: number = 1): void {
-    setPlace({ name, page })
-    const link = linkTo('tenant', { id: account.tenant.id, quota: name, page: String(page) })
-    history.replaceState(history.state, '', link)
-  }
+  // The choice is in the address, so that Back from a period comes to the same list.
+  const show = (name: string, page: number = 1): void =>
+    location.replace(linkTo('tenant', { id: linked.id, quota: name, page: String(page) }))
   return (
     <>
       <Periods
         account={account}
         quota={quota}
-        page={place.page}
+        page={Math.max(1, Number.parseInt(linked.page ?? '') || 1)}
         onPage={(page) => show(quota.name, page)}
       >
         <QuotaSelect quotas={quotas} value={quota.name} onChange={show} />

@@ -1,34 +1,29 @@
 import { readFileSync } from 'node:fs'
 import { defineConfig as sessionConfig, stores as sessions } from '@adonisjs/session'
 import { getActiveTestOrFail, test } from '@japa/runner'
-import { chromium, type Browser } from 'playwright-core'
-import { find, has, startPostgres, startSqlite } from '../helpers/servers.js'
-import { PREFIX, TOKEN, withRedis } from './admin_app.js'
+import { has, startPostgres, startSqlite } from '../helpers/servers.js'
+import { PREFIX, withRedis } from './admin_app.js'
 import { DAY, acme, bootBilled } from './billed_app.js'
+import { open as openDashboard, withChromium } from './browser.js'
 
-let browser: Browser
-
-async function open(url: string, { width = 1200, path = `${PREFIX}#/tenant?id=acme` } = {}) {
-  const httpCredentials = { username: 'support', password: TOKEN }
-  const page = await browser.newPage({ httpCredentials, viewport: { width, height: 800 } })
-  const errors: Error[] = []
-  page.on('pageerror', (error) => errors.push(error))
-  getActiveTestOrFail().cleanup(async () => {
-    await page.close()
-    if (errors.length > 0) throw errors[0]
+async function open(url: string, { width = 1200 } = {}) {
+  const { page, problems, see, card } = await openDashboard(url, {
+    viewport: { width, height: 800 },
   })
-  await page.goto(url + path)
+  const { assert } = getActiveTestOrFail().context
+  getActiveTestOrFail().cleanup(() => assert.deepEqual(problems, []))
+  await page.goto(`${url}${PREFIX}#/tenant?id=acme`)
   const dialog = page.getByRole('dialog')
   const panel = (name: string) => page.getByRole('region', { name })
   return {
     page,
     dialog,
     panel,
-    see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
+    see,
     /** Waits for a row whose cells, joined by spaces, match. */
     row: (title: string, name: RegExp) => panel(title).getByRole('row', { name }).waitFor(),
-    press: (card: string, name: string) =>
-      page.getByRole('article', { name: card }).getByRole('button', { name, exact: true }).click(),
+    press: (quota: string, name: string) =>
+      card(quota).getByRole('button', { name, exact: true }).click(),
     fill: (label: string, value: string) => dialog.getByLabel(label).fill(value),
     confirm: (name: string) => dialog.getByRole('button', { name, exact: true }).click(),
     overflows: () => page.evaluate('document.documentElement.scrollWidth > innerWidth'),
@@ -36,12 +31,7 @@ async function open(url: string, { width = 1200, path = `${PREFIX}#/tenant?id=ac
 }
 
 test.group("a tenant's page", (group) => {
-  group.tap((one) => has('chromium') || one.skip())
-  group.setup(async () => {
-    if (!has('chromium')) return
-    browser = await chromium.launch({ executablePath: find('chromium') })
-    return () => browser.close()
-  })
+  withChromium(group)
 
   test('finance goes from a period to its days, hours and models, on PostgreSQL', async ({
     assert,
@@ -240,12 +230,12 @@ test.group("a tenant's page", (group) => {
         router.use([() => import('@adonisjs/session/session_middleware')])
         router.get('/login', ({ session, response }: any) => {
           session.put('user', { email: 'ops@example.com' })
-          response.redirect(`${PREFIX}#/tenant?id=acme`)
+          response.redirect(PREFIX)
         })
       },
     })
     await quotas.track(acme, 'calls', 120)
-    const { page, dialog, see, row, press, confirm } = await open(url, { path: '/login' })
+    const { page, dialog, see, row, press, confirm } = await open(url)
     const fillGrant = async () => {
       await press('API calls', 'Grant credits')
       await dialog.getByLabel('Credits').fill('50')
