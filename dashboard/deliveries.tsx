@@ -55,17 +55,20 @@ function Row({ delivery, table, ask }: Props & { delivery: Delivery }): VNode {
   return (
     <tr>
       <TenantCell tenant={{ id: tenantId, name: tenantName }} />
-      <td data-label="Usage">
+      <td data-label="Usage" class="name">
         <span>
           {count(usage)} {label}
           <small>{count(overage)} of it overage</small>
           <small>dated {absolute(timestamp)}</small>
-        </span>
-      </td>
-      <td data-label="To" class="name">
-        <span>
-          {delivery.destination}
-          <small>{customer}</small>
+          <small>
+            to {delivery.destination}
+            {customer && (
+              <>
+                {' '}
+                as <bdi>{customer}</bdi>
+              </>
+            )}
+          </small>
         </span>
       </td>
       <td data-label="Why" class="name">
@@ -113,7 +116,7 @@ export function DeliveriesView({ fields, table, ask }: Props & { fields: Fields 
             {data.length === 0 ? (
               <Empty>{meta.total > 0 ? PAST_THE_END : 'There is nothing here.'}</Empty>
             ) : (
-              <Table heads={['Tenant', 'Usage', 'To', 'Why', '']}>
+              <Table heads={['Tenant', 'Usage', 'Why', '']}>
                 {data.map((one) => (
                   <Row key={one.id} delivery={one} table={table} ask={ask} />
                 ))}

@@ -2,6 +2,7 @@ import { DependencyUnavailableException } from '../core/exceptions.js'
 import { DAY } from '../core/windows/duration.js'
 import {
   isFull,
+  isRanked,
   listKey,
   type Listed,
   type Lists,
@@ -113,10 +114,11 @@ export class Reports {
     perPage: number = USAGE_PER_PAGE
   ): Promise<UsagePage> {
     // A tenant that was moved to a smaller plan may have been refused with no charge since.
-    const refused = lists.refused.filter(
-      ({ quota, subject }) => !subject && !this.#parts.plans.quotas.get(quota)?.shared
-    )
-    const candidates = new Map([...lists.nearest, ...refused].map((one) => [listKey(one), one]))
+    const ranked = [...lists.nearest, ...lists.refused].filter(({ quota: name }) => {
+      const quota = this.#parts.plans.quotas.get(name)
+      return quota && isRanked(quota)
+    })
+    const candidates = new Map(ranked.map((one) => [listKey(one), one]))
     const shares = await inTurns([...candidates.values()], async (listed) => {
       const row = await this.#live.read(listed)
       return { listed, row, share: row?.tenant ? usedShare(row.status) : 0 }

@@ -1,6 +1,7 @@
 import { erasureMark } from '../core/erasure_mark.js'
 import { keyPart } from '../core/keys.js'
 import { DAY, HOUR } from '../core/windows/duration.js'
+import type { Quota } from '../plans/quota.js'
 
 /** Of usage, of refused tenants, and of refused subjects. */
 export const LIST_LENGTH = 300
@@ -28,6 +29,11 @@ export type Rows = { nearest: UsageSample[]; refused: RefusalStreak[] }
 export type Lists = Rows & { startedAt: number }
 
 export type Listed = { tenantId: string | null; quota: string; subject?: string }
+
+/** A quota that draws on a pool is as near its limit as the pool, which is listed in its place. */
+export function isRanked({ subject, shared, draws }: Quota): boolean {
+  return !subject && !shared && !draws
+}
 
 export function listKey({ tenantId, quota, subject }: Listed): string {
   return JSON.stringify([tenantId, quota, subject])

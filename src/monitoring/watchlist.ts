@@ -9,6 +9,7 @@ import {
   LIST_LENGTH,
   STREAK_GAP,
   isMarked,
+  isRanked,
   mergeRows,
   withoutMarked,
   type Listed,
@@ -61,7 +62,7 @@ export class Watchlist {
   ): void {
     const { used, covered, credits } = reading
     const percent = Math.floor((100 * used) / (rule.limit + covered + credits || 1))
-    if ((percent < this.#floor && !always) || quota.subject || quota.shared) return
+    if ((percent < this.#floor && !always) || !isRanked(quota)) return
 
     const until = rule.end > 0 ? rule.end : now + (rule.life || DAY)
     this.#samples.set(namespace + name, {

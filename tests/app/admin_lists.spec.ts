@@ -74,7 +74,9 @@ test.group('admin lists and search', () => {
     assert.notInclude(text, 'Usage is reset')
   })
 
-  test('a limit is put in words', async ({ assert }) => {
+  test('a limit is put in words, and a pool is listed in place of what draws on it', async ({
+    assert,
+  }) => {
     const quotas = {
       seats: { mode: 'snapshot', unit: 'Seats', limit: 1 },
       rate: { mode: 'token-bucket', unit: 'requests', limit: { rate: 10, burst: 50 } },
@@ -83,9 +85,12 @@ test.group('admin lists and search', () => {
       jobs: { mode: 'concurrency', limit: 2 },
     }
     const plans = { defaultPlan: 'free', definitions: { free: { limits: {} } } }
-    const { data } = await (
-      await bootAce({ multitenancy: { quotas, plans } })
-    ).send('GET', '/plans')
+    const app = await bootAce({ multitenancy: { quotas, plans } })
+    await app.quotas.track({ id: 'acme' }, 'images', 10)
+    const listed = (await app.send('GET', '/tenants')).data.map(({ meter }: any) => meter.label)
+    assert.deepEqual(listed, ['AI credits'])
+
+    const { data } = await app.send('GET', '/plans')
     assert.deepEqual(
       Object.values(data.plans[0].limits).map(({ text }: any) => text),
       [

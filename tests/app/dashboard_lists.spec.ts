@@ -157,6 +157,7 @@ test.group('dashboard lists', (group) => {
     await page.goto('about:blank')
     await page.goto(link.replace('page=3', 'page=4'))
     assert.match(await listed.last().innerText(), /Team grown.*6%/s)
+    await eventually(async () => assert.isAbove(await scrolled(), 0))
   })
 
   test('with no tenants, and after Redis comes back empty, it says what it knows', async ({
