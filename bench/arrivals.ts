@@ -11,10 +11,12 @@ export const ARRIVALS = { name: 'random arrivals', headline: true }
 const PROCESSES = 8
 const TENANTS_EACH = 1250
 const RATES = [5000, 20_000]
+/** The turns alone give a process too few calls for V8 to optimise its code. */
+const WARM_UP_CALLS = 15_000
 
 async function startProcess(load: Load) {
   const worker = await startWorker({ ...load, tenants: TENANTS_EACH, inFlight: 2 })
-  await worker.ask('fill', 4 * TENANTS_EACH)
+  await worker.ask('fill', WARM_UP_CALLS)
   const socket = connect({ port: await worker.ask('listen'), host: '127.0.0.1', noDelay: true })
   await once(socket, 'connect')
   return { worker, socket }

@@ -26,7 +26,10 @@ const { needs = [], steps } = {
     steps: [['node', 'node_modules/vitest/vitest.mjs', 'run', '--mode=quick', ...rest]],
   },
   demo: { steps: [build, node('example/bin/demo.ts')] },
-  bench: { needs: ['redis-server', 'initdb'], steps: [build, node('bench/main.ts', ...rest)] },
+  bench: {
+    needs: ['redis-server', 'initdb', 'mysqld'],
+    steps: [build, node('bench/main.ts', ...rest)],
+  },
   chaos: {
     needs: ['redis-server', 'initdb'],
     steps: [build, node('tests/chaos/main.ts', ...rest)],
