@@ -8,6 +8,7 @@ import type { Counter } from './counter.js'
 import { addCredits, addPayments, sumCredits, takePayments } from './credits.js'
 import { findPeriod, periodAround } from './periods.js'
 import { returnDrawn } from './pools.js'
+import { clearTallies, resetState } from './resets.js'
 import { returnRolled } from './rollover.js'
 import { emptyTally, type Period, type Tally } from './state.js'
 
@@ -193,7 +194,7 @@ export function setUsage(counter: Counter, value: number): void {
   const difference = value - counter.planUsage - counter.paidUsage
   counter.moved = difference
   if (!algorithm.lowerBy) {
-    counter.clear(now)
+    clearTallies(state, now)
     if (value > 0) algorithm.add(state.plan, rule, now, now, value)
     journal(counter, now, NOTHING, false)
     return counter.save()
@@ -209,7 +210,7 @@ export function reset(counter: Counter): void {
   learnTerms(counter)
   const forgiven = period?.overage ?? 0
   counter.moved = 0 - counter.planUsage - counter.paidUsage
-  counter.reset(now, period ? [period] : [])
+  resetState(counter.state, now, period ? [period] : [])
   journal(counter, now, { included: forgiven, credits: 0, overage: 0 - forgiven }, false)
   counter.save()
 }

@@ -10,23 +10,16 @@ import {
 } from '../operations.js'
 import { DAY, HOUR, floorTo } from '../windows/duration.js'
 import { ALGORITHMS, amountSince, type Algorithm } from './algorithms.js'
-import {
-  SETTLING_TIME,
-  addPayments,
-  dropDeadGrants,
-  isOpen,
-  openCredits,
-  sumCredits,
-} from './credits.js'
+import { SETTLING_TIME, dropDeadGrants, isOpen, openCredits, sumCredits } from './credits.js'
 import { dropLapsedHolds } from './holds.js'
 import { findPeriod, keptUntil, livePeriods, newPeriod } from './periods.js'
 import type { Due } from './pools.js'
+import { followGroupReset } from './resets.js'
 import { fitsAt } from './retry_time.js'
 import { rollOnFrom, rolledGrants, rolledLeft, spentLater } from './rollover.js'
 import {
   emptyBalance,
   emptyCounter,
-  emptyTally,
   within,
   type Balance,
   type CounterState,
@@ -121,15 +114,8 @@ export class Counter {
         timing.type === 'refresh'
       )
     }
-    if (group !== undefined) this.#followGroupReset(counters.get(group) as CounterState | undefined)
-  }
-
-  /** A subject's counter applies a reset of its tenant's counter the next time that it is used. */
-  #followGroupReset(group: CounterState | undefined): void {
-    if (!group || group.generation + group.lastResetAt <= this.state.seen) return
-    this.state.seen = group.generation + group.lastResetAt
-    const running = this.state.periods?.filter(({ end }) => end > group.lastResetAt)
-    this.reset(group.lastResetAt, running ?? [])
+    if (group !== undefined)
+      followGroupReset(state, counters.get(group) as CounterState | undefined)
   }
 
   /** The usage that counts against the limit. */
@@ -226,34 +212,6 @@ export class Counter {
   get storedEnd(): number | undefined {
     const { rule, period } = this
     return rule.guessed && period && period.end > this.now ? period.end : undefined
-  }
-
-  /** Empties the tallies. A refund can tell from the generation that its charge is gone. */
-  clear(at: number): void {
-    const { state } = this
-    state.plan = emptyTally()
-    state.paid = undefined
-    state.generation++
-    state.lastResetAt = Math.max(state.lastResetAt, at)
-  }
-
-  /**
-   * Clears the tallies, lifts the block, and moves these periods' usage to `cleared`, with no
-   * overage.
-   */
-  reset(at: number, periods: Period[]): void {
-    this.clear(at)
-    this.state.resets++
-    this.state.blockedUntil = 0
-    for (const period of periods) {
-      addPayments(period.clearedPayments, period.payments)
-      period.cleared += period.used
-      period.rolledCleared += period.rolledUsed
-      period.used = period.overage = period.rolledUsed = 0
-      period.payments = []
-      period.lastResetAt = at
-      period.generation = this.state.generation
-    }
   }
 
   save(): void {
