@@ -12,12 +12,16 @@ declare module '#models/team' {
   export default class Team {
     id: number
     plan: string
+    title: string
     stripeId: string | null
     periodStart: Date | null
     periodEnd: Date | null
     merge(fields: Partial<Team>): this
     save(): Promise<this>
     static find(id: string): Promise<Team | null>
+    static query(): {
+      whereRaw(sql: string, bindings: string[]): { limit(rows: number): Promise<Team[]> }
+    }
   }
 }
 
