@@ -67,8 +67,9 @@ export class Erasure {
       if (restoration.cause === 'evicted') return
       // Taken now, because the replica is about to follow the store back in time.
       const known = recentMarks(replica, client.clock.now())
-      void background.run('What was erased may be back in the quota store: forget it again', () =>
-        this.#eraseAgain(known)
+      void background.run(
+        'Could not check the restored quota store for erased data: repeat any recent forget',
+        () => this.#eraseAgain(known)
       )
     }
   }

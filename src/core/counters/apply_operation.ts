@@ -132,7 +132,7 @@ function settle(operation: SettleOperation, context: Context): Outcome {
   const { frees, once, origins, sharedUntil = 0 } = operation
 
   const marker = frees && readMarker(context, frees.key)
-  const owned = marker?.owner === frees?.owner ? marker : undefined
+  const owned = frees && marker?.owner?.split(' ').includes(frees.owner) ? marker : undefined
   if (frees?.required && !owned) return noReadings('skipped', now)
   if (frees?.unlessReplayed && owned && owned.replays! > 0) {
     owned.replays!--

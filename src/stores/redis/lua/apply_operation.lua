@@ -5,11 +5,11 @@
 -- text and any stored readings, the last two with their lengths.
 --
 -- Takes: names (pack, unpack_struct, sub, max, NEVER), request (now, values), storage (write_marker), stamp
---   (read_stamp), records (marker_time, read_marker, add_replays, delete_marker, write_text), credits (MOST_GRANTS,
---   SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits), counter (op, entries, list_grants,
---   edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge, refresh),
---   corrections (refund, lower, set_usage, reset, settle_pool, cover_overage), pools (pools), distinct (distinct),
---   low_balance (low_balance), leases (start_lease, drop_holds)
+--   (read_stamp), records (marker_time, read_marker, add_replays, set_owner, other_owners, delete_marker, write_text),
+--   credits (MOST_GRANTS, SETTLING_TIME, has_grant, open_credits, add_credits, revoke_credits), counter (op, entries,
+--   list_grants, edit_balance, result_of, fits, overflows, refuse, reading), charges (journal, learn_terms, charge,
+--   refresh), corrections (refund, lower, set_usage, reset, settle_pool, cover_overage), pools (pools), distinct
+--   (distinct), low_balance (low_balance), leases (start_lease, drop_holds)
 -- Gives: APPLIED, REFUSED, REPLAYED, OVERFLOW, AGAIN, DAMAGED, operations, bare, run_once
 
 local APPLIED, REFUSED, SKIPPED, REPLAYED, CONFLICT, OVERFLOW, FULL, AGAIN, DAMAGED = 0, 1, 2, 3, 4, 5, 6, 7, 8
@@ -104,7 +104,8 @@ function operations.settle(count)
     if last >= undoes.sequence and applied < undoes.sequence then return bare(SKIPPED) end
   end
   local keyed = frees and read_marker(frees.key)
-  local owned = keyed and keyed.owner == frees.owner and keyed
+  local others = keyed and other_owners(keyed, frees.owner)
+  local owned = others and keyed
   if frees and frees.required and not owned then return bare(SKIPPED) end
   if owned and frees.unlessReplayed and owned.replays > 0 then
     add_replays(frees.key, owned, -1)
@@ -123,6 +124,12 @@ function operations.settle(count)
     local done, mark = marker_time(once.key), frees and frees.unlessReplayed and COMPENSATED or 0
     if not done or done > mark then write_marker(once.key, once['until'], mark) end
     if done then return bare(SKIPPED) end
+  end
+  -- This refund came before the retry that now shares its charge, and the retry still has to pay.
+  if op.is_redo and owned and others ~= '' and not frees.unlessReplayed then
+    owned.replays = max(owned.replays - 1, 0)
+    set_owner(frees.key, owned, others)
+    return bare(SKIPPED)
   end
 
   for i = 1, count do

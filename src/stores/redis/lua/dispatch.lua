@@ -6,7 +6,7 @@
 --   journal (new_line), algorithms (work, algorithms), distinct (distinct), counter (op, entries, counter_at,
 --   save_counter, result_of, must_wait, open_balance, open_counter, plan_usage, paid_usage, reading), apply_operation
 --   (APPLIED, REFUSED, OVERFLOW, AGAIN, REPLAYED, DAMAGED, operations, bare, run_once), damage (damaged_key), stamp
---   (read_stamp), records (read_marker)
+--   (read_stamp), records (read_marker, set_owner, other_owners)
 -- Gives: run, redo, plain_counter, add
 
 -- Reads the rest of a rule: its flags, ceiling, rate, block time, and then any rollover and low-balance levels.
@@ -183,7 +183,10 @@ local function apply_late(at, may_wait, count, offset, fields)
   -- A redone replay has `once`, and charged nothing in the first place.
   if apply(count):byte(#NOT_PLAIN + 1) ~= 128 + REPLAYED or op.rare.once then return end
   local _, owner, memo = unpack_struct('<I4c0I4c0I4c0', op.claim)
-  if read_marker(op.keyed).owner ~= owner then return false, memo end
+  local marker = read_marker(op.keyed)
+  if other_owners(marker, owner) then return end
+  set_owner(op.keyed, marker, marker.owner .. ' ' .. owner)
+  return false, memo
 end
 
 -- For a batch that Redis has lost: applies the operation again if it was applied then, at `at`. Returns
@@ -191,7 +194,9 @@ end
 local function redo(action, count, at, may_wait)
   local offset, fields = read_operation(action, count)
   if not at then return end
+  op.is_redo = true
   local is_done, result, memo = pcall(apply_late, at, may_wait, count, offset, fields)
+  op.is_redo = false
   if is_done then return result, memo end
   damaged_key(count, result)
 end

@@ -9,7 +9,8 @@
 --   request (now, values, cut_keys, prefix_length), storage (fronts, write, write_marker),
 --   algorithms (work, pages), credit_lists (credit_pages), period_records (period_records)
 -- Gives: credit_list, new_tally, extra_of, decode_counter, decode_period, decode_periods, encode_counter, balance_from,
---   decode_balance, write_balance, marker_time, read_marker, add_replays, delete_marker, write_text
+--   decode_balance, write_balance, marker_time, read_marker, add_replays, set_owner, other_owners, delete_marker,
+--   write_text
 
 local credit_list, decode_period, put_periods, find_periods
 do
@@ -161,6 +162,19 @@ end
 local function add_replays(index, marker, count)
   local head = pack('<ddd', marker.expiry, marker.time, marker.replays + count)
   write(index, head .. sub(values[index], #head + 1), marker.expiry)
+end
+
+-- Redone calls that one charge stands for share its key, so `owner` is then a list, with spaces between.
+local function set_owner(index, marker, owner)
+  local claim = pack('<I4c0I4c0I4c0', #marker.tag, marker.tag, #owner, owner, #marker.text, marker.text)
+  write_marker(index, marker.expiry, marker.time, claim, marker.readings, marker.replays)
+end
+
+-- The marker's other owners, or nothing if this is not one of them.
+local function other_owners(marker, owner)
+  local list = ' ' .. marker.owner .. ' '
+  local from, to = list:find(' ' .. owner .. ' ', 1, true)
+  return from and sub(sub(list, 1, from) .. sub(list, to + 1), 2, -2)
 end
 
 local function write_text(index, expires_at, tag, text)

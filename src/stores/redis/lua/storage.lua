@@ -23,7 +23,7 @@ local function write(index, value, expires_at)
 end
 
 -- The default claim is three empty texts.
-local function write_marker(index, expires_at, time, claim, readings)
+local function write_marker(index, expires_at, time, claim, readings, replays)
   claim, readings = claim or '\0\0\0\0\0\0\0\0\0\0\0\0', readings or ''
-  write(index, pack('<dddc0I4c0', expires_at, time, 0, claim, #readings, readings), expires_at)
+  write(index, pack('<dddc0I4c0', expires_at, time, replays or 0, claim, #readings, readings), expires_at)
 end
