@@ -1,10 +1,7 @@
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { startProxy } from '../helpers/proxy.js'
 import { eventually, has, startRedis } from '../helpers/servers.js'
-import { UNAVAILABLE, acme, startService, stopping } from './scene.js'
+import { behindProxy, sharingSpool } from './behind_proxy.js'
+import { UNAVAILABLE, acme, stopping } from './scene.js'
 
 const keyed = { idempotencyKey: 'job' }
 const ORDERS = [
@@ -23,20 +20,10 @@ const CASES = ['unanswered', 'refunded'].flatMap((first) =>
 
 describe.skipIf(!has('redis-server'))('Redis loses a call, its undoing and its retry', () => {
   test.for(CASES)('$first, then $retry: they return as $order', async (one, t) => {
-    const folder = mkdtempSync(join(tmpdir(), 'quotas-'))
-    t.onTestFinished(() => rmSync(folder, { recursive: true }))
     const redis = await stopping(t, startRedis())
-    async function start(options?: object) {
-      const proxy = await stopping(t, startProxy(redis.port))
-      const service = await startService(t, proxy.config, { policy: 'fail-closed', ...options })
-      return { proxy, ...service }
-    }
-    const apps = {
-      owner: await start({ folder }),
-      adopter: await start({ folder }),
-      retrier: await start(),
-    }
-    const { owner, adopter, retrier } = apps
+    const { owner, adopter } = await sharingSpool(t, redis.port)
+    const retrier = await behindProxy(t, redis.port, { policy: 'fail-closed' })
+    const apps = { owner, adopter, retrier }
     await adopter.quotas.consume(acme, 'api', 50)
     for (const { quotas } of [owner, retrier]) await quotas.getUsage(acme, 'api')
     await redis.call('save')

@@ -1,15 +1,7 @@
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import { describe, expect, test, type TestContext } from 'vitest'
-import { startProxy } from '../helpers/proxy.js'
 import { eventually, has, startRedis } from '../helpers/servers.js'
-import { UNAVAILABLE, acme, startService, stopping } from './scene.js'
-
-async function behindProxy(t: TestContext, port: number, options?: object) {
-  const proxy = await stopping(t, startProxy(port))
-  return { proxy, ...(await startService(t, proxy.config, options)) }
-}
+import { behindProxy, sharingSpool } from './behind_proxy.js'
+import { UNAVAILABLE, acme, stopping } from './scene.js'
 
 describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () => {
   test.for([
@@ -20,12 +12,8 @@ describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () 
   ])(
     'a lost 503 is undone only if it is redone: the $first is back first, $charges lost before it',
     async ({ first, charges }, t) => {
-      const folder = mkdtempSync(join(tmpdir(), 'quotas-'))
-      t.onTestFinished(() => rmSync(folder, { recursive: true }))
       const redis = await stopping(t, startRedis())
-      const options = { policy: 'fail-closed', folder }
-      const owner = await behindProxy(t, redis.port, options)
-      const adopter = await behindProxy(t, redis.port, options)
+      const { owner, adopter } = await sharingSpool(t, redis.port)
       await adopter.quotas.consume(acme, 'api', 50)
       await owner.quotas.getUsage(acme, 'api')
       await redis.call('save')
@@ -52,12 +40,8 @@ describe.skipIf(!has('redis-server'))('pending usage that is handled twice', () 
   )
 
   test('a 503 is not undone if Redis loses it just before that', async (t) => {
-    const folder = mkdtempSync(join(tmpdir(), 'quotas-'))
-    t.onTestFinished(() => rmSync(folder, { recursive: true }))
     const redis = await stopping(t, startRedis())
-    const options = { policy: 'fail-closed', folder }
-    const owner = await behindProxy(t, redis.port, options)
-    const adopter = await behindProxy(t, redis.port, options)
+    const { owner, adopter } = await sharingSpool(t, redis.port)
     await adopter.quotas.consume(acme, 'api', 50)
     await redis.call('save')
     await owner.quotas.consume(acme, 'api', 1)
